@@ -28,7 +28,7 @@ from tt_jbss import (
     tt_svd,
     viz,
 )
-from tt_jbss.backend import to_backend, to_host
+from tt_jbss.core.backend import to_backend, to_host
 
 from . import subspace
 from .harness import Table, fresh_seeds, limited, median_time, peak_resident, timed

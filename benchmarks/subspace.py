@@ -6,7 +6,7 @@ import numpy as np
 import tensorly as tl
 
 from tt_jbss import MinorSubspaceTracker, minor_subspace
-from tt_jbss.backend import adjoint, to_backend, to_host
+from tt_jbss.core.backend import adjoint, to_backend, to_host
 
 from .harness import Table, fresh_seeds, median_time, timed
 

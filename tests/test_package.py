@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from tt_jbss import validation
+from tt_jbss.core import checks as validation
 
 PROBE = """
 import sys, warnings, numpy, tensorly

@@ -2,6 +2,7 @@ from . import datasets as datasets
 from . import doa as doa
 from . import metrics as metrics
 from . import viz as viz
+from .core.checks import ConvergenceWarning as ConvergenceWarning
 from .decomposition import TTCPD as TTCPD
 from .decomposition import cp_als as cp_als
 from .decomposition import tt_cpd as tt_cpd
@@ -12,4 +13,3 @@ from .separation import cross_cumulants as cross_cumulants
 from .subspace import MinorSubspace as MinorSubspace
 from .subspace import MinorSubspaceTracker as MinorSubspaceTracker
 from .subspace import minor_subspace as minor_subspace
-from .validation import ConvergenceWarning as ConvergenceWarning

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from tensorly.cp_tensor import CPTensor
 
-from .backend import Array, Tensor, to_backend, to_host
-from .validation import (
+from .core.backend import Array, Tensor, to_backend, to_host
+from .core.checks import (
     Seed,
     as_float_tensor,
     as_generator,

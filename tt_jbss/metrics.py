@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from .backend import Array, Tensor, adjoint, to_host
-from .validation import check_finite
+from .core.backend import Array, Tensor, adjoint, to_host
+from .core.checks import check_finite
 
 
 def performance_index(estimated: Sequence[Tensor], mixing: Sequence[Tensor]) -> float:

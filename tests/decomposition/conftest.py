@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tt_jbss.backend import to_host
+from tt_jbss.core.backend import to_host
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from tensorly import datasets
 from tensorly.decomposition import parafac
 
 from tt_jbss import cp_als, tt_cpd
-from tt_jbss.backend import to_backend, to_host
+from tt_jbss.core.backend import to_backend, to_host
 from tt_jbss.datasets import random_tensor
 
 SHAPES = [

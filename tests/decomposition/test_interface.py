@@ -6,7 +6,7 @@ import tensorly as tl
 from tensorly.decomposition import parafac
 
 from tt_jbss import TTCPD, ConvergenceWarning, cp_als, tt_cpd, tt_svd, tt_to_cp
-from tt_jbss.backend import dtype_of, owner, to_backend, to_host
+from tt_jbss.core.backend import dtype_of, owner, to_backend, to_host
 from tt_jbss.datasets import random_tensor
 
 

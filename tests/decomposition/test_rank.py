@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tt_jbss import TTCPD, tt_cpd, tt_svd
-from tt_jbss.backend import to_host
+from tt_jbss.core.backend import to_host
 from tt_jbss.datasets import random_tensor
 from tt_jbss.decomposition import bond_spectra
 

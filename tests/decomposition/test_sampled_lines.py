@@ -5,7 +5,7 @@ import pytest
 import tensorly as tl
 
 from tt_jbss import tt_cpd, tt_svd
-from tt_jbss.backend import to_host
+from tt_jbss.core.backend import to_host
 from tt_jbss.datasets import random_tensor
 from tt_jbss.decomposition import kernels
 from tt_jbss.decomposition.layout import PIECE

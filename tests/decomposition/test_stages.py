@@ -7,7 +7,7 @@ from tensorly.decomposition import tensor_train
 from tensorly.tt_tensor import TTTensor
 
 from tt_jbss import tt_cpd, tt_svd, tt_to_cp
-from tt_jbss.backend import to_host
+from tt_jbss.core.backend import to_host
 from tt_jbss.datasets import random_tensor
 from tt_jbss.decomposition import CoreFactors, align, core_als
 

@@ -3,7 +3,7 @@ import pytest
 import tensorly as tl
 
 from tt_jbss import doa
-from tt_jbss.backend import dtype_of, owner, to_backend, to_host
+from tt_jbss.core.backend import dtype_of, owner, to_backend, to_host
 
 LINE, SCENE = doa.linear_array(8), [12, 19, 27]
 ARRAYS = {

@@ -3,7 +3,7 @@ import pytest
 import soundfile
 
 from tt_jbss import datasets, doa
-from tt_jbss.backend import owner, to_backend, to_host
+from tt_jbss.core.backend import owner, to_backend, to_host
 
 SQUARE = 0.02285 * np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)])
 TETRAHEDRON = 0.03 * np.array([(1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1)])

@@ -6,7 +6,7 @@ import pytest
 import soundfile
 from scipy.io import loadmat, savemat
 
-from tt_jbss import validation
+from tt_jbss.core import checks as validation
 from tt_jbss.io import ReadOptions, as_array, read_recording, read_tensor
 
 SIGNALS = np.random.default_rng(0).uniform(-0.5, 0.5, (3, 4000))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tt_jbss.backend import owner, to_backend, to_host
+from tt_jbss.core.backend import owner, to_backend, to_host
 from tt_jbss.subspace import pisarenko, total_least_squares
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorly as tl
 
-from tt_jbss.backend import to_backend, to_host
+from tt_jbss.core.backend import to_backend, to_host
 from tt_jbss.subspace import criterion, gradient
 
 

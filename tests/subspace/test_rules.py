@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tt_jbss import ConvergenceWarning, doa, minor_subspace
-from tt_jbss.backend import owner, to_backend, to_host
+from tt_jbss.core.backend import owner, to_backend, to_host
 from tt_jbss.subspace import learn, step_limit
 
 RULES = ["xu", "ojam", "douglas"]

@@ -3,7 +3,7 @@ import pytest
 import tensorly as tl
 
 from tt_jbss import MinorSubspace, doa, minor_subspace
-from tt_jbss.backend import dtype_of, owner, to_backend, to_host
+from tt_jbss.core.backend import dtype_of, owner, to_backend, to_host
 
 
 def planted(values, complex_valued=False, seed=0):

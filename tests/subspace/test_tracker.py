@@ -5,7 +5,7 @@ import pytest
 import tensorly as tl
 
 from tt_jbss import MinorSubspaceTracker
-from tt_jbss.backend import adjoint, dtype_of, owner, to_backend, to_host
+from tt_jbss.core.backend import adjoint, dtype_of, owner, to_backend, to_host
 
 # Streams, channels and rank: one problem for each way of tracking.
 PROBLEMS = {

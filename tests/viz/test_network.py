@@ -4,7 +4,7 @@ import tensorly as tl
 from tensorly import random
 from tensorly.decomposition import CP
 
-from tt_jbss.backend import owner, to_backend, to_host
+from tt_jbss.core.backend import owner, to_backend, to_host
 from tt_jbss.viz import Network, as_network
 
 SHAPE = (3, 4, 5, 2)

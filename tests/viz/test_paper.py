@@ -3,7 +3,7 @@ import pytest
 from tensorly.tt_tensor import TTTensor
 
 from tt_jbss import datasets, viz
-from tt_jbss.backend import owner, to_host
+from tt_jbss.core.backend import owner, to_host
 from tt_jbss.viz import paper_networks as networks
 
 FIGURES = [

@@ -6,7 +6,7 @@ import pytest
 import tensorly as tl
 
 from tt_jbss import JBSS, TTCPD, datasets, doa, viz
-from tt_jbss.backend import to_backend, to_host
+from tt_jbss.core.backend import to_backend, to_host
 from tt_jbss.subspace import learn
 from tt_jbss.viz.signals import envelope
 

@@ -11,7 +11,7 @@ import numpy as np
 import tensorly as tl
 
 from .. import datasets, io
-from ..backend import Array, to_backend, to_host
+from ..core.backend import Array, to_backend, to_host
 from ..metrics import matched_correlations
 from ..separation import JBSS
 from ..viz.signals import plot_separation

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .. import io
-from ..backend import Array
+from ..core.backend import Array
 from .console import complain, progress, say_facts
 
 

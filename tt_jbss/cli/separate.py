@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from .. import io
-from ..backend import Array
+from ..core.backend import Array
 from ..separation import JBSS
 from ..viz.report import ReportedDataset, render_report
 from .console import is_interactive, progress, say, say_facts

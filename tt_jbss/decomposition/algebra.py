@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..backend import Array
+from ..core.backend import Array
 
 Factors: TypeAlias = list[Array]
 """One (models, R, I_n) array per mode. The weights are absorbed."""

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from ..backend import Array
+from ..core.backend import Array
 from .algebra import TINY, Factors
 from .newton import MAX_UNKNOWNS, newton_step
 from .targets import Masked, Target

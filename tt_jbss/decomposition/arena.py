@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend import Array
+from ..core.backend import Array
 from .algebra import Factors
 from .targets import Dense, Target, Train
 from .train import merge

@@ -8,9 +8,9 @@ import numpy as np
 from tensorly.cp_tensor import CPTensor
 from tensorly.tt_tensor import TTTensor
 
-from .. import backend
-from ..backend import Array, Tensor, to_backend, to_host
-from ..validation import as_tensor, check_finite
+from ..core import backend
+from ..core.backend import Array, Tensor, to_backend, to_host
+from ..core.checks import as_tensor, check_finite
 from .algebra import TINY, Factors, energy
 from .layout import coarsen
 

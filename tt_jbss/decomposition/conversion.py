@@ -3,7 +3,7 @@
 from tensorly.cp_tensor import CPTensor
 from tensorly.tt_tensor import TTTensor
 
-from ..validation import Seed, as_generator, check_count
+from ..core.checks import Seed, as_generator, check_count
 from .boundary import as_train
 from .inputs import Input
 from .search import unrefined

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ..backend import Array, Tensor, to_backend
-from ..validation import Seed, as_generator, as_tensor, check_count
+from ..core.backend import Array, Tensor, to_backend
+from ..core.checks import Seed, as_generator, as_tensor, check_count
 from .algebra import (
     EPS,
     TINY,

@@ -4,9 +4,9 @@ from typing import Any, Literal, Self
 
 from tensorly.cp_tensor import CPTensor
 
-from ..backend import Tensor, to_backend
-from ..estimator import Estimator
-from ..validation import Seed, check_count
+from ..core.backend import Tensor, to_backend
+from ..core.checks import Seed, check_count
+from ..core.estimator import Estimator
 from .inputs import Input
 from .pipeline import decompose
 from .refinement import Callback, Refinement, Tolerance

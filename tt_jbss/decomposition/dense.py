@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..backend import Array, Tensor
+from ..core.backend import Array, Tensor
 from .algebra import Factors, energy, khatri_rao
 from .als import Descent
 from .arena import Arena

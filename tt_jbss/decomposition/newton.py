@@ -6,7 +6,7 @@ rows. This step moves all factors together.
 
 import numpy as np
 
-from ..backend import Array
+from ..core.backend import Array
 from .algebra import TINY, Factors, gram
 from .targets import Target
 

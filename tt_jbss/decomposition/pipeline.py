@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from tensorly.cp_tensor import CPTensor
 
-from ..backend import Array, quiet_host
-from ..validation import Seed, as_generator, check_count
+from ..core.backend import Array, quiet_host
+from ..core.checks import Seed, as_generator, check_count
 from .algebra import TINY, Factors, random_factors
 from .als import Descent
 from .inputs import Input

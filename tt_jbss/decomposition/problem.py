@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from ..backend import Array, float_dtype
-from ..validation import check_memory
+from ..core.backend import Array, float_dtype
+from ..core.checks import check_memory
 from .algebra import EPS, Factors, energy, numerical_rank, pad, triangle
 from .als import Descent
 from .arena import Arena

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import Array, Tensor, float_dtype, to_backend, to_host
-from ..validation import Seed, as_generator
+from ..core.backend import Array, Tensor, float_dtype, to_backend, to_host
+from ..core.checks import Seed, as_generator
 from .algebra import numerical_rank
 from .inputs import Input
 from .problem import TINY_TENSOR

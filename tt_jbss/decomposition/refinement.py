@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from tensorly.cp_tensor import CPTensor
 
-from ..validation import ConvergenceWarning, check_count, check_number
+from ..core.checks import ConvergenceWarning, check_count, check_number
 from .als import Descent
 from .boundary import Frame
 

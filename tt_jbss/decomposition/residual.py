@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..backend import Array
+from ..core.backend import Array
 from .algebra import Factors, energy, khatri_rao, random_factors, split_rank_one, stack
 from .als import Descent
 from .targets import Dense, Matrix

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..backend import Array
+from ..core.backend import Array
 from .algebra import TINY, Factors, random_factors, stack, unit
 from .als import Descent
 from .problem import Problem

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..backend import Array
-from ..validation import check_memory
+from ..core.backend import Array
+from ..core.checks import check_memory
 from .algebra import EPS, TINY, dominant, energy, gram, numerical_rank
 from .unfolding import Unfolding
 

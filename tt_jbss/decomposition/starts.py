@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..backend import Array
+from ..core.backend import Array
 from .algebra import TINY, Factors, dominant, energy, random_factors, select, split_rank_one
 from .cores import N_PENCILS, fit_core, match, pencil_starts
 from .plan import Group

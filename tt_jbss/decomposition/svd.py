@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from tensorly.tt_tensor import TTTensor
 
-from ..backend import Array, Tensor, quiet_host, to_backend
-from ..validation import Seed, as_generator, check_count, check_number
+from ..core.backend import Array, Tensor, quiet_host, to_backend
+from ..core.checks import Seed, as_generator, check_count, check_number
 from .boundary import check_dense
 from .layout import piece_shape, storage_order
 from .plan import splits

@@ -12,7 +12,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..backend import Array
+from ..core.backend import Array
 from .algebra import EPS, TINY, Factors, energy, gram, khatri_rao, triangle
 
 EXACT = 1e-12

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..backend import Array
+from ..core.backend import Array
 from .algebra import EPS, dominant, energy, numerical_rank
 from .plan import Group
 from .sketch import Sketch

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backend import Array, Tensor, to_backend, to_host
-from ..validation import check_count, check_finite, check_number
+from ..core.backend import Array, Tensor, to_backend, to_host
+from ..core.checks import check_count, check_finite, check_number
 
 
 def linear_array(n_sensors: int, spacing: float = 0.5) -> Array:

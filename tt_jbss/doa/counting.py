@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..backend import Tensor
-from ..validation import check_count
+from ..core.backend import Tensor
+from ..core.checks import check_count
 from .snapshots import Observation, observe
 
 

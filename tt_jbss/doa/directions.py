@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import backend
-from ..backend import Array, Tensor, to_backend
+from ..core import backend
+from ..core.backend import Array, Tensor, to_backend
+from ..core.checks import check_count, check_number
 from ..subspace import MinorSubspaceTracker
 from ..subspace.covariance import to_double
-from ..validation import check_count, check_number
 from . import narrowband, wideband
 from .arrays import Geometry, check_sources
 from .snapshots import check_complex, check_signals, observe

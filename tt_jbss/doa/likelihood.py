@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..backend import Array, adjoint
+from ..core.backend import Array, adjoint
 from .arrays import Geometry
 from .spectra import search_grid
 

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from scipy.special import fdtri
 
-from ..backend import Array
+from ..core.backend import Array
 from .arrays import Geometry
 from .counting import count
 from .likelihood import explained, maximize_likelihood

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import Array, Tensor, adjoint, to_backend
-from ..validation import Seed, as_generator, check_count, check_memory, check_number
+from ..core.backend import Array, Tensor, adjoint, to_backend
+from ..core.checks import Seed, as_generator, check_count, check_memory, check_number
 from .arrays import Geometry, check_angles, check_sources
 
 

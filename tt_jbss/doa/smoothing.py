@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..backend import Array, Tensor, to_backend
-from ..validation import check_count
+from ..core.backend import Array, Tensor, to_backend
+from ..core.checks import check_count
 from .snapshots import observe
 
 

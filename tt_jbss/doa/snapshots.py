@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import backend
-from ..backend import Array, Tensor
+from ..core import backend
+from ..core.backend import Array, Tensor
+from ..core.checks import as_tensor
 from ..subspace.covariance import (
     check_covariance,
     is_hermitian,
@@ -13,7 +14,6 @@ from ..subspace.covariance import (
     precision,
     to_double,
 )
-from ..validation import as_tensor
 
 
 class Observation(NamedTuple):

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backend import Array, Tensor, adjoint, to_backend
+from ..core.backend import Array, Tensor, adjoint, to_backend
+from ..core.checks import check_memory
 from ..subspace.solver import solve
-from ..validation import check_memory
 from .arrays import Geometry, check_angles, check_sources
 from .counting import count
 from .snapshots import Observation, observe

@@ -11,8 +11,8 @@ import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..backend import Array, Tensor, to_host
-from ..validation import check_finite
+from ..core.backend import Array, Tensor, to_host
+from ..core.checks import check_finite
 from .arrays import Geometry
 from .locator import Locator
 from .snapshots import check_alive

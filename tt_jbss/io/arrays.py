@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.io import loadmat, matlab, savemat
 
-from ..backend import Array
+from ..core.backend import Array
 from .channels import TIME, choose_channels, role_by_values
 from .files import check_file, check_size, parsing
 from .recording import ReadOptions, Recording

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from ..backend import Array
+from ..core.backend import Array
 from .channels import choose_channels
 from .files import check_size, cut_short, parsing
 from .recording import ReadOptions, Recording

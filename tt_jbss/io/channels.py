@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend import Array
+from ..core.backend import Array
 
 TIME, MARKER = "time", "marker"
 TIME_NAME = re.compile(r"\W*(time(stamp)?s?|date(time)?)(?![a-z\d])", re.IGNORECASE)

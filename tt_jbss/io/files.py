@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..validation import check_memory
+from ..core.checks import check_memory
 
 
 def require(module: str, purpose: str) -> Any:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..backend import Array
+from ..core.backend import Array
 from .channels import Channels, rate_of_clock
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import Array
+from ..core.backend import Array
 from .channels import MARKER, TIME, choose_channels, column_names, role_by_name, role_by_values
 from .files import check_size, require
 from .recording import ReadOptions, Recording

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..backend import Array, adjoint
+from ..core.backend import Array, adjoint
 
 
 def polar(matrices: Array) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from ..backend import Array
+from ..core.backend import Array
 from .likelihood import likelihood_equations
 from .moments import power
 from .newton import Fit, PairSolver

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend import Array, Tensor, adjoint, compiled, namespace
+from ..core.backend import Array, Tensor, adjoint, compiled, namespace
 from .algebra import apart, patterns
 from .moments import augment, power
 from .newton import Equations, PairSolver

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .. import backend
-from ..backend import Tensor, compiled, namespace
-from ..validation import check_count, check_memory
+from ..core import backend
+from ..core.backend import Tensor, compiled, namespace
+from ..core.checks import check_count, check_memory
 from .inputs import as_datasets, check_samples
 
 MAX_ORDER = 12  # the partitions to subtract grow as 3 ** order

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 from tqdm import tqdm
 
-from .. import backend
-from ..backend import Tensor, adjoint, to_backend, to_host
-from ..estimator import Estimator
-from ..validation import ConvergenceWarning, Seed, as_generator, check_count, check_number
+from ..core import backend
+from ..core.backend import Tensor, adjoint, to_backend, to_host
+from ..core.checks import ConvergenceWarning, Seed, as_generator, check_count, check_number
+from ..core.estimator import Estimator
 from .algebra import padded_stack, unit_columns
 from .inputs import Recordings, as_datasets, as_indices, check_shapes, read
 from .pieces import true_runs

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..backend import Array, Tensor, adjoint, compiled, namespace
+from ..core.backend import Array, Tensor, adjoint, compiled, namespace
 from .algebra import patterns
 from .moments import augment
 from .newton import Equations, normalize

@@ -8,7 +8,7 @@ import itertools
 
 import numpy as np
 
-from ..backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
+from ..core.backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
 from ..decomposition import core_als, tt_cpd
 from .algebra import apart, signed, within
 from .cumulants import block_edges, check_size, cumulants_from_moments, joint_moments

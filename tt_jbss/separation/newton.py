@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend import Array, adjoint
+from ..core.backend import Array, adjoint
 from .algebra import within
 from .signals import Signals
 

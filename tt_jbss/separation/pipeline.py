@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend import Array, adjoint
-from ..validation import check_memory
+from ..core.backend import Array, adjoint
+from ..core.checks import check_memory
 from .algebra import invert
 from .ambiguity import ambiguous_groups
 from .likelihood import without_private

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from ..backend import Array, adjoint
+from ..core.backend import Array, adjoint
 from .algebra import apart, invert, polar
 from .cross_fit import block_steps, cross_equations
 from .likelihood import likelihood_equations, noise_scores

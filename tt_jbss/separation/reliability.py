@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ..backend import Array, adjoint
+from ..core.backend import Array, adjoint
 from ..metrics import match
 from .algebra import within
 from .newton import normalize

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import backend
-from ..backend import Array, Tensor, adjoint, namespace
+from ..core import backend
+from ..core.backend import Array, Tensor, adjoint, namespace
 from .algebra import patterns
 from .moments import augment, power
 from .signals import Signals

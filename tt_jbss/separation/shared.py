@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from ..backend import Array, Tensor, adjoint, compiled, namespace
+from ..core.backend import Array, Tensor, adjoint, compiled, namespace
 from .algebra import apart, signed
 from .moments import augment, power, products
 from .signals import Signals

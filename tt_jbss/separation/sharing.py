@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..backend import Array
+from ..core.backend import Array
 from .algebra import patterns
 from .moments import power
 

@@ -12,8 +12,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .. import backend
-from ..backend import Array, Tensor
+from ..core import backend
+from ..core.backend import Array, Tensor
 from . import pieces
 from .moments import congruence, products
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import backend
-from ..backend import Array, Tensor, adjoint, namespace, to_backend, to_host
+from ..core import backend
+from ..core.backend import Array, Tensor, adjoint, namespace, to_backend, to_host
 from .algebra import padded_stack, unit_columns
 from .inputs import Recordings, check_samples
 from .mne_data import write_mne

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..backend import Array, Tensor, compiled, cond, namespace
+from ..core.backend import Array, Tensor, compiled, cond, namespace
 from .moments import power
 from .pieces import true_runs
 from .signals import Signals

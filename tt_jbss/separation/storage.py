@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import to_backend, to_host
-from ..validation import check_memory
+from ..core.backend import to_backend, to_host
+from ..core.checks import check_memory
 from .shared import Evidence
 
 FORMAT, VERSION = "tt_jbss.JBSS", 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..backend import Array, Tensor, adjoint, compiled, namespace
+from ..core.backend import Array, Tensor, adjoint, compiled, namespace
 from .algebra import apart, polar, unit_columns, within
 from .moments import augment, power
 from .signals import Signals

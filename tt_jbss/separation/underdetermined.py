@@ -10,7 +10,7 @@ from operator import itemgetter
 import numpy as np
 from scipy.optimize import minimize
 
-from ..backend import Array, Tensor, adjoint, compiled, namespace
+from ..core.backend import Array, Tensor, adjoint, compiled, namespace
 from .algebra import unit_columns
 from .moments import block_covariances, power
 from .signals import Signals

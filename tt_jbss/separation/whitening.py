@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import backend
-from ..backend import Array, Tensor, adjoint, compiled, namespace
+from ..core import backend
+from ..core.backend import Array, Tensor, adjoint, compiled, namespace
 from .algebra import signed, within
 from .inputs import MIN_SAMPLES, SAMPLES_PER_CHANNEL, check_samples
 from .moments import augment, power, products

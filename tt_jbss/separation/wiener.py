@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import backend
-from ..backend import Array, Tensor, adjoint, namespace, to_backend
+from ..core import backend
+from ..core.backend import Array, Tensor, adjoint, namespace, to_backend
 from .moments import block_covariances
 from .signals import Signals
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from ..backend import Array, Tensor, to_backend
-from ..validation import as_float_tensor, check_count, check_finite
+from ..core.backend import Array, Tensor, to_backend
+from ..core.checks import as_float_tensor, check_count, check_finite
 from .covariance import is_hermitian, precision, to_double
 from .solver import solve
 

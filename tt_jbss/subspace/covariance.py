@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import backend
-from ..backend import Array, Tensor, adjoint
-from ..validation import check_count, check_finite, check_memory
+from ..core import backend
+from ..core.backend import Array, Tensor, adjoint
+from ..core.checks import check_count, check_finite, check_memory
 
 PIECE_ENTRIES = 2**19
 """Samples are read in pieces of this many entries, so that no copy of them is large."""

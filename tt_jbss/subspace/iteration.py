@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from ..backend import Array, adjoint
+from ..core.backend import Array, adjoint
 
 GUARDS = 4
 """Spare vectors. With them, the rate depends on the gap to eigenvalue rank + 5, not rank + 1."""

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .. import backend
-from ..backend import Tensor, adjoint
-from ..validation import as_float_tensor, check_finite
+from ..core import backend
+from ..core.backend import Tensor, adjoint
+from ..core.checks import as_float_tensor, check_finite
 from .covariance import check_covariance, precision, to_double
 
 

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..backend import Array, Tensor, adjoint, to_backend
-from ..validation import (
+from ..core.backend import Array, Tensor, adjoint, to_backend
+from ..core.checks import (
     ConvergenceWarning,
     Seed,
     as_float_tensor,

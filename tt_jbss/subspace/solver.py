@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 import scipy.linalg
 
-from .. import backend
-from ..backend import Array, Tensor, to_backend
-from ..estimator import Estimator
-from ..validation import as_tensor, check_count, check_finite
+from ..core import backend
+from ..core.backend import Array, Tensor, to_backend
+from ..core.checks import as_tensor, check_count, check_finite
+from ..core.estimator import Estimator
 from .covariance import (
     check_covariance,
     check_rank,

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from ..backend import Array, Tensor, adjoint, cond, namespace, put_columns, scan
-from ..validation import check_memory
+from ..core.backend import Array, Tensor, adjoint, cond, namespace, put_columns, scan
+from ..core.checks import check_memory
 
 FAINT = 1e-150
 """Forgetting fades out at this power, so that silence keeps the subspace and nothing underflows."""

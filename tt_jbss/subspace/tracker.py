@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from .. import backend
-from ..backend import Array, Tensor, adjoint, to_backend
-from ..estimator import Estimator
-from ..validation import as_tensor, check_count, check_finite, check_memory, check_number
+from ..core import backend
+from ..core.backend import Array, Tensor, adjoint, to_backend
+from ..core.checks import as_tensor, check_count, check_finite, check_memory, check_number
+from ..core.estimator import Estimator
 from .covariance import PIECE_ENTRIES, check_rank, double_dtype
 from .states import State, cold_start
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend import Array
+from ..core.backend import Array
 from .formats import sizes_only
 from .layout import DOWN
 from .network import Network

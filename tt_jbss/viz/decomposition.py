@@ -10,8 +10,8 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ..backend import Array, to_host
-from ..validation import check_count
+from ..core.backend import Array, to_host
+from ..core.checks import check_count
 from .axes import (
     COLOURS,
     GREY,

@@ -4,7 +4,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from ..validation import check_count
+from ..core.checks import check_count
 from . import paper_networks as networks
 from .equation import draw_equation
 from .formats import as_network, dense_network

@@ -7,7 +7,7 @@ from 1, as in the paper.
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ..backend import Array, to_host
+from ..core.backend import Array, to_host
 from ..decomposition import CoreFactors, align
 from .chain import Matrix, Piece, chain
 from .network import Network

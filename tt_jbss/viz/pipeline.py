@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure, FigureBase
 
-from ..validation import Seed
+from ..core.checks import Seed
 from .axes import heat_map
 from .equation import compose
 from .formats import as_network, dense_network

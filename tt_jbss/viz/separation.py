@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..backend import to_host
+from ..core.backend import to_host
 from .axes import (
     COLOURS,
     GREY,

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.optimize import linear_sum_assignment
 
-from ..backend import Array, Tensor
-from ..validation import check_finite, check_number
+from ..core.backend import Array, Tensor
+from ..core.checks import check_finite, check_number
 from .axes import GREY, as_matrix, colour, finish, name_ticks, new_axes, new_panels
 from .text import as_names
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ..backend import Array, Tensor, to_backend, to_host
+from ..core.backend import Array, Tensor, to_backend, to_host
 from ..subspace import History, criterion
 from .axes import (
     COLOURS,
