@@ -6,9 +6,9 @@ import tensorly as tl
 
 from tt_jbss import tt_cpd, tt_svd
 from tt_jbss.datasets import random_tensor
-from tt_jbss.decomposition.als import Descent
-from tt_jbss.decomposition.arena import Arena
 from tt_jbss.decomposition.inputs import Input
+from tt_jbss.decomposition.operands.arena import Arena
+from tt_jbss.decomposition.solvers.als import Descent
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.complex128])

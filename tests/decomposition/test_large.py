@@ -9,7 +9,7 @@ import tensorly as tl
 from tt_jbss import tt_cpd, tt_svd
 from tt_jbss.core.backend import to_host
 from tt_jbss.datasets import random_tensor
-from tt_jbss.decomposition import kernels, unfolding
+from tt_jbss.decomposition.operands import kernels, unfolding
 
 SHAPE = (12, 13, 14, 12, 13, 14)  # 38 MB
 

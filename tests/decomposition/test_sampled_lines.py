@@ -7,8 +7,8 @@ import tensorly as tl
 from tt_jbss import tt_cpd, tt_svd
 from tt_jbss.core.backend import to_host
 from tt_jbss.datasets import random_tensor
-from tt_jbss.decomposition import kernels
-from tt_jbss.decomposition.layout import PIECE
+from tt_jbss.decomposition.operands import kernels
+from tt_jbss.decomposition.operands.layout import PIECE
 
 SHAPE = (37, 38, 39, 40)
 ENTRY = (11, 7, 30, 23)

@@ -12,7 +12,7 @@ from ..core import backend
 from ..core.backend import Array, Tensor, to_backend, to_host
 from ..core.checks import as_tensor, check_finite
 from .algebra import TINY, Factors, energy
-from .layout import coarsen
+from .operands.layout import coarsen
 
 
 class Frame(NamedTuple):

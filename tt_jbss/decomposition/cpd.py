@@ -9,7 +9,7 @@ from ..core.checks import Seed, check_count
 from ..core.estimator import Estimator
 from .inputs import Input
 from .pipeline import decompose
-from .refinement import Callback, Refinement, Tolerance
+from .solvers.refinement import Callback, Refinement, Tolerance
 
 
 def tt_cpd(

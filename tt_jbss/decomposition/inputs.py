@@ -7,10 +7,10 @@ import numpy as np
 from tensorly.tt_tensor import TTTensor
 
 from .boundary import Frame, check_dense, check_mask, check_train
-from .dense import DenseProblem
-from .layout import PIECE
-from .problem import Problem, TrainProblem
-from .train import merge
+from .operands.dense import DenseProblem
+from .operands.layout import PIECE
+from .operands.problem import Problem, TrainProblem
+from .stages.train import merge
 
 
 class Input:

@@ -9,12 +9,12 @@ from tensorly.cp_tensor import CPTensor
 from ..core.backend import Array, quiet_host
 from ..core.checks import Seed, as_generator, check_count
 from .algebra import TINY, Factors, random_factors
-from .als import Descent
 from .inputs import Input
-from .problem import Problem
-from .rank import estimate_rank
-from .refinement import Refinement
-from .search import search, unrefined
+from .operands.problem import Problem
+from .rank.selection import estimate_rank
+from .solvers.als import Descent
+from .solvers.refinement import Refinement
+from .starts.restarts import search, unrefined
 
 
 class Result(NamedTuple):

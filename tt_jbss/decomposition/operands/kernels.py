@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from ..core import backend
-from ..core.backend import Tensor, compiled, namespace
+from ...core import backend
+from ...core.backend import Tensor, compiled, namespace
 
 
 @compiled

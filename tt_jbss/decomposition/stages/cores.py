@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ..core.backend import Array, Tensor, to_backend
-from ..core.checks import Seed, as_generator, as_tensor, check_count
-from .algebra import (
+from ...core.backend import Array, Tensor, to_backend
+from ...core.checks import Seed, as_generator, as_tensor, check_count
+from ..algebra import (
     EPS,
     TINY,
     Factors,
@@ -21,10 +21,10 @@ from .algebra import (
     split_rank_one,
     stack,
 )
-from .als import Descent
-from .boundary import host_array
+from ..boundary import host_array
+from ..operands.targets import EXACT, Dense
+from ..solvers.als import Descent
 from .sketch import Sketch
-from .targets import EXACT, Dense
 
 N_PENCILS = 4
 """Starts for each core. One pencil is fragile where two of its eigenvalues are close."""

@@ -6,9 +6,9 @@ rows. This step moves all factors together.
 
 import numpy as np
 
-from ..core.backend import Array
-from .algebra import TINY, Factors, gram
-from .targets import Target
+from ...core.backend import Array
+from ..algebra import TINY, Factors, gram
+from ..operands.targets import Target
 
 MAX_UNKNOWNS = 450
 """Above this, solving the normal equations takes longer than the sweeps that it saves."""

@@ -8,9 +8,9 @@ from typing import Any, Literal, TypeAlias
 
 from tensorly.cp_tensor import CPTensor
 
-from ..core.checks import ConvergenceWarning, check_count, check_number
+from ...core.checks import ConvergenceWarning, check_count, check_number
+from ..boundary import Frame
 from .als import Descent
-from .boundary import Frame
 
 Tolerance: TypeAlias = float | Literal["auto"] | None
 Callback: TypeAlias = Callable[[CPTensor, float], Any]

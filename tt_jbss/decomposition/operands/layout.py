@@ -4,7 +4,7 @@ import itertools
 import math
 from typing import TypeAlias
 
-from ..core.backend import Tensor, is_lazy, strides
+from ...core.backend import Tensor, is_lazy, strides
 
 Box: TypeAlias = tuple[slice, ...]
 

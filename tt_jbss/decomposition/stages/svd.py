@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from tensorly.tt_tensor import TTTensor
 
-from ..core.backend import Array, Tensor, quiet_host, to_backend
-from ..core.checks import Seed, as_generator, check_count, check_number
-from .boundary import check_dense
-from .layout import piece_shape, storage_order
-from .plan import splits
+from ...core.backend import Array, Tensor, quiet_host, to_backend
+from ...core.checks import Seed, as_generator, check_count, check_number
+from ..boundary import check_dense
+from ..operands.layout import piece_shape, storage_order
+from ..operands.unfolding import Unfolding
+from ..starts.grouping import splits
 from .sketch import Sketch, sketch
 from .train import Truncation, from_sketch, truncate
-from .unfolding import Unfolding
 
 PATIENCE = 100.0
 """No refinement follows, so the sketch must converge to well within the noise."""

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.backend import Array
-from .algebra import Factors
+from ...core.backend import Array
+from ..algebra import Factors
+from ..stages.train import merge
 from .targets import Dense, Target, Train
-from .train import merge
 from .unfolding import Unfolding
 
 DENSE_ENTRIES = 2**12

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.backend import Array
-from .algebra import TINY, Factors, dominant, energy, random_factors, select, split_rank_one
-from .cores import N_PENCILS, fit_core, match, pencil_starts
-from .plan import Group
-from .sketch import Sketch
-from .train import Truncation
+from ...core.backend import Array
+from ..algebra import TINY, Factors, dominant, energy, random_factors, select, split_rank_one
+from ..stages.cores import N_PENCILS, fit_core, match, pencil_starts
+from ..stages.sketch import Sketch
+from ..stages.train import Truncation
+from .grouping import Group
 
 
 def from_cores(cores: Sequence[Array], rank: int, rng: np.random.Generator) -> Factors:

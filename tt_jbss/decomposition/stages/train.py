@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.backend import Array
-from .algebra import EPS, dominant, energy, numerical_rank
-from .plan import Group
+from ...core.backend import Array
+from ..algebra import EPS, dominant, energy, numerical_rank
+from ..starts.grouping import Group
 from .sketch import Sketch
 
 

@@ -4,10 +4,10 @@ import itertools
 
 import numpy as np
 
-from ..core.backend import Array
-from .algebra import TINY, Factors
+from ...core.backend import Array
+from ..algebra import TINY, Factors
+from ..operands.targets import Masked, Target
 from .newton import MAX_UNKNOWNS, newton_step
-from .targets import Masked, Target
 
 PLAIN_SWEEPS = 5
 """Most fits have settled by now, without the cost of a Gauss-Newton step."""

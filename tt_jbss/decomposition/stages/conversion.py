@@ -3,10 +3,10 @@
 from tensorly.cp_tensor import CPTensor
 from tensorly.tt_tensor import TTTensor
 
-from ..core.checks import Seed, as_generator, check_count
-from .boundary import as_train
-from .inputs import Input
-from .search import unrefined
+from ...core.checks import Seed, as_generator, check_count
+from ..boundary import as_train
+from ..inputs import Input
+from ..starts.restarts import unrefined
 
 
 def tt_to_cp(train: TTTensor, rank: int, *, random_state: Seed = None) -> CPTensor:

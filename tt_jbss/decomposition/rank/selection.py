@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..core.backend import Array, Tensor, float_dtype, to_backend, to_host
-from ..core.checks import Seed, as_generator
-from .algebra import numerical_rank
-from .inputs import Input
-from .problem import TINY_TENSOR
-from .search import search
-from .sketch import Sketch, sketch
-from .svd import natural_unfolding, sketch_spectra
-from .unfolding import ON_HOST
+from ...core.backend import Array, Tensor, float_dtype, to_backend, to_host
+from ...core.checks import Seed, as_generator
+from ..algebra import numerical_rank
+from ..inputs import Input
+from ..operands.problem import TINY_TENSOR
+from ..operands.unfolding import ON_HOST
+from ..stages.sketch import Sketch, sketch
+from ..stages.svd import natural_unfolding, sketch_spectra
+from ..starts.restarts import search
 
 WIDTHS = (8, 24, 72)
 """Sketches are widened through these until the noise, or the end of the spectrum, shows."""

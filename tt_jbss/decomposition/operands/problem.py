@@ -5,16 +5,16 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from ..core.backend import Array, float_dtype
-from ..core.checks import check_memory
-from .algebra import EPS, Factors, energy, numerical_rank, pad, triangle
-from .als import Descent
+from ...core.backend import Array, float_dtype
+from ...core.checks import check_memory
+from ..algebra import EPS, Factors, energy, numerical_rank, pad, triangle
+from ..boundary import Frame
+from ..solvers.als import Descent
+from ..stages.train import Truncation, merge, orthogonalize, truncate
+from ..starts.algebraic import from_cores, from_singular_vectors, ungroup
+from ..starts.grouping import Group, chain_groups, describe, splits
 from .arena import Arena
-from .boundary import Frame
-from .plan import Group, chain_groups, describe, splits
-from .starts import from_cores, from_singular_vectors, ungroup
 from .targets import Target, Train
-from .train import Truncation, merge, orthogonalize, truncate
 
 TINY_TENSOR = 2**10
 """Up to this many entries, a few random rivals find all that a wider search would."""

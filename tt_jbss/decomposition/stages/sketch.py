@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.backend import Array
-from ..core.checks import check_memory
-from .algebra import EPS, TINY, dominant, energy, gram, numerical_rank
-from .unfolding import Unfolding
+from ...core.backend import Array
+from ...core.checks import check_memory
+from ..algebra import EPS, TINY, dominant, energy, gram, numerical_rank
+from ..operands.unfolding import Unfolding
 
 SPARE = 3
 """Directions beyond the rank. They show whether the tensor is clean, and keep weak components."""

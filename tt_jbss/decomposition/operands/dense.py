@@ -4,20 +4,20 @@ import math
 
 import numpy as np
 
-from ..core.backend import Array, Tensor
-from .algebra import Factors, energy, khatri_rao
-from .als import Descent
+from ...core.backend import Array, Tensor
+from ..algebra import Factors, energy, khatri_rao
+from ..boundary import Frame
+from ..solvers.als import Descent
+from ..stages.sketch import SPARE, probes, sketch
+from ..stages.svd import natural_unfolding, sketch_spectra
+from ..stages.train import Truncation, from_sketch, merge, truncate
+from ..starts.algebraic import from_cores, from_one_core, from_singular_vectors, grouped_train
+from ..starts.deflation import strongest_terms
+from ..starts.grouping import chain_groups, describe, make_plan
 from .arena import Arena
-from .boundary import Frame
 from .layout import PIECE, piece_shape, storage_order
-from .plan import chain_groups, describe, make_plan
 from .problem import Problem
-from .residual import strongest_terms
-from .sketch import SPARE, probes, sketch
-from .starts import from_cores, from_one_core, from_singular_vectors, grouped_train
-from .svd import natural_unfolding, sketch_spectra
 from .targets import Dense, Masked, Softened
-from .train import Truncation, from_sketch, merge, truncate
 from .unfolding import Unfolding
 
 SMALL = 2**14

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..core.backend import Array
-from .algebra import TINY, Factors, random_factors, stack, unit
-from .als import Descent
-from .problem import Problem
-from .targets import Target
+from ...core.backend import Array
+from ..algebra import TINY, Factors, random_factors, stack, unit
+from ..operands.problem import Problem
+from ..operands.targets import Target
+from ..solvers.als import Descent
 
 TRIAL_SWEEPS = 6
 """The sweeps that a lone start gets before it is judged."""

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ..core.backend import Array
-from .algebra import Factors, energy, khatri_rao, random_factors, split_rank_one, stack
-from .als import Descent
-from .targets import Dense, Matrix
+from ...core.backend import Array
+from ..algebra import Factors, energy, khatri_rao, random_factors, split_rank_one, stack
+from ..operands.targets import Dense, Matrix
+from ..solvers.als import Descent
 
 WIDTH = 8
 POWER_STEPS = 2

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core import backend
-from ..core.backend import Array, Tensor, namespace, to_backend, to_host
+from ...core import backend
+from ...core.backend import Array, Tensor, namespace, to_backend, to_host
 from . import kernels
 from .layout import PIECE, Box, boxes, is_contiguous
 

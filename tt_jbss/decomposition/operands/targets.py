@@ -12,8 +12,8 @@ from typing import Protocol
 
 import numpy as np
 
-from ..core.backend import Array
-from .algebra import EPS, TINY, Factors, energy, gram, khatri_rao, triangle
+from ...core.backend import Array
+from ..algebra import EPS, TINY, Factors, energy, gram, khatri_rao, triangle
 
 EXACT = 1e-12
 

@@ -1,0 +1,1 @@
+"""Alternating least squares: the loop, its updates and its stopping rules."""

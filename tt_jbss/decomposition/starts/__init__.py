@@ -1,0 +1,1 @@
+"""Where a fit starts: algebraic solutions, restarts and deflation."""
