@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 
 from tt_jbss import JBSS, datasets, metrics
-from tt_jbss.separation import refinement
+from tt_jbss.separation.refinement import choice as refinement
 
 
 def isi(problem, **options):

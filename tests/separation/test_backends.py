@@ -8,7 +8,7 @@ import pytest
 import tensorly as tl
 
 from tt_jbss import JBSS, cross_cumulants, datasets
-from tt_jbss.separation import signals
+from tt_jbss.separation.data import signals
 
 
 def untidy(n_samples=40_000, snr=30):

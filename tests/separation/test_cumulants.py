@@ -6,7 +6,7 @@ import pytest
 import tensorly as tl
 
 from tt_jbss import cross_cumulants
-from tt_jbss.separation import cumulants
+from tt_jbss.separation.cumulants import tensors as cumulants
 
 
 def partitions(items):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tt_jbss.separation.mne_data import is_mne, read_mne, write_mne
+from tt_jbss.separation.data.mne_data import is_mne, read_mne, write_mne
 
 NAMES = ["Fz", "Cz", "Pz", "EOG", "STI"]
 TYPES = ["eeg", "eeg", "eeg", "eog", "stim"]

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from tt_jbss.separation import signals
-from tt_jbss.separation.pieces import true_runs
-from tt_jbss.separation.signals import Signals
+from tt_jbss.separation.data import signals
+from tt_jbss.separation.data.pieces import true_runs
+from tt_jbss.separation.data.signals import Signals
 
 
 @pytest.mark.parametrize("lazy", [False, True])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core.backend import Array
-from ..separation.mne_data import DATA_TYPES, is_mne, read_mne, write_mne
+from ..separation.data.mne_data import DATA_TYPES, is_mne, read_mne, write_mne
 from .channels import choose_channels, role_by_name
 from .files import check_size, cut_short, parsing, require
 from .recording import ReadOptions, Recording

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..separation.mne_data import read_mne
+from ..separation.data.mne_data import read_mne
 from .eeg import MNERecording, as_raw
 from .recording import Recording
 

@@ -1,8 +1,8 @@
 """Joint blind source separation: whitening, cumulants, TT-CPD, refinement."""
 
-from .cumulants import cross_cumulants
+from .cumulants.tensors import cross_cumulants
 from .jbss import JBSS
-from .shared import Evidence
-from .sources import Sources
+from .results.sources import Sources
+from .subspace.shared import Evidence
 
 __all__ = ["JBSS", "Evidence", "Sources", "cross_cumulants"]

@@ -14,15 +14,15 @@ from ..core.backend import Tensor, adjoint, to_backend, to_host
 from ..core.checks import ConvergenceWarning, Seed, as_generator, check_count, check_number
 from ..core.estimator import Estimator
 from .algebra import padded_stack, unit_columns
-from .inputs import Recordings, as_datasets, as_indices, check_shapes, read
-from .pieces import true_runs
+from .data.inputs import Recordings, as_datasets, as_indices, check_shapes, read
+from .data.pieces import true_runs
+from .data.signals import Signals
+from .data.storage import MATRICES, read_model, write_model
 from .pipeline import Pipeline, Separation
-from .reliability import resampled_agreement
-from .signals import Signals
-from .sources import Maps, Sources, affine, extract, restore
-from .spikes import count_spikes
-from .storage import MATRICES, read_model, write_model
-from .whitening import Whitened, whiten
+from .results.reliability import resampled_agreement
+from .results.sources import Maps, Sources, affine, extract, restore
+from .subspace.spikes import count_spikes
+from .subspace.whitening import Whitened, whiten
 
 
 class JBSS(Estimator):

@@ -10,17 +10,17 @@ import numpy as np
 from ..core.backend import Array, adjoint
 from ..core.checks import check_memory
 from .algebra import invert
-from .ambiguity import ambiguous_groups
-from .likelihood import without_private
-from .mixing import anchored_mixing, papers_mixing
-from .newton import normalize
-from .refinement import refine
-from .shared import Evidence, shared_basis
-from .sharing import phases, sharing
-from .signals import Signals
-from .tying import tie
-from .underdetermined import GROUP, coupled_mixing, scaled_with_sources
-from .whitening import Whitened
+from .cumulants.mixing import anchored_mixing, papers_mixing
+from .cumulants.tying import tie
+from .cumulants.underdetermined import GROUP, coupled_mixing, scaled_with_sources
+from .data.signals import Signals
+from .refinement.choice import refine
+from .refinement.likelihood import without_private
+from .refinement.newton import normalize
+from .results.ambiguity import ambiguous_groups
+from .results.sharing import phases, sharing
+from .subspace.shared import Evidence, shared_basis
+from .subspace.whitening import Whitened
 
 EXCERPT = 2**14  # samples for the early stages, unless the channels are many
 EXCERPT_PER_ROW = 256

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.backend import Array, Tensor, adjoint, compiled, namespace
-from .algebra import apart, patterns
-from .moments import augment, power
+from ...core.backend import Array, Tensor, adjoint, compiled, namespace
+from ..algebra import apart, patterns
+from ..cumulants.moments import augment, power
+from ..data.signals import Signals
 from .newton import Equations, PairSolver
-from .signals import Signals
 
 BLOCK = 256
 QUIET = 1e-4  # the least variance of a block, as a share of the mean

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core import backend
-from ..core.backend import Array, Tensor, adjoint, namespace
-from .algebra import patterns
-from .moments import augment, power
-from .signals import Signals
+from ...core import backend
+from ...core.backend import Array, Tensor, adjoint, namespace
+from ..algebra import patterns
+from ..cumulants.moments import augment, power
+from ..data.signals import Signals
 
 BLOCK = 64  # samples over which a source's loudness is taken as steady
 FLOOR = 1e-6  # noise that the model adds to each source, or identical copies would be singular

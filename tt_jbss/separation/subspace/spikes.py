@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..core.backend import Array, Tensor, compiled, cond, namespace
-from .moments import power
-from .pieces import true_runs
-from .signals import Signals
+from ...core.backend import Array, Tensor, compiled, cond, namespace
+from ..cumulants.moments import power
+from ..data.pieces import true_runs
+from ..data.signals import Signals
 
 HEIGHT = 200  # a spike's least squared norm, in whitened units: 14 deviations
 HEIGHT_PER_ROW = 4

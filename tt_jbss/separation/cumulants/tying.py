@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..core.backend import Array, Tensor, adjoint, compiled, namespace
-from .algebra import apart, polar, unit_columns, within
+from ...core.backend import Array, Tensor, adjoint, compiled, namespace
+from ..algebra import apart, polar, unit_columns, within
+from ..data.signals import Signals
 from .moments import augment, power
-from .signals import Signals
 
 WEAK_LINK = 0.3  # a correlation below this does not tie a source by itself
 

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from ..core.backend import Array
-from .likelihood import likelihood_equations
-from .moments import power
-from .newton import Fit, PairSolver
-from .scores import fit_weights
-from .signals import Signals
+from ...core.backend import Array
+from ..cumulants.moments import power
+from ..data.signals import Signals
+from ..refinement.likelihood import likelihood_equations
+from ..refinement.newton import Fit, PairSolver
+from ..refinement.scores import fit_weights
 
 CHANCE_INFORMATION = 60  # what a pair of inseparable sources shows, over all samples
 SURE_INFORMATION = 0.15  # per sample

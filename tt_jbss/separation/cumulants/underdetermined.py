@@ -10,11 +10,11 @@ from operator import itemgetter
 import numpy as np
 from scipy.optimize import minimize
 
-from ..core.backend import Array, Tensor, adjoint, compiled, namespace
-from .algebra import unit_columns
+from ...core.backend import Array, Tensor, adjoint, compiled, namespace
+from ..algebra import unit_columns
+from ..data.signals import Signals
+from ..results.wiener import source_variances, wiener_filter
 from .moments import block_covariances, power
-from .signals import Signals
-from .wiener import source_variances, wiener_filter
 
 N_BLOCKS = 256
 N_PROBES = 48  # random combinations of channels, whose energies enter the cumulants

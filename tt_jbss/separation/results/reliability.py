@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ..core.backend import Array, adjoint
-from ..metrics import match
-from .algebra import within
-from .newton import normalize
-from .pipeline import Pipeline
-from .signals import Signals
-from .whitening import whiten
+from ...core.backend import Array, adjoint
+from ...metrics import match
+from ..algebra import within
+from ..data.signals import Signals
+from ..pipeline import Pipeline
+from ..refinement.newton import normalize
+from ..subspace.whitening import whiten
 
 N_SEGMENTS = 32  # whole segments are drawn, which keeps the autocorrelation
 

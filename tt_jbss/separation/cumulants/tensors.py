@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core import backend
-from ..core.backend import Tensor, compiled, namespace
-from ..core.checks import check_count, check_memory
-from .inputs import as_datasets, check_samples
+from ...core import backend
+from ...core.backend import Tensor, compiled, namespace
+from ...core.checks import check_count, check_memory
+from ..data.inputs import as_datasets, check_samples
 
 MAX_ORDER = 12  # the partitions to subtract grow as 3 ** order
 CHUNK = 2**18  # numbers in the row products of one chunk of samples

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..core.backend import Array
-from .algebra import patterns
-from .moments import power
+from ...core.backend import Array
+from ..algebra import patterns
+from ..cumulants.moments import power
 
 
 def sharing(covariance: Array, sources: Array) -> Array:

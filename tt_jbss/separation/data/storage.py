@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.backend import to_backend, to_host
-from ..core.checks import check_memory
-from .shared import Evidence
+from ...core.backend import to_backend, to_host
+from ...core.checks import check_memory
+from ..subspace.shared import Evidence
 
 FORMAT, VERSION = "tt_jbss.JBSS", 1
 MATRICES = ("means_", "whitening_", "unmixing_", "mixing_")  # an array per dataset, as in `Maps`

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core import backend
-from ..core.backend import Array, Tensor, adjoint, namespace, to_backend, to_host
-from .algebra import padded_stack, unit_columns
-from .inputs import Recordings, check_samples
-from .mne_data import write_mne
-from .signals import Signals
-from .spikes import spike_samples
+from ...core import backend
+from ...core.backend import Array, Tensor, adjoint, namespace, to_backend, to_host
+from ..algebra import padded_stack, unit_columns
+from ..data.inputs import Recordings, check_samples
+from ..data.mne_data import write_mne
+from ..data.signals import Signals
+from ..subspace.spikes import spike_samples
 from .wiener import wiener_filter
 
 

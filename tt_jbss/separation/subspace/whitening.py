@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core import backend
-from ..core.backend import Array, Tensor, adjoint, compiled, namespace
-from .algebra import signed, within
-from .inputs import MIN_SAMPLES, SAMPLES_PER_CHANNEL, check_samples
-from .moments import augment, power, products
-from .pieces import length, true_runs
-from .signals import Signals
+from ...core import backend
+from ...core.backend import Array, Tensor, adjoint, compiled, namespace
+from ..algebra import signed, within
+from ..cumulants.moments import augment, power, products
+from ..data.inputs import MIN_SAMPLES, SAMPLES_PER_CHANNEL, check_samples
+from ..data.pieces import length, true_runs
+from ..data.signals import Signals
 from .spikes import find_spikes
 
 SILENCE = 32  # this many equal samples in all of a dataset's channels are no signal

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..core.backend import Array, Tensor, adjoint, compiled, namespace
-from .algebra import patterns
-from .moments import augment
+from ...core.backend import Array, Tensor, adjoint, compiled, namespace
+from ..algebra import patterns
+from ..cumulants.moments import augment
+from ..data.signals import Signals
 from .newton import Equations, normalize
 from .scores import FLOOR, Geometry, block_length, evaluate, fit_weights, geometry_of
-from .signals import Signals
 
 MAX_PRIVATE_STEPS = 8
 LONGEST_PRIVATE_STEP = 0.3

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.backend import Array, adjoint
-from .algebra import within
-from .signals import Signals
+from ...core.backend import Array, adjoint
+from ..algebra import within
+from ..data.signals import Signals
 
 MAX_STEP = 0.5  # the largest leak that one step may add to a source
 

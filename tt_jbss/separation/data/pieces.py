@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core import backend
-from ..core.backend import Array, Tensor, compiled, namespace, to_host
+from ...core import backend
+from ...core.backend import Array, Tensor, compiled, namespace, to_host
 
 
 def true_runs(flags: Array) -> Array:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..core.backend import Array, to_host
-from ..core.checks import check_memory
+from ...core.backend import Array, to_host
+from ...core.checks import check_memory
 
 Recording: TypeAlias = Any
 """An ``mne.io.Raw`` or an ``mne.Epochs``."""

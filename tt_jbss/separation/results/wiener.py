@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core import backend
-from ..core.backend import Array, Tensor, adjoint, namespace, to_backend
-from .moments import block_covariances
-from .signals import Signals
+from ...core import backend
+from ...core.backend import Array, Tensor, adjoint, namespace, to_backend
+from ..cumulants.moments import block_covariances
+from ..data.signals import Signals
 
 BLOCK = 256
 MAX_ROWS = 48  # datasets are filtered in groups of about this many rows

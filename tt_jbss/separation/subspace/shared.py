@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from ..core.backend import Array, Tensor, adjoint, compiled, namespace
-from .algebra import apart, signed
-from .moments import augment, power, products
-from .signals import Signals
+from ...core.backend import Array, Tensor, adjoint, compiled, namespace
+from ..algebra import apart, signed
+from ..cumulants.moments import augment, power, products
+from ..data.signals import Signals
 
 N_SEGMENTS = 64
 N_TURNS = 4  # the two halves take turns this often

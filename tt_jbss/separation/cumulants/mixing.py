@@ -8,12 +8,12 @@ import itertools
 
 import numpy as np
 
-from ..core.backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
-from ..decomposition import core_als, tt_cpd
-from .algebra import apart, signed, within
-from .cumulants import block_edges, check_size, cumulants_from_moments, joint_moments
+from ...core.backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
+from ...decomposition import core_als, tt_cpd
+from ..algebra import apart, signed, within
+from ..data.signals import Signals
 from .moments import power
-from .signals import Signals
+from .tensors import block_edges, check_size, cumulants_from_moments, joint_moments
 from .tying import tie
 
 N_PARTNERS = 3

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core import backend
-from ..core.backend import Array, Tensor, to_backend, to_host
-from ..core.checks import as_tensor, check_count
+from ...core import backend
+from ...core.backend import Array, Tensor, to_backend, to_host
+from ...core.checks import as_tensor, check_count
 from .mne_data import is_mne, read_mne
 
 MAX_CHANNELS = 16_384

@@ -12,10 +12,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..core import backend
-from ..core.backend import Array, Tensor
+from ...core import backend
+from ...core.backend import Array, Tensor
+from ..cumulants.moments import congruence, products
 from . import pieces
-from .moments import congruence, products
 
 PIECE = 2**18  # numbers that a kernel sees at once
 TASK = 2**22  # numbers that one Dask task reads

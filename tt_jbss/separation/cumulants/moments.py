@@ -1,7 +1,7 @@
 """Second moments of (datasets, rows, samples) signals, real or complex."""
 
-from ..core import backend
-from ..core.backend import Array, Tensor, adjoint, compiled, namespace
+from ...core import backend
+from ...core.backend import Array, Tensor, adjoint, compiled, namespace
 
 
 def augment(x: Tensor) -> Tensor:

@@ -10,14 +10,14 @@ from functools import partial
 
 import numpy as np
 
-from ..core.backend import Array, adjoint
-from .algebra import apart, invert, polar
+from ...core.backend import Array, adjoint
+from ..algebra import apart, invert, polar
+from ..cumulants.moments import power
+from ..data.signals import Signals
 from .cross_fit import block_steps, cross_equations
 from .likelihood import likelihood_equations, noise_scores
-from .moments import power
 from .newton import Equations, Fit, newton, normalize
 from .scores import fit_weights
-from .signals import Signals
 
 SUSPICION, PROOF = 2.0, 3.5  # standard errors, as a root mean square over a dataset
 # Where noise buries a direction of a dataset, the steps never settle.

@@ -1,0 +1,1 @@
+"""Moments and cumulants, and the first stage: mixing matrices from their CP form."""

@@ -1,0 +1,1 @@
+"""What a fit gives: sources, their sharing and their reliability."""
