@@ -249,6 +249,6 @@ def test_too_large_a_network_is_refused():
 def test_each_part_loads_only_what_it_needs():
     code = (
         "import sys; from tt_jbss import viz; viz.Network; assert 'matplotlib' not in sys.modules;"
-        "viz.plot_signals; assert 'tt_jbss.viz.placement' not in sys.modules"
+        "viz.plot_signals; assert 'tt_jbss.viz.diagrams.placement' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -4,7 +4,7 @@ from tensorly.tt_tensor import TTTensor
 
 from tt_jbss import datasets, viz
 from tt_jbss.core.backend import owner, to_host
-from tt_jbss.viz import paper_networks as networks
+from tt_jbss.viz.diagrams.paper import networks
 
 FIGURES = [
     viz.draw_formats,

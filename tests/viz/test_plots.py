@@ -8,7 +8,7 @@ import tensorly as tl
 from tt_jbss import JBSS, TTCPD, datasets, doa, viz
 from tt_jbss.core.backend import to_backend, to_host
 from tt_jbss.subspace import learn
-from tt_jbss.viz.signals import envelope
+from tt_jbss.viz.plots.signals import envelope
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph .* missing")
 

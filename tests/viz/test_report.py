@@ -8,8 +8,8 @@ import pytest
 import soundfile
 
 from tt_jbss import JBSS, datasets
-from tt_jbss.viz import report
-from tt_jbss.viz.report import ReportedDataset, render_report
+from tt_jbss.viz.report import page as report
+from tt_jbss.viz.report.page import ReportedDataset, render_report
 
 HOSTILE = '<script>"$x$"</script>&脑'
 

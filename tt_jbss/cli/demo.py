@@ -14,7 +14,7 @@ from .. import datasets, io
 from ..core.backend import Array, to_backend, to_host
 from ..metrics import matched_correlations
 from ..separation import JBSS
-from ..viz.signals import plot_separation
+from ..viz.plots.signals import plot_separation
 from .console import is_interactive, say
 
 N_DATASETS, N_TALKERS, SECONDS = 4, 4, 10

@@ -5,7 +5,7 @@ from argparse import Namespace
 from .. import io
 from ..core.backend import Array
 from ..separation import JBSS
-from ..viz.report import ReportedDataset, render_report
+from ..viz.report.page import ReportedDataset, render_report
 from .console import is_interactive, progress, say, say_facts
 from .recordings import chosen_columns, in_users_words, read_inputs, source_names, write_sources
 

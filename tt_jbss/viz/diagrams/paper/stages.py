@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from tensorly.cp_tensor import CPTensor
 from tensorly.tt_tensor import TTTensor
 
-from ..core.backend import Array, to_host
-from ..core.checks import Seed, as_generator, check_count
-from ..decomposition import CoreFactors, align, core_als, tt_svd
+from ....core.backend import Array, to_host
+from ....core.checks import Seed, as_generator, check_count
+from ....decomposition import CoreFactors, align, core_als, tt_svd
 
 
 class Stages(NamedTuple):

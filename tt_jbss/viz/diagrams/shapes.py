@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..core.backend import Array
+from ...core.backend import Array
 from .geometry import Box, gap, grown, reach
 from .graph import HUB, Edge, Graph
 from .lettering import Lettering, letter

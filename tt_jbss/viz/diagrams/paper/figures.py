@@ -4,11 +4,11 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from ..core.checks import check_count
-from . import paper_networks as networks
-from .equation import draw_equation
-from .formats import as_network, dense_network
-from .network import Network
+from ....core.checks import check_count
+from ..equation import draw_equation
+from ..formats import as_network, dense_network
+from ..network import Network
+from . import networks
 from .stages import Stages, check_stages
 
 

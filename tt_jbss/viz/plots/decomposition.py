@@ -10,9 +10,9 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ..core.backend import Array, to_host
-from ..core.checks import check_count
-from .axes import (
+from ...core.backend import Array, to_host
+from ...core.checks import check_count
+from ..axes import (
     COLOURS,
     GREY,
     as_curve,
@@ -26,7 +26,7 @@ from .axes import (
     new_panels,
     whole_ticks,
 )
-from .text import as_names, plain
+from ..text import as_names, plain
 
 MOST_LEGEND_ENTRIES = 14
 MARKERS = "ox^+"

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ..core.backend import Array, Tensor, to_backend, to_host
-from ..subspace import History, criterion
-from .axes import (
+from ...core.backend import Array, Tensor, to_backend, to_host
+from ...subspace import History, criterion
+from ..axes import (
     COLOURS,
     GREY,
     as_curve,

@@ -7,14 +7,14 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure, FigureBase
 
-from ..core.checks import Seed
-from .axes import heat_map
-from .equation import compose
-from .formats import as_network, dense_network
-from .lettering import TYPEFACE
-from .painter import natural_size, paint
-from .paper import cp_network
-from .paper_networks import factored_train
+from ....core.checks import Seed
+from ...axes import heat_map
+from ..equation import compose
+from ..formats import as_network, dense_network
+from ..lettering import TYPEFACE
+from ..painter import natural_size, paint
+from .figures import cp_network
+from .networks import factored_train
 from .stages import Stages, check_stages, run_stages
 
 MOST_COLUMNS = 7

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import soundfile
 
-from ..core.backend import Array, Tensor, to_host
+from ...core.backend import Array, Tensor, to_host
 
 WAVEFORM_BINS = 700
 LONGEST_CLIP = 30.0

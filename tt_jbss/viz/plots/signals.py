@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.optimize import linear_sum_assignment
 
-from ..core.backend import Array, Tensor
-from ..core.checks import check_finite, check_number
-from .axes import GREY, as_matrix, colour, finish, name_ticks, new_axes, new_panels
-from .text import as_names
+from ...core.backend import Array, Tensor
+from ...core.checks import check_finite, check_number
+from ..axes import GREY, as_matrix, colour, finish, name_ticks, new_axes, new_panels
+from ..text import as_names
 
 BINS = 1200
 """Columns of an envelope: about one a pixel."""

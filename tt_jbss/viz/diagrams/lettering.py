@@ -9,8 +9,8 @@ from matplotlib.cbook import is_math_text
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
+from ..text import columns, families
 from .geometry import Box
-from .text import columns, families
 
 TYPEFACE = "STIXGeneral"
 """It comes with matplotlib, matches the math, and covers Latin, Greek and Cyrillic."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import connected_components, depth_first_order, shortest_path
 
-from ..core.backend import Array
+from ...core.backend import Array
 from .graph import Graph
 
 UP, DOWN = 90.0, -90.0

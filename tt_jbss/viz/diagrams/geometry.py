@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..core.backend import Array
+from ...core.backend import Array
 
 Point: TypeAlias = Any
 """A complex number, or an array of them."""

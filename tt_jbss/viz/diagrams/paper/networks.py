@@ -7,10 +7,10 @@ from 1, as in the paper.
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ..core.backend import Array, to_host
-from ..decomposition import CoreFactors, align
+from ....core.backend import Array, to_host
+from ....decomposition import CoreFactors, align
+from ..network import Network
 from .chain import Matrix, Piece, chain
-from .network import Network
 from .stages import Stages
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import opt_einsum
 
-from ..core import backend
-from ..core.backend import Tensor
-from ..core.checks import check_count, check_memory
+from ...core import backend
+from ...core.backend import Tensor
+from ...core.checks import check_count, check_memory
 
 ROLES = ("tensor", "core", "factor", "matrix", "permutation", "scale", "diagonal")
 

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..core.backend import to_host
-from .axes import (
+from ...core.backend import to_host
+from ..axes import (
     COLOURS,
     GREY,
     finish,
@@ -20,7 +20,7 @@ from .axes import (
     new_panels,
     whole_ticks,
 )
-from .text import as_names, plain
+from ..text import as_names, plain
 
 
 def plot_sharing(model: Any, *, names: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:

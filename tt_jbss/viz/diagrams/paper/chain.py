@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.backend import Array
-from .formats import sizes_only
-from .layout import DOWN
-from .network import Network
+from ....core.backend import Array
+from ..formats import sizes_only
+from ..layout import DOWN
+from ..network import Network
 
 MOST_GROUPS = 7
 """The most groups in a row before it folds."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.backend import Array
+from ...core.backend import Array
 from .geometry import Box, corners, enclosing
 from .graph import Vertex
 from .lettering import Lettering

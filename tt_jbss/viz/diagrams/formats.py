@@ -11,7 +11,7 @@ from tensorly.tt_matrix import TTMatrix
 from tensorly.tt_tensor import TTTensor
 from tensorly.tucker_tensor import TuckerTensor
 
-from ..core.backend import Tensor, owner, to_backend, to_host
+from ...core.backend import Tensor, owner, to_backend, to_host
 from .network import Network
 
 

@@ -14,7 +14,7 @@ from matplotlib.path import Path
 from matplotlib.text import Text
 from matplotlib.typing import ColorType
 
-from .axes import new_axes
+from ..axes import new_axes
 from .geometry import Box, grown
 from .graph import HUB, Vertex
 from .lettering import LINE_SPACING

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..core.backend import Array
+from ...core.backend import Array
 from .geometry import Box, Room, arc, corners, enclosing, grown, heading, reach, share_gaps
 from .graph import Edge, Graph
 from .layout import Layout

@@ -1,0 +1,1 @@
+"""The figures of Ji & Liu, drawn from a run."""

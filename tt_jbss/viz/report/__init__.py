@@ -1,0 +1,1 @@
+"""A fitted separation as one HTML page."""
