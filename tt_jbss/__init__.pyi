@@ -2,7 +2,7 @@ from . import datasets as datasets
 from . import doa as doa
 from . import metrics as metrics
 from . import viz as viz
-from .core.checks import ConvergenceWarning as ConvergenceWarning
+from .core.errors import ConvergenceWarning as ConvergenceWarning
 from .decomposition import TTCPD as TTCPD
 from .decomposition import cp_als as cp_als
 from .decomposition import tt_cpd as tt_cpd

@@ -17,6 +17,7 @@ from .core.checks import (
     check_memory,
     check_number,
 )
+from .core.linalg import khatri_rao
 
 KINDS = ("speech", "gauss", "laplace", "shared", "uniform", "envelope")
 SPEECH_RATE = 16_000
@@ -58,7 +59,7 @@ def random_tensor(
     check_memory(math.prod(shape) * dtype.itemsize, "The tensor", "Choose a smaller shape.")
     factors = [_normal(rng, (size, rank), dtype.kind == "c").astype(dtype) for size in shape]
     half = len(shape) // 2
-    tensor = (_khatri_rao(factors[:half]) @ _khatri_rao(factors[half:]).T).reshape(-1, shape[-1])
+    tensor = (khatri_rao(factors[:half]) @ khatri_rao(factors[half:]).T).reshape(-1, shape[-1])
     if snr is not None:
         tensor += _noise(rng, tensor, snr, axis=0)
     truth = CPTensor((to_backend(np.ones(rank, dtype)), [to_backend(f) for f in factors]))
@@ -207,10 +208,3 @@ def _noise(rng: np.random.Generator, signal: Array, snr: float, axis: int | None
     noise = _normal(rng, signal.shape, np.iscomplexobj(signal))
     gain = 10 ** (-check_number(snr, "snr", low=-300, high=300) / 20)
     return noise * (gain * np.linalg.norm(signal, axis=axis) / np.linalg.norm(noise, axis=axis))
-
-
-def _khatri_rao(factors: Sequence[Array]) -> Array:
-    product = factors[0]
-    for factor in factors[1:]:
-        product = (product[:, None] * factor).reshape(-1, factor.shape[1])
-    return product

@@ -9,7 +9,7 @@ import contextlib
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
 import array_api_compat as compat
@@ -212,39 +212,13 @@ def _host_threads() -> Any:
     return ThreadpoolController().select(internal_api="openblas")
 
 
-def map_pieces(kernel: Callable[..., Any], calls: Iterable[Sequence[Any]]) -> Iterator[Any]:
-    """Yield ``kernel(*arguments)`` for each of `calls`: one pass over data that is cut in pieces.
-
-    Arguments that are Dask arrays, or lists of them, reach the kernel as NumPy arrays on the
-    worker that holds them, and only the results travel.
-    """
-    deferred: list[Any] = []
-    for arguments in calls:
-        if deferred or is_lazy(_first_leaf(arguments)):
-            deferred.append(sys.modules["dask"].delayed(kernel)(*map(_delayed, arguments)))
-        else:
-            yield kernel(*arguments)
-    if deferred:
-        yield from sys.modules["dask"].compute(*deferred)
-
-
-def _delayed(x: Any) -> Any:
-    """Dask arrays as their chunks. Passed whole, each would have its graph optimized on its own."""
-    if isinstance(x, list):
-        return [_delayed(item) for item in x]
-    if not is_lazy(x):
-        return x
-    chunks = x.to_delayed(optimize_graph=False)
-    join = sys.modules["dask"].delayed(np.block)
-    return chunks.item() if chunks.size == 1 else join(chunks.tolist())
-
-
-def _first_leaf(tree: Any) -> Any:
+def first_leaf(tree: Any) -> Any:
+    """The first item of nested lists and tuples."""
     while isinstance(tree, (list, tuple)):
         tree = tree[0]
     return tree
 
 
 def _on_jax(tree: Any) -> bool:
-    leaf = _first_leaf(tree)
+    leaf = first_leaf(tree)
     return not isinstance(leaf, np.ndarray) and compat.is_jax_array(leaf)

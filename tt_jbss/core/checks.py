@@ -8,15 +8,13 @@ import numpy as np
 
 from . import backend
 from .backend import Tensor
+from .chunks import first_not_finite
+from .errors import InputError, InputTypeError
 
 Seed: TypeAlias = int | np.integer | np.random.Generator | np.random.RandomState | None
 
 MAX_BYTES = 8 * 10**9
 """The largest array that the package allocates on its own account."""
-
-
-class ConvergenceWarning(UserWarning):
-    """An iteration reached its limit before its tolerance."""
 
 
 def as_tensor(x: Any, name: str) -> Tensor:
@@ -52,31 +50,30 @@ def as_float_tensor(x: Any, name: str) -> Tensor:
 
 def check_finite(x: Tensor, name: str, remedy: str = "Remove or fill it first.") -> None:
     """Refuse NaN and infinity, naming the first such entry. This reads all of `x`."""
-    if backend.is_traced(x):
-        return
-    xp = backend.namespace(x)
-    finite = xp.isfinite(x)
-    if not bool(xp.all(finite)):
-        first = int(xp.argmin(backend.astype(xp.reshape(finite, (-1,)), np.uint8)))
-        index = tuple(int(i) for i in np.unravel_index(first, tuple(x.shape)))
-        raise ValueError(f"{name} has NaN or infinity at index {index}. {remedy}")
+    if not backend.is_traced(x) and (index := first_not_finite(x)) is not None:
+        raise InputError(f"$argument has NaN or infinity at index {index}. {remedy}", argument=name)
 
 
 def check_count(value: Any, name: str, *, minimum: int = 1) -> int:
     """An integer of at least `minimum`. Floats are refused: TensorLy reads 2.0 as a fraction."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be a whole number, not {value!r}. Pass an int >= {minimum}.")
+        raise InputTypeError(
+            f"$argument must be a whole number, not {value!r}. Pass an int >= {minimum}.",
+            argument=name,
+        )
     if int(value) < minimum:
-        raise ValueError(f"{name} is {value}. Pass an int >= {minimum}.")
+        raise InputError(f"$argument is {value}. Pass an int >= {minimum}.", argument=name)
     return int(value)
 
 
 def check_number(value: Any, name: str, *, low: float = 0.0, high: float = math.inf) -> float:
     """A finite real number from `low` to `high`, both included."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, not {value!r}.")
+        raise InputTypeError(f"$argument must be a number, not {value!r}.", argument=name)
     if not (math.isfinite(value) and low <= float(value) <= high):
-        raise ValueError(f"{name} is {value}. Pass a finite number from {low:g} to {high:g}.")
+        raise InputError(
+            f"$argument is {value}. Pass a finite number from {low:g} to {high:g}.", argument=name
+        )
     return float(value)
 
 

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ..core import linalg
 from ..core.backend import Array
 
 Factors: TypeAlias = list[Array]
@@ -37,10 +38,7 @@ def gram(factor: Array) -> Array:
 
 def khatri_rao(factors: Sequence[Array]) -> Array:
     """The Kronecker product of each row: several (..., R, I_n) to (..., R, prod I_n)."""
-    product = factors[-1]
-    for factor in factors[-2::-1]:  # from the right, so that NumPy's inner loop is the long one
-        product = (factor[..., None] * product[..., None, :]).reshape(*factor.shape[:-1], -1)
-    return product
+    return linalg.khatri_rao(factors, axis=-1)
 
 
 def split_rank_one(rows: Array, shape: Sequence[int]) -> Factors:
@@ -66,8 +64,7 @@ def dominant(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
     Each has its largest entry positive. Left to LAPACK, the signs could hang on rounding.
     """
     vectors, values = _dominant(matrix, count)
-    peaks = vectors[abs(vectors).argmax(axis=0), np.arange(len(values))]
-    return vectors / np.sign(peaks), values
+    return linalg.signed(vectors), values
 
 
 def _dominant(matrix: Array, count: int | None) -> tuple[Array, Array]:

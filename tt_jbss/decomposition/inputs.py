@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from tensorly.tt_tensor import TTTensor
 
+from ..core.chunks import CHUNK
 from .boundary import Frame, check_dense, check_mask, check_train
 from .operands.dense import DenseProblem
-from .operands.layout import PIECE
 from .operands.problem import Problem, TrainProblem
 from .stages.train import merge
 
@@ -34,7 +34,7 @@ class Input:
             return DenseProblem(self.tensor, self.mask, rank, rng, sketched=sketched)
         modes = tuple(range(len(self.cores)))
         train = TrainProblem(self.cores, Frame(self.tensor, modes, 0.0), rank, rng)
-        if train.groups(wide=False) or math.prod(train.shape) > PIECE:
+        if train.groups(wide=False) or math.prod(train.shape) > CHUNK:
             return train
         # Too short to hold the rank between its ends. As one block, its modes can be reordered.
         block = DenseProblem(merge(train.cores, [modes])[0].reshape(train.shape), None, rank, rng)

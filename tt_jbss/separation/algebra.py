@@ -21,12 +21,6 @@ def unit_columns(matrices: Array) -> Array:
     return matrices / (np.linalg.norm(matrices, axis=-2, keepdims=True) + 1e-300)
 
 
-def signed(columns: Array) -> Array:
-    """Eigenvectors with a fixed sign. Left to LAPACK, it could differ between the backends."""
-    lead = np.sqrt(np.arange(1, columns.shape[-2] + 1)) @ columns
-    return columns * np.sign(lead).conj()[..., None, :]
-
-
 def padded_stack(matrices: list[Array]) -> Array:
     """Matrices of unequal shapes, filled up with zeros."""
     shape = np.max([matrix.shape for matrix in matrices], axis=0)

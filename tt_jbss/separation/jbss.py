@@ -11,7 +11,8 @@ from tqdm import tqdm
 
 from ..core import backend
 from ..core.backend import Tensor, adjoint, to_backend, to_host
-from ..core.checks import ConvergenceWarning, Seed, as_generator, check_count, check_number
+from ..core.checks import Seed, as_generator, check_count, check_number
+from ..core.errors import ConvergenceWarning
 from ..core.estimator import Estimator
 from .algebra import padded_stack, unit_columns
 from .data.inputs import Recordings, as_datasets, as_indices, check_shapes, read

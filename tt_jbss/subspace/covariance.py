@@ -9,6 +9,7 @@ import numpy as np
 from ..core import backend
 from ..core.backend import Array, Tensor, adjoint
 from ..core.checks import check_count, check_finite, check_memory
+from ..core.chunks import map_reduce, spans
 
 PIECE_ENTRIES = 2**19
 """Samples are read in pieces of this many entries, so that no copy of them is large."""
@@ -82,8 +83,7 @@ def mode_covariance(tensor: Tensor, mode: int, name: str) -> Array:
     tensor = backend.detach(tensor)
     pieces = _pieces(backend.namespace(tensor).moveaxis(tensor, mode, 0))
     with backend.double_precision(tensor), np.errstate(over="ignore", invalid="ignore"):
-        grams = backend.map_pieces(_gram, ([piece] for piece in pieces))
-        total = np.asarray(sum(backend.to_host(gram) for gram in grams))
+        (total,) = map_reduce(_host_gram, ([piece] for piece in pieces))
     power = float(total.diagonal().real.max())
     if not np.isfinite(total).all() or (power < 1e-290 and bool((tensor != 0).any())):
         check_finite(tensor, name)
@@ -98,8 +98,12 @@ def _pieces(tensor: Tensor) -> Iterator[Tensor]:
     axis = 1 + int(np.argmax(tensor.shape[1:]))
     entries = max(PIECE_ENTRIES, 4 * tensor.shape[0] ** 2)
     width = max(1, entries * tensor.shape[axis] // math.prod(tensor.shape))
-    for start in range(0, tensor.shape[axis], width):
-        yield tensor[(slice(None),) * axis + (slice(start, start + width),)]
+    for span in spans(tensor.shape[axis], width):
+        yield tensor[(slice(None),) * axis + (span,)]
+
+
+def _host_gram(piece: Tensor) -> tuple[Array]:
+    return (backend.to_host(_gram(piece)),)
 
 
 @backend.compiled

@@ -7,7 +7,6 @@ import numpy as np
 
 from ..core.backend import Array, Tensor, adjoint, to_backend
 from ..core.checks import (
-    ConvergenceWarning,
     Seed,
     as_float_tensor,
     as_generator,
@@ -15,6 +14,7 @@ from ..core.checks import (
     check_finite,
     check_number,
 )
+from ..core.errors import ConvergenceWarning
 from .covariance import check_covariance, check_rank, precision, to_double
 from .objective import ascent, check_domain, products
 

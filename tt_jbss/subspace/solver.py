@@ -10,6 +10,7 @@ from ..core import backend
 from ..core.backend import Array, Tensor, to_backend
 from ..core.checks import as_tensor, check_count, check_finite
 from ..core.estimator import Estimator
+from ..core.linalg import signed
 from .covariance import (
     check_covariance,
     check_rank,
@@ -183,20 +184,13 @@ def solve(
         with contextlib.suppress(np.linalg.LinAlgError):  # indefinite: refused below, with figures
             values, basis, n_iter, done = inverse_iteration(matrix / trace, rank, 10 * eps, budget)
             if done:
-                return _fix_phases(basis), np.maximum(values, 0) * trace, n_iter
+                return signed(basis), np.maximum(values, 0) * trace, n_iter
     if matrix.ndim == 2 and n >= 32 and rank <= n // 4:
         values, basis = scipy.linalg.eigh(matrix, subset_by_index=(0, rank - 1), check_finite=False)
     else:
         values, basis = np.linalg.eigh(matrix)
     check_semidefinite(values[..., 0], eps**0.5 * trace)
-    return _fix_phases(basis[..., :rank]), np.maximum(values[..., :rank], 0), n_iter + 1
-
-
-def _fix_phases(basis: Array) -> Array:
-    """Make each column's largest entry positive; of entries that tie to rounding, the first."""
-    sizes = abs(basis)
-    rows = np.argmax(sizes >= (1 - 1e-5) * sizes.max(axis=-2, keepdims=True), -2, keepdims=True)
-    return basis / np.sign(np.take_along_axis(basis, rows, axis=-2))
+    return signed(basis[..., :rank]), np.maximum(values[..., :rank], 0), n_iter + 1
 
 
 def _rounding(matrix: Array, source: Tensor, from_samples: bool) -> Array:

@@ -6,9 +6,9 @@ import tensorly as tl
 
 from tt_jbss import tt_cpd, tt_svd
 from tt_jbss.core.backend import to_host
+from tt_jbss.core.chunks import CHUNK
 from tt_jbss.datasets import random_tensor
 from tt_jbss.decomposition.operands import kernels
-from tt_jbss.decomposition.operands.layout import PIECE
 
 SHAPE = (37, 38, 39, 40)
 ENTRY = (11, 7, 30, 23)
@@ -17,7 +17,7 @@ ENTRY = (11, 7, 30, 23)
 @pytest.fixture
 def clean():
     tensor = to_host(random_tensor(SHAPE, 3, random_state=0)[0]).copy()
-    assert tensor.size > PIECE
+    assert tensor.size > CHUNK
     return tensor
 
 

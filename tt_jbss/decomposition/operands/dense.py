@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ...core.backend import Array, Tensor
+from ...core.chunks import CHUNK
 from ..algebra import Factors, energy, khatri_rao
 from ..boundary import Frame
 from ..solvers.als import Descent
@@ -15,7 +16,7 @@ from ..starts.algebraic import from_cores, from_one_core, from_singular_vectors,
 from ..starts.deflation import strongest_terms
 from ..starts.grouping import chain_groups, describe, make_plan
 from .arena import Arena
-from .layout import PIECE, piece_shape, storage_order
+from .layout import piece_shape, storage_order
 from .problem import Problem
 from .targets import Dense, Masked, Softened
 from .unfolding import Unfolding
@@ -151,7 +152,7 @@ class DenseProblem(Problem):
         """The tensor, with any missing entries taken from a model; None if too large to copy."""
         if self.mask is None:
             return self.unfolding
-        if math.prod(self.shape) > PIECE:
+        if math.prod(self.shape) > CHUNK:
             return None
         split = self.unfolding.split
         return self.unfolding.completed(khatri_rao(model[:split])[0], khatri_rao(model[split:])[0])

@@ -57,13 +57,5 @@ def piece_residuals(
     return row_energies(clean(difference, mask, dtype), split=split)
 
 
-def piece_first_not_finite(x: Tensor, mask: Tensor | None, split: int) -> Tensor:
-    """Whether the piece holds NaN or infinity, and the flat index of the first."""
-    xp = namespace(x)
-    values = xp.reshape(clean(x, mask, backend.float_dtype(x)), (-1,))
-    flags = backend.astype(~xp.isfinite(values), np.int32)
-    return xp.stack([xp.max(flags), backend.astype(xp.argmax(flags), np.int32)])
-
-
 def _matrix(x: Tensor, split: int) -> Tensor:
     return namespace(x).reshape(x, (math.prod(x.shape[:split]), -1))

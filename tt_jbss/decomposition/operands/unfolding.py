@@ -13,8 +13,9 @@ import numpy as np
 
 from ...core import backend
 from ...core.backend import Array, Tensor, namespace, to_backend, to_host
+from ...core.chunks import CHUNK, Box, boxes, first_not_finite, map_chunks
 from . import kernels
-from .layout import PIECE, Box, boxes, is_contiguous
+from .layout import is_contiguous
 
 ON_HOST = 2**17
 """A tensor of up to this many entries costs less to copy to the host than to call a backend on."""
@@ -95,7 +96,7 @@ class Unfolding:
     @property
     def has_cheap_lines(self) -> bool:
         """Whether `lines` costs far less than a pass."""
-        return self._whole is not None and math.prod(self.shape) > PIECE
+        return self._whole is not None and math.prod(self.shape) > CHUNK
 
     def lines(self, indices: Array, side: int) -> Array:
         """Some rows (`side` 0) or columns of the matrix, each as a row of the result."""
@@ -142,7 +143,7 @@ class Unfolding:
             return None
         if self._mask is None and tensor.dtype == self._like.dtype and is_contiguous(tensor):
             return tensor
-        if math.prod(self.shape) > PIECE:
+        if math.prod(self.shape) > CHUNK:
             return None
         xp, cleaned = namespace(tensor), kernels.clean(tensor, self._mask, self._working)
         return xp.reshape(xp.reshape(cleaned, (-1,)), self.shape)
@@ -181,22 +182,19 @@ class Unfolding:
                 )
                 for box in batch
             )
-            yield from zip(batch, map(to_host, backend.map_pieces(kernel, calls)), strict=True)
+            yield from zip(batch, map(to_host, map_chunks(kernel, calls)), strict=True)
 
     def _cut(self, weights: Array, box: Box) -> Tensor:
         rows = weights[:, *box].reshape(len(weights), -1)
         return to_backend(rows.astype(self.dtype, copy=False), self._like)
 
     def _explain_not_finite(self) -> str:
-        for box, (found, position) in self._map(kernels.piece_first_not_finite, lambda box: ()):
-            if found:
-                within = np.unravel_index(position, [span.stop - span.start for span in box])
-                index = [span.start + int(i) for span, i in zip(box, within, strict=True)]
-                original = tuple(index[n] for n in np.argsort(self.order))
-                return (
-                    f"tensor has NaN or infinity at index {original}. Fill it, or mark it as "
-                    "missing: tt_cpd(tensor, rank, mask=np.isfinite(tensor))."
-                )
+        if (index := first_not_finite(self._tensor, self._mask)) is not None:
+            original = tuple(index[n] for n in np.argsort(self.order))
+            return (
+                f"tensor has NaN or infinity at index {original}. Fill it, or mark it as "
+                "missing: tt_cpd(tensor, rank, mask=np.isfinite(tensor))."
+            )
         return f"The entries of tensor overflow {self.precision} when summed. Scale it down."
 
 

@@ -8,7 +8,8 @@ from typing import Any, Literal, TypeAlias
 
 from tensorly.cp_tensor import CPTensor
 
-from ...core.checks import ConvergenceWarning, check_count, check_number
+from ...core.checks import check_count, check_number
+from ...core.errors import ConvergenceWarning
 from ..boundary import Frame
 from .als import Descent
 

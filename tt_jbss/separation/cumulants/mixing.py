@@ -9,8 +9,9 @@ import itertools
 import numpy as np
 
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
+from ...core.linalg import signed
 from ...decomposition import core_als, tt_cpd
-from ..algebra import apart, signed, within
+from ..algebra import apart, within
 from ..data.signals import Signals
 from .moments import power
 from .tensors import block_edges, check_size, cumulants_from_moments, joint_moments

@@ -9,6 +9,8 @@ import numpy as np
 from ...core import backend
 from ...core.backend import Tensor, compiled, namespace
 from ...core.checks import check_count, check_memory
+from ...core.chunks import map_chunks
+from ...core.linalg import khatri_rao
 from ..data.inputs import as_datasets, check_samples
 
 MAX_ORDER = 12  # the partitions to subtract grow as 3 ** order
@@ -50,7 +52,7 @@ def cross_cumulants(recordings: Sequence[Tensor] | Tensor, *, n_blocks: int = 10
             ([x[:, t : t + chunk] for x in block], means) for t in range(0, stop - start, chunk)
         )
         with np.errstate(all="ignore"):
-            moments.append(sum(backend.map_pieces(_centred_moments, calls)) / (stop - start))
+            moments.append(sum(map_chunks(_centred_moments, calls)) / (stop - start))
     xp = namespace(moments[0])
     with np.errstate(all="ignore"):
         cumulants = cumulants_from_moments(xp.stack(moments, axis=-1), centred=True)
@@ -91,7 +93,7 @@ def joint_moments(pieces: Sequence[Tensor]) -> Tensor:
     xp = namespace(pieces[0])
     rows = [xp.concat([x, xp.ones_like(x[:1])]) for x in pieces]
     half = len(rows) // 2
-    sums = _row_products(rows[:half]) @ _row_products(rows[half:]).mT
+    sums = khatri_rao(rows[:half]) @ khatri_rao(rows[half:]).mT
     return sums.reshape([x.shape[0] for x in rows])
 
 
@@ -123,10 +125,3 @@ def cumulants_from_moments(moments: Tensor, *, centred: bool) -> Tensor:
 @compiled
 def _centred_moments(pieces: Sequence[Tensor], means: Sequence[Tensor]) -> Tensor:
     return joint_moments([x - mean for x, mean in zip(pieces, means, strict=True)])
-
-
-def _row_products(rows: Sequence[Tensor]) -> Tensor:
-    product = rows[0]
-    for x in rows[1:]:
-        product = (product[:, None] * x).reshape(-1, x.shape[1])
-    return product

@@ -3,13 +3,14 @@
 Samples are chosen by *runs*: the ascending (start, stop) of each stretch.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ...core import backend
 from ...core.backend import Array, Tensor, compiled, namespace, to_host
+from ...core.chunks import map_reduce
 
 
 def true_runs(flags: Array) -> Array:
@@ -58,7 +59,7 @@ def read(arrays: Sequence[Tensor], runs: Array, offset: Any, projection: Any) ->
 def sweep(
     arrays: Sequence[Tensor], runs: Array, *args: Any, kernel: Any, piece: int, joined: int
 ) -> list[Array]:
-    """Apply `kernel` to each piece of the samples in `runs`, and `merge` its results."""
+    """Apply `kernel` to each piece of the samples in `runs`, and reduce its results."""
     n_samples = length(runs)
 
     def result(start: int) -> list[Array]:
@@ -68,17 +69,7 @@ def sweep(
 
     with np.errstate(all="ignore"), backend.double_precision(arrays):  # NaN shows in the sums
         offset, projection, *rest = (_beside(x, arrays) for x in args)
-        return merge(map(result, range(0, n_samples, piece)), joined)
-
-
-def merge(results: Iterator[list[Array]], joined: int) -> list[Array]:
-    """Join the first `joined` parts of the results, and add up the others."""
-    first = next(results)
-    rows, totals = [first[:joined]], first[joined:]
-    for result in results:
-        rows.append(result[:joined])
-        totals = [total + part for total, part in zip(totals, result[joined:], strict=True)]
-    return [np.concatenate(parts) for parts in zip(*rows, strict=True)] + totals
+        return map_reduce(result, zip(range(0, n_samples, piece)), joined=joined)
 
 
 def _cut(arrays: Sequence[Tensor], runs: Array) -> Any:

@@ -14,6 +14,7 @@ import numpy as np
 
 from ...core import backend
 from ...core.backend import Array, Tensor
+from ...core.chunks import map_chunks, map_reduce
 from ..cumulants.moments import congruence, products
 from . import pieces
 
@@ -106,7 +107,7 @@ class Signals:
             groups = np.split(self.runs, np.flatnonzero(np.diff(self.runs[:, 0] // step)) + 1)
             parts = [pieces.narrowed(self.arrays, runs, step) for runs in groups]
         calls = [(*part, self.offset, self.projection) for part in parts]
-        samples = list(backend.map_pieces(pieces.read, calls))
+        samples = list(map_chunks(pieces.read, calls))
         return samples[0] if len(samples) == 1 else np.concatenate(samples, axis=2)
 
     def sweep(
@@ -131,7 +132,7 @@ class Signals:
             )
             calls.append((*part, self.offset, self.projection, *args))
         task = partial(pieces.sweep, kernel=partial(kernel, **static), piece=piece, joined=joined)
-        results = pieces.merge(backend.map_pieces(task, calls), joined)
+        results = map_reduce(task, calls, joined=joined)
         return results[:joined] + [total / n_samples for total in results[joined:]]
 
     @property

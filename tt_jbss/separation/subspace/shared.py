@@ -13,7 +13,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace
-from ..algebra import apart, signed
+from ...core.linalg import signed
+from ..algebra import apart
 from ..cumulants.moments import augment, power, products
 from ..data.signals import Signals
 

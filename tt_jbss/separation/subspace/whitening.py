@@ -9,7 +9,8 @@ import numpy as np
 
 from ...core import backend
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace
-from ..algebra import signed, within
+from ...core.linalg import signed
+from ..algebra import within
 from ..cumulants.moments import augment, power, products
 from ..data.inputs import MIN_SAMPLES, SAMPLES_PER_CHANNEL, check_samples
 from ..data.pieces import length, true_runs

@@ -1,0 +1,71 @@
+"""Errors and warnings that carry the dataset, channel and argument that they are about.
+
+A message is a template, so each interface can name those in its own words: Python says
+"dataset 1" and ``n_sources=3`` where the command line says "b.csv" and ``--n-sources 3``.
+"""
+
+from string import Template
+
+
+class Complaint(Exception):
+    """A message in which ``$dataset``, ``$other``, ``$channel`` and ``$argument`` stand for fields.
+
+    Attributes
+    ----------
+    dataset, other : int or None
+        The dataset at fault, and one that it is compared with.
+    channel : int, str or None
+        A row of `dataset`, or its name.
+    argument : str or None
+        The argument to change.
+    value : object
+        A value that the message suggests for `argument`, or None.
+
+    Examples
+    --------
+    >>> error = InputError("$dataset is flat in $channel.", dataset=1, channel=2)
+    >>> str(error), error.channel
+    ('dataset 1 is flat in channel 2.', 2)
+    >>> error.reworded(dataset="b.csv")
+    'b.csv is flat in channel 2.'
+    """
+
+    def __init__(
+        self,
+        template: str,
+        *,
+        dataset: int | None = None,
+        other: int | None = None,
+        channel: int | str | None = None,
+        argument: str | None = None,
+        value: object = None,
+    ) -> None:
+        self.template, self.dataset, self.other = template, dataset, other
+        self.channel, self.argument, self.value = channel, argument, value
+        super().__init__(self.reworded())
+
+    def reworded(self, **words: str) -> str:
+        """The message, with `words` for some of its fields."""
+        plain = {
+            "dataset": f"dataset {self.dataset}",
+            "other": f"dataset {self.other}",
+            "channel": f"channel {self.channel!r}",
+            "argument": self.argument if self.value is None else f"{self.argument}={self.value!r}",
+        }
+        return Template(self.template).safe_substitute(plain | words)
+
+
+class InputError(Complaint, ValueError):
+    """Input that cannot be used as it is."""
+
+
+class InputTypeError(Complaint, TypeError):
+    """Input of the wrong kind."""
+
+
+class InputWarning(Complaint, UserWarning):
+    """A result that the input does not wholly support."""
+
+
+class ConvergenceWarning(Complaint, UserWarning):
+    """An iteration reached its limit before its tolerance."""
