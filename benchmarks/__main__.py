@@ -18,7 +18,10 @@ PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 SECTIONS = {
     "decomposition": "TT-CPD: speed",
     "decomposition_accuracy": "TT-CPD: accuracy",
+    "real_tensors": "CP of real tensors",
     "separation": "Joint separation",
+    "group_recordings": "Joint separation of real recordings",
+    "rooms": "Talkers in rooms",
     "subspace": "Minor subspace",
     "directions": "Direction finding",
     "command_line": "Command line",

@@ -5,8 +5,8 @@ import signal
 import warnings
 from collections.abc import Sequence
 
-from .arguments import build_parser
 from .console import complain
+from .options import build_parser
 
 INTERRUPTED = 130
 

@@ -72,6 +72,8 @@ class JBSS(Estimator):
     n_iter_ : int
     channel_names_, sample_rate_ : list of lists of str, float; or None
         From MNE objects.
+    metadata_ : dict
+        Empty after a fit. What is put here, as JSON values, is saved with the model.
 
     References
     ----------
@@ -282,6 +284,7 @@ class JBSS(Estimator):
         self.n_sources_, self.evidence_ = len(result.sharing), result.evidence
         self.method_, self.n_iter_, _, ambiguous = result.diagnosis
         self.ambiguous_ = list(ambiguous)
+        self.metadata_: dict[str, Any] = {}
         self.channel_names_, self.sample_rate_ = data.channel_names, data.sample_rate
         directions = adjoint(unit_columns(result.mixing))
         self.n_spikes_ = count_spikes(spikes.read(), directions) if spikes.n_samples else 0
