@@ -8,6 +8,8 @@ from scipy.optimize import linear_sum_assignment
 from .core.backend import Array, Tensor, adjoint, to_host
 from .core.checks import check_finite
 
+__all__ = ["performance_index", "joint_isi", "matched_correlations", "match"]
+
 
 def performance_index(estimated: Sequence[Tensor], mixing: Sequence[Tensor]) -> float:
     """Ji & Liu's PI (eq. 24-25) of estimated against true mixing matrices, one per dataset.
@@ -30,7 +32,9 @@ def joint_isi(unmixing: Sequence[Tensor], mixing: Sequence[Tensor]) -> float:
     It is 0 only when all datasets are separated, and in the same order.
     """
     gains = [abs(w @ a) for w, a in _pairs(unmixing, mixing, "unmixing", "mixing", product=True)]
-    return _amari(np.sum([_unit_rows(gain, "unmixing @ mixing") for gain in gains], axis=0))
+    for gain in gains:
+        _check_rows(gain, "unmixing @ mixing")
+    return _amari(np.sum([_unit_rows(gain) for gain in gains], axis=0))
 
 
 def matched_correlations(estimated: Sequence[Tensor], sources: Sequence[Tensor]) -> Array:
@@ -39,18 +43,28 @@ def matched_correlations(estimated: Sequence[Tensor], sources: Sequence[Tensor])
     Both arguments hold a (sources, samples) array per dataset. One matching serves all datasets,
     so a dataset whose sources come in another order scores low.
     """
-    table = np.stack(
-        [
-            abs(_unit_rows(_centre(s), "sources") @ adjoint(_unit_rows(_centre(e), "estimated")))
-            for e, s in _pairs(estimated, sources, "estimated", "sources")
-        ]
-    )
-    return match(table)
+    pairs = _pairs(estimated, sources, "estimated", "sources")
+    for e, s in pairs:
+        _check_rows(np.diff(s), "sources")
+        _check_rows(np.diff(e), "estimated")
+    return match(np.stack([abs(correlations(s, e)) for e, s in pairs]))
+
+
+def correlations(first: Array, second: Array) -> Array:
+    """Pearson's correlation of each row of `first` with each row of `second`; 0 for a flat row."""
+    a, b = (x * np.float64(1) for x in (first, second))
+    a, b = (_unit_rows(x - x.mean(axis=1, keepdims=True)) for x in (a, b))
+    return a @ adjoint(b)
+
+
+def matching(scores: Array) -> tuple[Array, Array]:
+    """The rows and columns of the one-to-one matching with the best sum (Hungarian method)."""
+    return linear_sum_assignment(scores, maximize=True)
 
 
 def match(scores: Array) -> Array:
     """From (datasets, R, R) scores, the (datasets, R) of the one matching with the best sum."""
-    return scores[:, *linear_sum_assignment(scores.sum(axis=0), maximize=True)]
+    return scores[:, *matching(scores.sum(axis=0))]
 
 
 def _amari(gains: Array) -> float:
@@ -61,15 +75,14 @@ def _amari(gains: Array) -> float:
     return float(excess / max(2 * n * (n - 1), 1))
 
 
-def _centre(signals: Array) -> Array:
-    return signals - signals.mean(axis=1, keepdims=True)
-
-
-def _unit_rows(matrix: Array, name: str) -> Array:
+def _unit_rows(matrix: Array) -> Array:
     norms = np.linalg.norm(matrix, axis=1, keepdims=True)
-    if not norms.all():
-        raise ValueError(f"Row {norms.argmin()} of {name} is flat. Leave it out of the comparison.")
-    return matrix / norms
+    return matrix / np.where(norms > 0, norms, 1)
+
+
+def _check_rows(matrix: Array, name: str) -> None:
+    if not (live := matrix.any(axis=1)).all():
+        raise ValueError(f"Row {live.argmin()} of {name} is flat. Leave it out of the comparison.")
 
 
 def _pairs(

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.optimize import linear_sum_assignment
 
 from ...core.backend import Array, Tensor
 from ...core.checks import check_finite, check_number
+from ...metrics import correlations, matching
 from ..axes import GREY, as_matrix, colour, finish, name_ticks, new_axes, new_panels
 from ..text import as_names
 
@@ -16,6 +16,8 @@ BINS = 1200
 """Columns of an envelope: about one a pixel."""
 
 MOST_ROWS = 1000
+MATCHED_SAMPLES = 100_000
+"""Enough to tell which estimate goes with which source."""
 
 
 def plot_signals(
@@ -132,19 +134,13 @@ def _match(sources: Array, estimates: Array) -> tuple[list[int], list[int], Arra
     """The estimates in their sources' order, those sources, and the signs that make them agree."""
     check_finite(sources, "sources")
     check_finite(estimates, "estimates")
-    step = max(sources.shape[1] // 100_000, 1)
-    s, y = (_standardize(rows[:, ::step]) for rows in (sources, estimates))
-    correlations = s @ y.conj().T
-    partners, order = linear_sum_assignment(abs(correlations), maximize=True)
-    spare = sorted(set(range(len(y))) - set(order))
-    signs = np.append(np.sign(correlations[partners, order]), np.ones(len(spare)))
-    return [*order, *spare], [*partners, *range(len(s), len(y))], np.where(signs == 0, 1, signs)
-
-
-def _standardize(rows: Array) -> Array:
-    centred = rows * np.float64(1) - rows.mean(axis=1, keepdims=True)
-    norms = np.linalg.norm(centred, axis=1, keepdims=True)
-    return centred / np.where(norms > 0, norms, 1)
+    step = max(sources.shape[1] // MATCHED_SAMPLES, 1)
+    table = correlations(sources[:, ::step], estimates[:, ::step])
+    partners, order = matching(abs(table))
+    spare = sorted(set(range(len(estimates))) - set(order))
+    signs = np.append(np.sign(table[partners, order]), np.ones(len(spare)))
+    unmatched = range(len(sources), len(estimates))
+    return [*order, *spare], [*partners, *unmatched], np.where(signs == 0, 1, signs)
 
 
 def _as_signals(signals: Tensor, name: str) -> Array:
