@@ -12,7 +12,7 @@ from tqdm import tqdm
 from ..core import backend
 from ..core.backend import Tensor, adjoint, to_backend, to_host
 from ..core.checks import Seed, as_generator, check_count, check_number
-from ..core.errors import ConvergenceWarning
+from ..core.errors import ConvergenceWarning, InputError
 from ..core.estimator import Estimator
 from .algebra import padded_stack, unit_columns
 from .data.inputs import Recordings, as_datasets, as_indices, check_shapes, read
@@ -311,9 +311,10 @@ class JBSS(Estimator):
         data = read(recordings, names, least=1)
         for m, x in zip(indices, data.arrays, strict=True):
             if len(x) != len(self.mixing_[m]):
-                raise ValueError(
-                    f"dataset {m} has {len(x)} channels, but was fitted with "
-                    f"{len(self.mixing_[m])}. Pass the same channels, as (channels, samples)."
+                raise InputError(
+                    f"$dataset has {len(x)} channels, but was fitted with "
+                    f"{len(self.mixing_[m])}. Pass the same channels, as (channels, samples).",
+                    dataset=m,
                 )
         return data
 

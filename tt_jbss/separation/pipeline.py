@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core.backend import Array, adjoint
 from ..core.checks import check_memory
+from ..core.errors import InputError
 from .algebra import invert
 from .cumulants.mixing import anchored_mixing, papers_mixing
 from .cumulants.tying import tie
@@ -143,9 +144,11 @@ def _check_rank(rank: int, ranks: Array, itemsize: int) -> None:
 
     if not is_determined(rank):
         most = next(n for n in itertools.count(1) if not is_determined(n + 1))
-        raise ValueError(
+        raise InputError(
             f"{rank} sources are more than datasets with {group.tolist()} independent channels "
-            f"determine. Pass n_sources={most} or fewer, or add channels or datasets."
+            "determine. Pass $argument or fewer, or add channels or datasets.",
+            argument="n_sources",
+            value=most,
         )
     check_memory(
         itemsize * rank**2 * max(40 * len(ranks) ** 2, 4096),

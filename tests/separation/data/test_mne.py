@@ -19,8 +19,8 @@ def make_raw(mne, seed=0, n_samples=1000, rate=100.0, first_samp=0):
     return mne.io.RawArray(signals, mne.create_info(NAMES, rate, TYPES), first_samp=first_samp)
 
 
-def make_epochs(mne, raw, onsets, *, tmin=-0.1, **options):
-    events = np.array([[onset, 0, 1] for onset in onsets])
+def make_epochs(mne, raw, onsets, *, tmin=-0.1, code=1, **options):
+    events = np.array([[onset, 0, code] for onset in onsets])
     return mne.Epochs(raw, events, tmin=tmin, tmax=0.2, baseline=None, **options)
 
 
@@ -101,7 +101,7 @@ def test_recordings_that_do_not_line_up_are_refused(mne):
         ([raw, unknown], ValueError, "no good data channel in dataset 1"),
         ([raw, epochs], TypeError, "dataset 1 is Epochs"),
         ([raw.get_data(), raw], TypeError, "dataset 0 is an array"),
-        ([epochs, make_epochs(mne, raw, [200])], ValueError, "no epoch in common"),
+        ([epochs, make_epochs(mne, raw, [200], code=2)], ValueError, "no epoch in common"),
         ([epochs, make_epochs(mne, raw, [100], tmin=0)], ValueError, "one window"),
     ]
     for recordings, error, message in cases:

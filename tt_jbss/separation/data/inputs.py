@@ -8,6 +8,8 @@ import numpy as np
 from ...core import backend
 from ...core.backend import Array, Tensor, to_backend, to_host
 from ...core.checks import as_tensor, check_count
+from ...core.chunks import first_not_finite
+from ...core.errors import InputError
 from .mne_data import is_mne, read_mne
 
 MAX_CHANNELS = 16_384
@@ -26,6 +28,7 @@ class Recordings(NamedTuple):
     """Which of the paired samples lie outside bad segments."""
     channel_names: list[list[str]] | None = None
     sample_rate: float | None = None
+    positions: list[Array] | None = None
 
     def aligned(self) -> list[Tensor]:
         return [
@@ -42,7 +45,7 @@ def read(recordings: Any, names: list[list[str]] | None = None, *, least: int = 
     _check_enough(len(recordings), "recordings", least)
     data = read_mne(recordings, names)
     arrays = [to_backend(x) for x in data.arrays]
-    return Recordings(arrays, data.paired, data.usable, data.channel_names, data.sample_rate)
+    return Recordings(arrays, *data[1:])
 
 
 def as_datasets(recordings: Any, *, name: str = "recordings", least: int = 2) -> list[Tensor]:
@@ -62,17 +65,19 @@ def as_datasets(recordings: Any, *, name: str = "recordings", least: int = 2) ->
     _check_enough(len(arrays), name, least)
     for m, x in enumerate(arrays):
         if x.ndim != 2 or 0 in x.shape:
-            raise ValueError(
-                f"dataset {m} has shape {tuple(x.shape)}. Pass a (channels, samples) array."
+            raise InputError(
+                f"$dataset has shape {tuple(x.shape)}. Pass a (channels, samples) array.", dataset=m
             )
     lengths = [x.shape[1] for x in arrays]
     for m, length in enumerate(lengths):
         if length != lengths[0]:
             for k in (0, m):
                 _check_orientation(arrays[k], k)
-            raise ValueError(
-                f"The lengths are unequal: dataset {m} has {length} samples and dataset 0 has "
-                f"{lengths[0]}. Align them in time and trim all to {min(lengths)} samples."
+            raise InputError(
+                f"The lengths are unequal: $dataset has {length} samples and $other has "
+                f"{lengths[0]}. Align them in time and trim all to {min(lengths)} samples.",
+                dataset=m,
+                other=0,
             )
     return arrays
 
@@ -82,7 +87,9 @@ def as_indices(values: Any, count: int, name: str) -> list[int]:
     listed = sorted(values) if isinstance(values, Set) else np.ravel(values).tolist()
     indices = [check_count(v, f"each index in {name}", minimum=0) for v in listed]
     if max(indices, default=0) >= count:
-        raise ValueError(f"{name} holds {max(indices)}. Pass indices from 0 to {count - 1}.")
+        raise InputError(
+            f"$argument holds {max(indices)}. Pass indices from 0 to {count - 1}.", argument=name
+        )
     return indices
 
 
@@ -92,9 +99,10 @@ def check_shapes(arrays: Sequence[Tensor], n_samples: int) -> None:
         _check_orientation(x, m)
         needed = max(SAMPLES_PER_CHANNEL * x.shape[0], MIN_SAMPLES)
         if n_samples < needed:
-            raise ValueError(
-                f"dataset {m} has too few samples: {n_samples} for {x.shape[0]} channels. "
-                f"Pass at least {needed}, or fewer channels."
+            raise InputError(
+                f"$dataset has too few samples: {n_samples} for {x.shape[0]} channels. "
+                f"Pass at least {needed}, or fewer channels.",
+                dataset=m,
             )
     widest = max(x.shape[0] for x in arrays)
     if len(arrays) * widest > MAX_CHANNELS:
@@ -107,16 +115,16 @@ def check_shapes(arrays: Sequence[Tensor], n_samples: int) -> None:
 def check_samples(arrays: Sequence[Tensor], runs: Any = None) -> None:
     """Name the first NaN or infinity, if there is one in the (start, stop) `runs` of samples."""
     for m, x in enumerate(arrays):
-        step = max(2**20 // x.shape[0], 1)
-        for start, stop in [(0, x.shape[1])] if runs is None else runs:
-            for t in range(start, stop, step):
-                piece = to_host(x[:, t : min(t + step, stop)]).T
-                for sample, channel in np.argwhere(~np.isfinite(piece))[:1]:
-                    value = "NaN" if np.isnan(piece[sample, channel]) else "infinity"
-                    raise ValueError(
-                        f"dataset {m} has {value} in channel {channel} at sample {t + sample}. "
-                        "Interpolate it, drop the channel, or cut that stretch from all datasets."
-                    )
+        for start, stop in [(0, x.shape[1])] if runs is None else runs.tolist():
+            if (index := first_not_finite(x[:, start:stop])) is not None:
+                channel, sample = index[0], start + index[1]
+                value = "NaN" if np.isnan(to_host(x[channel, sample])) else "infinity"
+                raise InputError(
+                    f"$dataset has {value} in $channel at sample {sample}. "
+                    "Interpolate it, drop the channel, or cut that stretch from all datasets.",
+                    dataset=m,
+                    channel=channel,
+                )
 
 
 def _check_enough(n_datasets: int, name: str, least: int) -> None:
@@ -129,7 +137,8 @@ def _check_enough(n_datasets: int, name: str, least: int) -> None:
 
 def _check_orientation(x: Tensor, m: int) -> None:
     if x.shape[0] > x.shape[1]:
-        raise ValueError(
-            f"dataset {m} has {x.shape[0]} channels but only {x.shape[1]} samples, so it looks "
-            "transposed. Signals are (channels, samples): pass its transpose, x.T."
+        raise InputError(
+            f"$dataset has {x.shape[0]} channels but only {x.shape[1]} samples, so it looks "
+            "transposed. Signals are (channels, samples): pass its transpose, x.T.",
+            dataset=m,
         )

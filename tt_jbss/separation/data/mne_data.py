@@ -1,6 +1,5 @@
-"""From MNE's Raw and Epochs objects to arrays, and back. MNE is never imported from here."""
+"""From MNE's Raw, Epochs and Evoked objects to arrays, and back. MNE is never imported here."""
 
-import functools
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -9,11 +8,15 @@ import numpy as np
 
 from ...core.backend import Array, to_host
 from ...core.checks import check_memory
+from ...core.errors import InputError, InputTypeError
+from .pairing import pair_epochs
 
 Recording: TypeAlias = Any
-"""An ``mne.io.Raw`` or an ``mne.Epochs``."""
+"""An ``mne.io.Raw``, an ``mne.Epochs`` or an ``mne.Evoked``."""
 
 DATA_TYPES = dict.fromkeys(["meg", "eeg", "csd", "seeg", "ecog", "dbs", "fnirs"], True)
+MAPPED_TYPES = ("eeg", "csd", "mag")  # those with one value at each place on the head
+MIN_MAPPED = 4  # fewer channels make no map
 
 
 class MNEData(NamedTuple):
@@ -21,27 +24,28 @@ class MNEData(NamedTuple):
 
     arrays: list[Array]
     """(channels, samples): the good data channels with every sample, epochs end to end."""
-    channel_names: list[list[str]]
     paired: list[Array | slice]
     """The samples of each array that line up across the datasets."""
     usable: Array
     """Over the paired samples: False where any dataset has a bad segment."""
+    channel_names: list[list[str]]
     sample_rate: float
+    positions: list[Array] | None
+    """(channels, 3), in metres, with zeros for the channels that a scalp map leaves out."""
 
 
 def is_mne(recording: object) -> bool:
-    """Whether `recording` is an MNE Raw or Epochs object."""
-    mne = sys.modules.get("mne")
-    return mne is not None and isinstance(recording, (mne.io.BaseRaw, mne.BaseEpochs))
+    """Whether `recording` is an MNE Raw, Epochs or Evoked object."""
+    return _kind(recording) != "an array"
 
 
 def read_mne(
     recordings: Sequence[Recording], channel_names: Sequence[Sequence[str]] | None = None
 ) -> MNEData:
-    """Take the signals of `recordings`, which are all Raw or all Epochs.
+    """Take the signals of `recordings`, which are all of one kind.
 
-    Each gives its good data channels, or exactly its entry of `channel_names`. Raw objects are
-    paired by position, and epochs by the sample of their event.
+    Each gives its good data channels, or exactly its entry of `channel_names`. Samples are paired
+    by position, and epochs by `pair_epochs`.
     """
     _check_alike(recordings)
     wanted = [None] * len(recordings) if channel_names is None else channel_names
@@ -51,53 +55,114 @@ def read_mne(
     for m, (recording, pick) in enumerate(zip(recordings, picks, strict=True)):
         n_bytes = 8 * len(pick) * _n_samples(recording)
         check_memory(n_bytes, f"The signals of dataset {m}", "Crop or resample the recording.")
-    paired: list[Array | slice]
     if _is_epochs(recordings[0]):
         # Loading applies the rejection criteria, and so changes the events: it is done on a copy.
         recordings = [r if r.preload else _loaded_copy(r) for r in recordings]
-        paired = list(_pair_epochs(recordings))
-    else:
-        _check_lengths(recordings)
-        paired = [slice(None)] * len(recordings)
+    _check_times(recordings)
+    picked = list(zip(recordings, picks, strict=True))
+    arrays = [_signals(*each) for each in picked]
+    paired: list[Array | slice] = [slice(None)] * len(arrays)
+    if _is_epochs(recordings[0]):
+        window = np.arange(len(recordings[0].times))
+        rows = pair_epochs(recordings, arrays)
+        paired = [(own[:, None] * len(window) + window).ravel() for own in rows]
     bad = [_bad_samples(r)[samples] for r, samples in zip(recordings, paired, strict=True)]
+    positions = [_positions(*each) for each in picked]
     return MNEData(
-        arrays=[_signals(r, pick) for r, pick in zip(recordings, picks, strict=True)],
-        channel_names=[[r.ch_names[i] for i in p] for r, p in zip(recordings, picks, strict=True)],
-        paired=paired,
+        arrays,
+        paired,
         usable=~np.any(bad, axis=0),
+        channel_names=[[r.ch_names[i] for i in pick] for r, pick in picked],
         sample_rate=float(recordings[0].info["sfreq"]),
+        positions=positions if all(own.any() for own in positions) else None,
     )
 
 
 def write_mne(recording: Recording, channel_names: Sequence[str], array: Any) -> Recording:
-    """A copy of `recording` with the named channels replaced by the (channels, samples) `array`."""
+    """A copy of `recording` with the named channels replaced by the (channels, samples) `array`.
+
+    Each epoch keeps its mean over the baseline, if it was corrected by one.
+    """
     copy, signals = _loaded_copy(recording), to_host(array)
     pick = [copy.ch_names.index(name) for name in channel_names]
-    if _is_epochs(copy):
-        epochs = signals.reshape(len(pick), len(copy), -1).swapaxes(0, 1)
-        copy.get_data(copy=False)[:, pick] = epochs
-    else:
+    if _kind(copy) == "Raw":
         copy[pick, :] = signals
+        return copy
+    old = copy.get_data(copy=False) if _is_epochs(copy) else copy.data[None]
+    new = signals.reshape(len(pick), len(old), -1).swapaxes(0, 1)
+    if copy.baseline is not None:
+        inside = (copy.baseline[0] <= copy.times) & (copy.times <= copy.baseline[1])
+        new = new - (new - old[:, pick])[..., inside].sum(2, keepdims=True) / max(inside.sum(), 1)
+    old[:, pick] = new
     return copy
 
 
+def as_mne(recording: Recording, paired: Array | slice, sources: Any) -> Recording:
+    """The (R, T) `sources` of the `paired` samples, as misc channels with the recording's times."""
+    mne, signals = sys.modules["mne"], to_host(sources)
+    info = mne.create_info([f"JBSS{r:03d}" for r in range(len(signals))], recording.info["sfreq"])
+    info.set_meas_date(recording.info["meas_date"])
+    with mne.use_log_level("warning"):
+        if _kind(recording) == "Evoked":
+            return mne.EvokedArray(signals, info, recording.tmin, recording.comment, recording.nave)
+        if _kind(recording) == "Raw":
+            raw, notes = mne.io.RawArray(signals, info, recording.first_samp), recording.annotations
+            # Without a date, MNE adds the first sample's time to the onsets that it is given.
+            onsets = notes.onset - (recording.first_time if notes.orig_time is None else 0)
+            return raw.set_annotations(
+                mne.Annotations(onsets, notes.duration, notes.description, notes.orig_time)
+            )
+    n_times = len(recording.times)
+    loaded = recording if recording.preload else _loaded_copy(recording)
+    epochs = loaded[np.arange(_n_samples(loaded))[paired][::n_times] // n_times]
+    return mne.EpochsArray(
+        signals.reshape(len(signals), -1, n_times).swapaxes(0, 1),
+        info,
+        epochs.events,
+        epochs.tmin,
+        epochs.event_id,
+        metadata=epochs.metadata,
+        verbose="error",  # partners need not be in order of onset
+    )
+
+
+def _kind(recording: object) -> str:
+    mne = sys.modules.get("mne")
+    kinds = {"Raw": mne.io.BaseRaw, "Epochs": mne.BaseEpochs, "Evoked": mne.Evoked} if mne else {}
+    return next((name for name, kind in kinds.items() if isinstance(recording, kind)), "an array")
+
+
 def _is_epochs(recording: Recording) -> bool:
-    return isinstance(recording, sys.modules["mne"].BaseEpochs)
+    return _kind(recording) == "Epochs"
 
 
 def _n_samples(recording: Recording) -> int:
-    if _is_epochs(recording):
-        return len(recording.events) * len(recording.times)
-    return int(recording.n_times)
+    if _kind(recording) == "Raw":
+        return int(recording.n_times)
+    return len(recording.times) * (len(recording.events) if _is_epochs(recording) else 1)
 
 
 def _loaded_copy(recording: Recording) -> Recording:
     with sys.modules["mne"].use_log_level("warning"):
-        return recording.copy().load_data()
+        return recording.copy() if recording.preload else recording.copy().load_data()
+
+
+def _positions(recording: Recording, pick: list[int]) -> Array:
+    """Where the channels of the first of `MAPPED_TYPES` lie on the head."""
+    places = np.nan_to_num([recording.info["chs"][i]["loc"][:3] for i in pick])
+    types = np.array(recording.get_channel_types(pick))
+    for name in MAPPED_TYPES:
+        mapped = (types == name) & places.any(axis=1)
+        if mapped.sum() >= MIN_MAPPED:
+            if name == "mag" and (move := recording.info["dev_head_t"]) is not None:
+                places = sys.modules["mne"].transforms.apply_trans(move, places)
+            return places * mapped[:, None]
+    return np.zeros_like(places)
 
 
 def _signals(recording: Recording, pick: list[int]) -> Array:
-    data = recording.get_data(picks=pick, verbose="warning")
+    with sys.modules["mne"].use_log_level("warning"):
+        data = recording.get_data(picks=pick)
     return data.swapaxes(0, 1).reshape(len(pick), -1) if _is_epochs(recording) else data
 
 
@@ -105,79 +170,84 @@ def _pick(recording: Recording, names: Sequence[str] | None, m: int) -> list[int
     if names is None:
         pick = sys.modules["mne"].pick_types(recording.info, ref_meg=False, **DATA_TYPES)
         if len(pick) == 0:
-            raise ValueError(
-                f"There is no good data channel in dataset {m}. Give its signals a type such as "
-                "'eeg' with set_channel_types, or take them out of info['bads']."
+            raise InputError(
+                "There is no good data channel in $dataset. Give its signals a type such as "
+                "'eeg' with set_channel_types, or take them out of info['bads'].",
+                dataset=m,
             )
         return pick.tolist()
     for name in names:
         if name not in recording.ch_names:
-            raise ValueError(
-                f"The channel {name!r} is missing from dataset {m}. "
-                "Pass the channels of the fit, with the datasets in the same order."
+            raise InputError(
+                "The $channel is missing from $dataset. "
+                "Pass the channels of the fit, with the datasets in the same order.",
+                dataset=m,
+                channel=name,
             )
         if name in recording.info["bads"]:
-            raise ValueError(
-                f"The channel {name!r} is needed, but it is marked bad in dataset {m}. "
-                "Repair it with interpolate_bads, or fit without it."
+            raise InputError(
+                "The $channel is needed, but it is marked bad in $dataset. "
+                "Repair it with interpolate_bads, or fit without it.",
+                dataset=m,
+                channel=name,
             )
     return [recording.ch_names.index(name) for name in names]
 
 
 def _check_alike(recordings: Sequence[Recording]) -> None:
-    kinds = ["Epochs" if _is_epochs(r) else "Raw" if is_mne(r) else "an array" for r in recordings]
+    kinds = [_kind(recording) for recording in recordings]
     for m, kind in enumerate(kinds):
         if kind != kinds[0]:
-            raise TypeError(
-                f"The recordings are of different kinds: dataset 0 is {kinds[0]} and dataset {m} "
-                f"is {kind}. Pass all as Raw, all as Epochs or all as arrays."
+            raise InputTypeError(
+                f"The recordings are of different kinds: $other is {kinds[0]} and $dataset is "
+                f"{kind}. Pass all as Raw, all as Epochs, all as Evoked or all as arrays.",
+                dataset=m,
+                other=0,
             )
     rates = [recording.info["sfreq"] for recording in recordings]
     for m, rate in enumerate(rates):
         if not np.isclose(rate, rates[0], rtol=1e-6):  # FIF keeps the rate in single precision
-            raise ValueError(
-                f"The sample rates differ: dataset 0 has {rates[0]:g} Hz and dataset {m} has "
-                f"{rate:g} Hz. Resample them to one rate."
+            raise InputError(
+                f"The sample rates differ: $other has {rates[0]:g} Hz and $dataset has "
+                f"{rate:g} Hz. Resample them to one rate.",
+                dataset=m,
+                other=0,
             )
 
 
-def _check_lengths(raws: Sequence[Recording]) -> None:
-    for m, raw in enumerate(raws):
-        if raw.n_times != raws[0].n_times:
-            raise ValueError(
-                f"The lengths differ: dataset 0 has {raws[0].n_times} samples and dataset {m} has "
-                f"{raw.n_times}. Crop them to the stretch that was recorded together."
+def _check_times(recordings: Sequence[Recording]) -> None:
+    """Raw objects must have one length, and the others one window around their events."""
+    first, half_step = recordings[0], 0.5 / recordings[0].info["sfreq"]
+    for m, own in enumerate(recordings):
+        if _n_samples(own) == 0:
+            raise InputError("$dataset has no epoch left. Reject fewer.", dataset=m)
+        if _kind(own) == "Raw":
+            if own.n_times != first.n_times:
+                raise InputError(
+                    f"The lengths differ: $other has {first.n_times} samples and $dataset has "
+                    f"{own.n_times}. Crop them to the stretch that was recorded together.",
+                    dataset=m,
+                    other=0,
+                )
+        elif len(own.times) != len(first.times) or abs(own.tmin - first.tmin) > half_step:
+            raise InputError(
+                f"The times of $other run from {first.tmin:g} to {first.tmax:g} s, and those of "
+                f"$dataset from {own.tmin:g} to {own.tmax:g} s. Crop them to one window.",
+                dataset=m,
+                other=0,
             )
-
-
-def _pair_epochs(recordings: Sequence[Recording]) -> list[Array]:
-    """For each dataset, the samples of the epochs that all datasets have, in order of onset."""
-    window, half_step = recordings[0].times, 0.5 / recordings[0].info["sfreq"]
-    for m, epochs in enumerate(recordings):
-        if len(epochs.times) != len(window) or abs(epochs.times[0] - window[0]) > half_step:
-            raise ValueError(
-                f"The epochs of dataset 0 run from {window[0]:g} to {window[-1]:g} s, and those of "
-                f"dataset {m} from {epochs.tmin:g} to {epochs.tmax:g} s. Crop them to one window."
-            )
-    onsets = [epochs.events[:, 0] for epochs in recordings]
-    common = functools.reduce(np.intersect1d, onsets)
-    if len(common) == 0:
-        raise ValueError(
-            "The datasets have no epoch in common. Epochs are paired by events[:, 0]: "
-            "give those that belong together the same sample there."
-        )
-    rows = [np.intersect1d(own, common, return_indices=True)[1] for own in onsets]
-    return [(row[:, None] * len(window) + np.arange(len(window))).ravel() for row in rows]
 
 
 def _bad_samples(recording: Recording) -> Array:
     """Which samples lie under an annotation that starts with "bad", as MNE has it."""
+    if _kind(recording) == "Evoked":
+        return np.zeros(len(recording.times), bool)
     if _is_epochs(recording):
         start, stretches = recording.tmin, recording.get_annotations_per_epoch()
     else:
         notes = recording.annotations
         start = recording.first_time
-        stretches = [zip(notes.onset, notes.duration, notes.description, strict=True)]
+        stretches = [list(zip(notes.onset, notes.duration, notes.description, strict=True))]
     bad = np.zeros(_n_samples(recording), bool)
     for stretch, annotations in zip(bad.reshape(len(stretches), -1), stretches, strict=True):
         for onset, duration, description in annotations:

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace
+from ...core.errors import InputError
 from ...core.linalg import signed
 from ..algebra import apart
 from ..cumulants.moments import augment, power, products
@@ -48,11 +49,12 @@ def shared_basis(
             filters, evidence = _shared_directions(signals, ranks)
         n_sources = evidence.n_sources
         if n_sources == 0:
-            raise ValueError(
+            raise InputError(
                 f"Nothing is shared between the datasets: the strongest link is "
                 f"{evidence.strength[0]:.1f} standard errors, and chance gives up to "
                 f"{evidence.threshold[0]:.1f}. Check that they were recorded together, are "
-                "aligned in time and are long enough, or pass n_sources to separate them anyway."
+                "aligned in time and are long enough, or pass $argument to separate them anyway.",
+                argument="n_sources",
             )
     if n_sources >= rows:
         filters = np.tile(np.eye(rows, dtype=signals.covariance.dtype), (len(ranks), 1, 1))

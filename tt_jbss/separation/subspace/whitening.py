@@ -9,6 +9,7 @@ import numpy as np
 
 from ...core import backend
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace
+from ...core.errors import InputError
 from ...core.linalg import signed
 from ..algebra import within
 from ..cumulants.moments import augment, power, products
@@ -119,7 +120,9 @@ def _whiten(centred: Signals) -> Whitened:
     kept = np.cumprod(values > np.maximum(floor, RANK_TOL * values[:, :1]), axis=1) > 0
     ranks = kept.sum(axis=1)
     if not ranks.all():
-        raise ValueError(f"dataset {ranks.argmin()} is flat in every channel. Leave it out.")
+        raise InputError(
+            "$dataset is flat in every channel. Leave it out.", dataset=int(ranks.argmin())
+        )
 
     vectors = (signed(vectors) * kept[:, None, :])[:, :, : ranks.max()]
     roots = np.sqrt(np.where(kept, values, 1))[:, None, : ranks.max()]

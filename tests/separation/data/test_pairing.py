@@ -1,0 +1,88 @@
+"""Each epoch's last channel holds the number of its stimulus, so true partners are known."""
+
+import numpy as np
+import pytest
+
+from tt_jbss.separation.data.mne_data import read_mne
+
+N, LENGTH, RATE = 40, 50, 100.0
+REGULAR = 100 * np.arange(1, N + 1)
+IRREGULAR = np.cumsum(np.random.default_rng(0).integers(80, 200, N))
+
+
+@pytest.fixture
+def person(need):
+    """Epochs of the given stimuli. The strength of what people share is `link`."""
+    mne, rng = need("mne"), np.random.default_rng(0)
+    common = rng.standard_normal((N, 2, LENGTH))
+
+    def make(stimuli, onsets, codes=1, link=0.0, **options):
+        stimuli = np.array(stimuli)
+        x = rng.standard_normal((len(stimuli), 3, LENGTH))
+        x[:, :2] += link * common[stimuli]
+        x[:, 2] = stimuli[:, None]
+        events = np.c_[onsets, 0 * stimuli, codes + 0 * stimuli]
+        return mne.EpochsArray(x, mne.create_info(3, RATE, "eeg"), events, **options)
+
+    with mne.use_log_level("error"):
+        yield make
+
+
+def partners(*epochs):
+    data = read_mne(epochs)
+    middles = [
+        x[2, p][LENGTH // 2 :: LENGTH] for x, p in zip(data.arrays, data.paired, strict=True)
+    ]
+    return np.round(middles).astype(int).tolist()
+
+
+@pytest.mark.parametrize("onsets", [REGULAR, IRREGULAR])
+@pytest.mark.parametrize("history", ["shifted", "jittered", "concatenated", "drifting"])
+def test_a_moved_clock_with_epochs_dropped(person, onsets, history):
+    moved = (
+        onsets
+        + {
+            "shifted": 300,
+            "jittered": np.arange(N) % 3 - 1,
+            "concatenated": -100 * (np.arange(N) >= 25),
+            "drifting": np.arange(N) // 2,
+        }[history]
+        + 100
+    )
+    first, second = person(range(N), onsets).drop([3, 24]), person(range(N), moved).drop([7, 24])
+    assert partners(first, second) == [sorted(set(range(N)) - {3, 7, 24})] * 2
+
+
+def test_triggers_that_each_device_missed(person):
+    a, b = np.delete(np.arange(N), 2), np.delete(np.arange(N), 35)
+    found = partners(person(a, IRREGULAR[a]), person(b, IRREGULAR[b] + 12_345))
+    assert found == [np.intersect1d(a, b).tolist()] * 2
+
+
+@pytest.mark.parametrize("same_times", [False, True])
+def test_separate_recordings_are_paired_by_their_stimuli(person, same_times):
+    rng = np.random.default_rng(1)
+    orders = [rng.permutation(N) % 4 for _ in range(3)]
+    times = [REGULAR if same_times else np.cumsum(rng.integers(80, 200, N)) for _ in orders]
+    found = partners(*(person(o, t, o + 1) for o, t in zip(orders, times, strict=True)))
+    assert found == [orders[0].tolist()] * 3
+
+
+def test_names_count_before_numbers(person):
+    first = person([0, 1], [100, 300], np.array([1, 2]), event_id={"face": 1, "house": 2})
+    second = person([1, 0], [150, 450], np.array([1, 2]), event_id={"house": 1, "face": 2})
+    assert partners(first, second) == [[0, 1], [0, 1]]
+
+
+@pytest.mark.parametrize("stimuli", [range(2, N), range(N - 2)])
+def test_the_signals_decide_where_the_events_cannot(person, stimuli):
+    first, second = person(range(N), REGULAR, link=1), person(stimuli, REGULAR[2:], link=1)
+    assert partners(first, second) == [list(stimuli)] * 2
+
+
+def test_an_ambiguous_pairing_names_the_remedy_and_the_remedy_works(person):
+    stimuli = np.arange(N)
+    with pytest.raises(ValueError, match=r"dataset 1 .* ambiguous.*events\[:, 2\]"):
+        partners(person(stimuli, REGULAR), person(stimuli[2:], REGULAR[2:]))
+    coded = person(stimuli, REGULAR, stimuli + 1), person(stimuli[2:], REGULAR[2:], stimuli[2:] + 1)
+    assert partners(*coded) == [list(range(2, N))] * 2
