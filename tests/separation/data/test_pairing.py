@@ -44,7 +44,7 @@ def test_a_moved_clock_with_epochs_dropped(person, onsets, history):
         + {
             "shifted": 300,
             "jittered": np.arange(N) % 3 - 1,
-            "concatenated": -100 * (np.arange(N) >= 25),
+            "concatenated": 100 * (np.arange(N) >= 25),
             "drifting": np.arange(N) // 2,
         }[history]
         + 100

@@ -17,6 +17,7 @@ from ...core.errors import InputError
 JITTER_SECONDS, JITTER_SAMPLES = 0.02, 2.5  # how far two devices may time one trigger apart
 STEADY = 0.8  # the share of intervals that agree if a clock jumps only between concatenated blocks
 CLEAR = 1.5  # the factor by which one proposal must beat the next
+DEVIATIONS = 6  # and the further margin, for few channels
 N_VOTERS = 64  # epochs whose distances to all others vote for the offset between two clocks
 LOADING = 1e-3  # keeps the whitening of a rank-deficient recording finite
 REMEDY = (
@@ -114,16 +115,15 @@ def _is_steady(offsets: Array, jitter: float) -> bool:
 def _chosen(proposals: dict[str, Array], a: Events, b: Events, m: int, same_list: bool) -> Array:
     """The fullest proposal if they agree; if not, the one under which the signals are related."""
     fullest = max(proposals.values(), key=lambda partners: (partners >= 0).sum())
-    distinct = {
-        clue: p for clue, p in proposals.items() if p is fullest or (p != fullest)[p >= 0].any()
-    }
+    distinct = {clue: p for clue, p in proposals.items() if p is fullest or _differ(p, fullest)}
     if len(distinct) == 1:
         return fullest
     white = _whitened(a.signals), _whitened(b.signals)
     scores = {clue: _dependence(*white, partners) for clue, partners in distinct.items()}
     best = max(scores, key=scores.__getitem__)
-    others = [p for p in distinct.values() if not np.array_equal(p, distinct[best])]
-    if all(scores[best] > CLEAR * _dependence(*white, p) for p in others):
+    others = [score for clue, score in scores.items() if _differ(distinct[clue], distinct[best])]
+    scatter = np.sqrt(2 / (len(a.signals) * len(b.signals)))  # of a chi-square, over its mean
+    if scores[best] > (CLEAR + DEVIATIONS * scatter) * max([1, *others]):
         return distinct[best]
     if same_list and "place among the events" in distinct and "rhythm" not in distinct:
         return distinct["place among the events"]
@@ -135,16 +135,21 @@ def _chosen(proposals: dict[str, Array], a: Events, b: Events, m: int, same_list
     )
 
 
+def _differ(partners: Array, fuller: Array) -> bool:
+    """Whether two pairings contradict each other in more than chance meetings of onsets."""
+    return float(np.mean((partners == fuller)[partners >= 0])) < STEADY
+
+
 def _whitened(signals: Array) -> Array:
     """The steps between samples, which are nearly independent, with unit covariance."""
     steps = np.nan_to_num(np.diff(signals), posinf=0, neginf=0)
     rows = steps.reshape(len(steps), -1)
-    values, vectors = np.linalg.eigh(rows @ rows.T)
+    values, vectors = np.linalg.eigh(rows @ rows.T / rows.shape[1])
     return np.tensordot((vectors / np.sqrt(values + LOADING * values.mean() + 1e-300)).T, steps, 1)
 
 
 def _dependence(a: Array, b: Array, partners: Array) -> float:
-    """The sum of squared cross-covariances, in which chance gives the same for any pairing."""
+    """The mean squared cross-correlation, scaled so that independent samples give about 1."""
     kept = partners >= 0
     products = np.tensordot(a[:, kept], b[:, partners[kept]], ((1, 2), (1, 2)))
-    return float((products**2).sum() / kept.sum())
+    return float((products**2).mean() / (kept.sum() * a.shape[2]))
