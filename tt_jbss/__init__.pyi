@@ -9,6 +9,7 @@ from .decomposition import tt_cpd as tt_cpd
 from .decomposition import tt_svd as tt_svd
 from .decomposition import tt_to_cp as tt_to_cp
 from .separation import JBSS as JBSS
+from .separation import ConvolutiveJBSS as ConvolutiveJBSS
 from .separation import cross_cumulants as cross_cumulants
 from .subspace import MinorSubspace as MinorSubspace
 from .subspace import MinorSubspaceTracker as MinorSubspaceTracker

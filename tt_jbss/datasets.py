@@ -21,6 +21,10 @@ from .core.linalg import khatri_rao
 
 KINDS = ("speech", "gauss", "laplace", "shared", "uniform", "envelope")
 SPEECH_RATE = 16_000
+RING_RADIUS, SOUND_SPEED = 0.1, 343.0
+"""In metres, and in metres a second."""
+SINC_TAPS = 16
+"""On each side of the filter that delays by a fraction of a sample."""
 
 
 class Problem(NamedTuple):
@@ -32,6 +36,15 @@ class Problem(NamedTuple):
     """(channels, sources) matrices."""
     sources: list[Tensor]
     """(sources, samples) signals."""
+
+
+class RoomProblem(NamedTuple):
+    """A recording of talkers in a room, and its answer."""
+
+    audio: Tensor
+    """(microphones, samples)."""
+    images: Tensor
+    """(microphones, talkers, samples): each talker as each microphone hears them."""
 
 
 def random_tensor(
@@ -154,6 +167,66 @@ def separation_problem(
     rng = as_generator(random_state)
     sources = _standardize(_draw_sources(rng, kind, *shape))
     return mix([to_backend(s) for s in sources], n_channels, snr=snr, random_state=rng)
+
+
+def room_problem(
+    talkers: int | Tensor,
+    n_microphones: int,
+    *,
+    reverberation: float = 0.3,
+    snr: float | None = 40,
+    sample_rate: float = SPEECH_RATE,
+    random_state: Seed = None,
+) -> RoomProblem:
+    """Talkers who stand around a ring of microphones, 20 cm across, in a room with echoes.
+
+    Each response is the direct path, then noise that decays exponentially and carries half as much
+    power. That is a statistical model of a room: it has no walls.
+
+    Parameters
+    ----------
+    talkers : int or (talkers, samples) tensor
+        The dry voices, or how many to draw from `speech_like`.
+    n_microphones : int
+    reverberation : float
+        The seconds in which the echo falls by 60 dB. With 0 there are only delays.
+    snr : float or None
+        White sensor noise, in decibels below the recording's power.
+    sample_rate : float
+    random_state : int, Generator or RandomState, optional
+
+    Returns
+    -------
+    RoomProblem
+
+    Examples
+    --------
+    >>> audio, images = room_problem(2, 3, random_state=0)
+    >>> audio.shape, images.shape
+    ((3, 160000), (3, 2, 160000))
+    """
+    from scipy.signal import fftconvolve  # slow to import
+
+    rng = as_generator(random_state)
+    if np.ndim(talkers) == 0:
+        talkers = speech_like(check_count(talkers, "talkers"), random_state=rng)
+    talkers = linked_sources(talkers, 1)[0]
+    (n, length), m = talkers.shape, check_count(n_microphones, "n_microphones")
+    rate = check_number(sample_rate, "sample_rate", low=1_000, high=400_000)
+    decay = check_number(reverberation, "reverberation", high=10) * rate
+    check_memory(32 * m * n * (length + int(decay)), "The images", "Ask for fewer samples.")
+    azimuths = rng.random() + (np.arange(n) + rng.uniform(-0.2, 0.2, n)) / n
+    paths = RING_RADIUS * (1 - np.cos(2 * np.pi * (azimuths - np.arange(m)[:, None] / m)))
+    taps = np.arange(-SINC_TAPS, SINC_TAPS + int(decay + 2 * RING_RADIUS / SOUND_SPEED * rate))
+    lags = taps - paths[..., None] / SOUND_SPEED * rate
+    responses = np.sinc(lags) * np.sinc(lags / SINC_TAPS) * (abs(lags) < SINC_TAPS)
+    if decay > 1:
+        echo = rng.standard_normal(lags.shape) * (lags > 0) * 1e-3 ** (abs(lags) / decay)
+        responses += echo / (2**0.5 * np.linalg.norm(echo, axis=-1, keepdims=True))
+    images = fftconvolve(to_host(talkers)[None], responses, axes=-1)[..., SINC_TAPS:][..., :length]
+    audio = images.sum(axis=1)
+    noise = 0 if snr is None else _noise(rng, audio, snr, axis=None)
+    return RoomProblem(to_backend(audio + noise, talkers), to_backend(images, talkers))
 
 
 def _draw_sources(rng: np.random.Generator, kind: str, m: int, r: int, t: int) -> Array:

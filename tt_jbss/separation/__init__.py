@@ -1,8 +1,9 @@
 """Joint blind source separation: whitening, cumulants, TT-CPD, refinement."""
 
+from .convolutive.estimator import ConvolutiveJBSS
 from .cumulants.tensors import cross_cumulants
 from .jbss import JBSS
 from .results.sources import Sources
 from .subspace.shared import Evidence
 
-__all__ = ["JBSS", "Evidence", "Sources", "cross_cumulants"]
+__all__ = ["JBSS", "ConvolutiveJBSS", "Evidence", "Sources", "cross_cumulants"]

@@ -1,0 +1,255 @@
+"""The estimator for talkers in a room."""
+
+import numbers
+import os
+import weakref
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from tqdm import tqdm
+
+from ...core import backend
+from ...core.backend import Array, Tensor
+from ...core.checks import Seed, as_generator, check_count, check_finite, check_number
+from ...core.errors import InputError
+from ...core.estimator import Estimator
+from ..data.archive import open_archive, write_archive
+from . import pipeline, rendering
+from .clustering import Clustered
+from .diagonal import Diagonalized
+from .recording import Levels, Recording, as_signals, live_levels, read
+
+FORMAT, VERSION = "tt_jbss.ConvolutiveJBSS", 1
+MODELS: dict[str, Any] = {"diagonalization": Diagonalized, "clustering": Clustered}
+FACTS = ("n_microphones_", "estimated_", "metadata_")
+
+_origins: dict[int, tuple[Tensor, int]] = {}
+"""The audio and microphone behind each living result of `transform`, by the result's id."""
+
+
+class ConvolutiveJBSS(Estimator):
+    """Separate the talkers in a recording made in a room, with its delays and echoes.
+
+    After a short-time Fourier transform each frequency is an instantaneous mixture. These are
+    separated jointly, and a Wiener filter gives each talker as a microphone hears them. The
+    talkers and the microphones must stay where they are.
+
+    Parameters
+    ----------
+    n_sources : int, optional
+        The talkers, up to 8. They may outnumber the microphones. If omitted, they are counted,
+        up to the number of microphones.
+    sample_rate : float
+        In hertz. With the length of the audio, it sets the window.
+    random_state : int, Generator or RandomState, optional
+        Used only where the talkers outnumber the microphones.
+    verbose : bool
+        Show progress bars.
+
+    Attributes
+    ----------
+    n_sources_ : int
+    n_microphones_ : int
+        The channels of the audio.
+    microphones_ : list of int
+        Those that are not dead.
+    window_ : int
+        The samples in a frame.
+    method_ : {"diagonalization", "clustering"}
+        The second is for more talkers than microphones.
+    estimated_ : bool
+        Whether the talkers were counted.
+    metadata_ : dict
+        Empty after a fit. What is put here, as JSON values, is saved with the model.
+
+    Examples
+    --------
+    >>> from tt_jbss import datasets
+    >>> audio, images = datasets.room_problem(2, 3, random_state=0)
+    >>> model = ConvolutiveJBSS(sample_rate=16_000)
+    >>> talkers = model.fit_transform(audio)
+    >>> talkers.shape
+    (2, 160000)
+    >>> model.inverse_transform(talkers, exclude=[1]).shape
+    (3, 160000)
+    """
+
+    def __init__(
+        self,
+        n_sources: int | None = None,
+        *,
+        sample_rate: float = 16_000,
+        random_state: Seed = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_sources = n_sources
+        self.sample_rate = sample_rate
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, audio: Any, y: None = None) -> Self:
+        """Learn the room from (microphones, samples) `audio`. `y` is there for scikit-learn."""
+        self._fit(read(audio))
+        return self
+
+    def transform(self, audio: Any, *, microphone: int | Sequence[int] | None = None) -> Tensor:
+        """The talkers in the audio of the fit, or in new audio from the same places.
+
+        Parameters
+        ----------
+        audio : (microphones, samples) tensor
+        microphone : int or list of int, optional
+            The channel that hears the talkers. By default it is the first that is not dead.
+
+        Returns
+        -------
+        (talkers, samples) tensor
+            In the units of `audio`. For a list of microphones it is (microphones, talkers,
+            samples), and the talkers have one order.
+        """
+        return self._transform(self._read(audio), microphone)
+
+    def fit_transform(
+        self, audio: Any, y: None = None, *, microphone: int | Sequence[int] | None = None
+    ) -> Tensor:
+        """`fit`, then `transform`."""
+        recording = read(audio)
+        self._fit(recording)
+        return self._transform(recording, microphone)
+
+    def inverse_transform(
+        self, talkers: Any, *, exclude: Collection[int] = (), audio: Any = None
+    ) -> Tensor:
+        """The recording at every microphone, less the talkers in `exclude`.
+
+        Parameters
+        ----------
+        talkers : (talkers, samples) tensor
+            What `transform` returned. Edits to it, such as a muted passage, reach all microphones.
+        exclude : list of int
+        audio : (microphones, samples) tensor, optional
+            The recording of `talkers`. It is needed only if they are a copy of the result of
+            `transform`; they are then taken to be at the default microphone.
+
+        Returns
+        -------
+        (microphones, samples) tensor
+            All else stays as it was recorded. With nothing excluded or edited it is the recording.
+        """
+        self._check_fitted()
+        origin, microphone = _origins.get(id(talkers), (None, self.microphones_[0]))
+        talkers = as_signals(talkers, "talkers", "talkers")
+        check_finite(talkers, "talkers")
+        removed = _among(exclude, range(self.n_sources_), "exclude")
+        if audio is None and origin is None:
+            raise InputError(
+                "These talkers are not the very array that transform returned, so their recording "
+                "is unknown. Pass it as $argument.",
+                argument="audio",
+            )
+        recording = self._read(origin if audio is None else audio)
+        expected = self.n_sources_, recording.audio.shape[1]
+        if tuple(talkers.shape) != expected:
+            raise InputError(
+                f"$argument has the shape {tuple(talkers.shape)}, and not {expected}. Pass all "
+                "talkers at the audio's length, and name those to remove in exclude.",
+                argument="talkers",
+            )
+        row = self.microphones_.index(microphone)
+        with backend.quiet_host():
+            return rendering.remix(recording, self._room, talkers, row, removed, self.verbose)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one file, which opens on any backend."""
+        self._check_fitted()
+        levels, hop, model = self._room
+        facts = {name: getattr(self, name) for name in FACTS} | {"method": self.method_, "hop": hop}
+        arrays = levels._asdict() | model._asdict()
+        write_archive(path, FORMAT, VERSION, self.get_params(), facts, arrays)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a model that `save` wrote."""
+        with open_archive(path, {FORMAT: VERSION}) as (header, stored):
+            self = cls(**header["params"])
+            kinds: list[Any] = [Levels, MODELS[header["method"]]]
+            levels, model = (kind(*(stored[name] for name in kind._fields)) for kind in kinds)
+            self._keep(pipeline.Room(levels, header["hop"], model))
+            vars(self).update({name: header[name] for name in FACTS})
+        return self
+
+    def summary(self) -> dict[str, str]:
+        if not hasattr(self, "n_sources_"):
+            return {}
+        dead = sorted(set(range(self.n_microphones_)) - set(self.microphones_))
+        return {
+            "Microphones": f"{self.n_microphones_}" + (f", of which {dead} dead" if dead else ""),
+            "Sources": f"{self.n_sources_} ({'estimated' if self.estimated_ else 'given'})",
+            "Method": f"convolutive, by {self.method_}",
+            "Window": f"{self.window_} samples ({1000 * self.window_ / self.sample_rate:.0f} ms)",
+        }
+
+    def _fit(self, recording: Recording) -> None:
+        n = None if self.n_sources is None else check_count(self.n_sources, "n_sources")
+        if n is not None and n > pipeline.MOST_TALKERS:
+            raise InputError(
+                f"$argument is {n}. Pass at most {pipeline.MOST_TALKERS}.", argument="n_sources"
+            )
+        rate = check_number(self.sample_rate, "sample_rate", low=1_000, high=400_000)
+        pipeline.check_length(recording, rate)
+        levels, rng = live_levels(recording), as_generator(self.random_state)
+        bar = tqdm(desc="whitening", total=3, unit="stage", disable=not self.verbose)
+        with bar, backend.quiet_host():
+
+            def announce(stage: str) -> None:
+                bar.set_description(stage, refresh=False)
+                bar.update()
+
+            self._keep(pipeline.fit_room(recording, levels, rate, n, rng, announce))
+            announce("fitted")
+        self.n_microphones_, self.estimated_ = len(recording.audio), n is None
+        self.metadata_: dict[str, Any] = {}
+
+    def _keep(self, room: pipeline.Room) -> None:
+        self._room, self.n_sources_ = room, room.n_talkers
+        self.microphones_: list[int] = room.levels.microphones.tolist()
+        self.window_ = 2 * len(room.model.mixing)
+        self.method_ = next(name for name, kind in MODELS.items() if type(room.model) is kind)
+
+    def _transform(self, recording: Recording, microphone: Any) -> Tensor:
+        single = microphone is None or isinstance(microphone, numbers.Number)
+        wanted = self.microphones_[0] if microphone is None else microphone
+        rows = _among([wanted] if single else wanted, self.microphones_, "microphone")
+        with backend.quiet_host():
+            talkers = rendering.talkers(recording, self._room, rows, self.verbose)
+        if not single:
+            return talkers
+        talkers = talkers[0]
+        _origins[id(talkers)] = recording.audio, int(wanted)
+        weakref.finalize(talkers, _origins.pop, id(talkers))
+        return talkers
+
+    def _read(self, audio: Any) -> Recording:
+        self._check_fitted()
+        recording = read(audio)
+        if len(recording.audio) != self.n_microphones_:
+            raise InputError(
+                f"The audio has {len(recording.audio)} channels, and the model was fitted with "
+                f"{self.n_microphones_}. Pass the same microphones, in the same order."
+            )
+        return recording
+
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "n_sources_"):
+            raise ValueError("This ConvolutiveJBSS is not fitted yet. Call fit first.")
+
+
+def _among(chosen: Any, allowed: Sequence[int], name: str) -> Array:
+    """The position in `allowed` of each of `chosen`."""
+    if not isinstance(chosen, Iterable):
+        raise InputError(f"$argument is {chosen!r}. Pass a list of indices.", argument=name)
+    indices = [check_count(index, name, minimum=0) for index in chosen]
+    if unknown := [index for index in indices if index not in allowed]:
+        raise InputError(f"$argument has {unknown[0]}. Choose from {list(allowed)}.", argument=name)
+    return np.array([allowed.index(index) for index in indices], int)

@@ -1,0 +1,113 @@
+"""Second moments of spectra, arranged so that a step of a fit is two real matrix products.
+
+A Hermitian matrix C is *packed* as the real matrix Re C + Im C, which keeps inner products. The
+packed outer product of each frame is stored once. The power of any filter's output and any
+weighted covariance are then linear in those.
+
+Neighbouring bins form a *band*, in which a talker has one variance a frame. Stacks of small
+matrices have the bins on their last axis, so that each operation on them is one long loop.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
+from .stft import permuted
+
+BAND = 4
+"""The bins in a band."""
+
+NOISE = 1e-4
+"""White noise added to each whitened frame, so that silence cannot take all the weight."""
+
+ROUNDING = 1e-6
+"""The share of a sum of single-precision terms that rounding may have made."""
+
+
+class Whitening(NamedTuple):
+    """The principal components of each bin, strongest first, on the host."""
+
+    forward: Array
+    """(bins, components, microphones)."""
+    backward: Array
+    """(bins, microphones, components)."""
+
+
+def whitening(spectra: Tensor, n_components: int) -> Whitening:
+    """PCA of each bin of (bins, microphones, frames) `spectra`."""
+    covariances = to_host(spectra @ adjoint(spectra)).astype(complex) / spectra.shape[-1]
+    powers, axes = (x[..., ::-1][..., :n_components] for x in np.linalg.eigh(covariances))
+    floor = ROUNDING * powers[:, :1] + ROUNDING**2 * powers.mean()
+    deviations = np.sqrt(np.maximum(powers, floor))[:, None]
+    return Whitening(adjoint(axes / deviations), axes * deviations)
+
+
+def packed_outer(vectors: Tensor) -> Tensor:
+    """(a, M², b): the packed outer products of the (a, M, b) `vectors`."""
+    real, imag = permuted(vectors.real, 0, 1, 2), permuted(vectors.imag, 0, 1, 2)
+    outer = real[:, :, None] * (real - imag)[:, None]
+    outer += imag[:, :, None] * (real + imag)[:, None]
+    return outer.reshape(len(vectors), -1, vectors.shape[-1])
+
+
+def band_powers(forms: Tensor, products: Tensor, band: int = BAND) -> Tensor:
+    """(N, bands, frames): packed (N, M², bins) quadratic `forms`, averaged over each band."""
+    n, size, bins = forms.shape
+    rows = permuted(forms.reshape(n, size, -1, band), 2, 0, 3, 1).reshape(bins // band, n, -1)
+    return permuted(rows @ products.reshape(bins // band, band * size, -1), 1, 0, 2) / band
+
+
+def output_powers(filters: Tensor, products: Tensor, band: int = BAND) -> Tensor:
+    """(N, bands, frames): the powers of the outputs of (N, M, bins) `filters`."""
+    xp = namespace(filters)
+    powers = band_powers(packed_outer(xp.conj(filters)), products, band)
+    norms = xp.sum(filters.real**2 + filters.imag**2, axis=1).reshape(len(filters), -1, band)
+    return abs(powers) + NOISE * xp.mean(norms, axis=-1, keepdims=True)
+
+
+def weighted_covariances(weights: Tensor, products: Tensor) -> Tensor:
+    """(N, M, M, bins): the covariance of the frames under each of (N, bands, frames) `weights`."""
+    xp, (n, bands, frames), (bins, size, _) = namespace(weights), weights.shape, products.shape
+    m = round(size**0.5)
+    sums = products.reshape(bands, -1, frames) @ permuted(weights / (2 * frames), 1, 2, 0)
+    half = permuted(sums.reshape(bins, m, m, n), 3, 1, 2, 0)
+    noise = xp.repeat(xp.mean(weights, axis=-1), bins // bands, axis=-1) * (NOISE / 2)
+    loading = noise + ROUNDING * traces(half)
+    half = half + to_backend(np.eye(m)[..., None], half) * loading[:, None, None]
+    other = xp.permute_dims(half, (0, 2, 1, 3))
+    return (half + other) + 1j * (half - other)
+
+
+def traces(matrices: Tensor) -> Tensor:
+    """(N, bins), of (N, M, M, bins) `matrices`."""
+    return sum(matrices[:, i, i] for i in range(matrices.shape[1]))
+
+
+def smoothed(powers: Tensor, reach: int = 1) -> Tensor:
+    """(..., bands, frames) `powers`, averaged with `reach` bands on each side."""
+    xp, bands = namespace(powers), powers.shape[-2]
+    padded = xp.concat([powers[..., :reach, :], powers, powers[..., bands - reach :, :]], axis=-2)
+    first, *rest = (padded[..., k : k + bands, :] for k in range(2 * reach + 1))
+    return sum(rest, first) / (2 * reach + 1)
+
+
+def solve(matrices: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+    """Solve positive definite (M, M, ...) `matrices` for (M, K, ...), and give their determinants.
+
+    Gauss-Jordan elimination along the trailing axes takes a fraction of the time of a LAPACK call
+    for each small matrix.
+    """
+    xp, determinants = namespace(matrices), 1
+    rows = [xp.concat([a, b]) for a, b in zip(matrices, right, strict=True)]
+    for k in range(len(rows)):
+        pivot = rows[k][0].real
+        lead, determinants = rows[k][1:] * (1 / pivot), determinants * pivot
+        rows = [lead if i == k else row[1:] - row[0] * lead for i, row in enumerate(rows)]
+    return xp.stack(rows), determinants
+
+
+@compiled
+def frame_products(spectra: Tensor) -> Tensor:
+    """(bins, M², frames): `packed_outer` of whitened spectra."""
+    return packed_outer(spectra)
