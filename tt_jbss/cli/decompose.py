@@ -1,12 +1,12 @@
 """``tt-jbss decompose``: the CP decomposition of the tensor in a file."""
 
-import re
 import time
 from argparse import Namespace
 
 import numpy as np
 
 from .. import io
+from ..core.errors import InputError
 from ..decomposition import TTCPD
 from .console import is_interactive, say, say_facts
 
@@ -21,7 +21,8 @@ def run(args: Namespace) -> None:
         try:
             weights, factors = model.fit_transform(tensor)
         except ValueError as error:
-            message = re.sub(r": tt_cpd\(.*mask=.*", " with --mask-nan.", str(error))
+            masking = isinstance(error, InputError) and str(error.argument).startswith("mask")
+            message = error.reworded(argument="--mask-nan") if masking else error  # type: ignore[attr-defined]
             raise ValueError(f"{args.tensor}: {message}") from error
         seconds = time.perf_counter() - start
         io.write_factors(out.staging / name, weights, factors)

@@ -1,14 +1,22 @@
 """Linear algebra that several packages use, on stacks of matrices of any backend."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from . import backend
-from .backend import Tensor, namespace
+from .backend import Array, Tensor, namespace
 
 TIE = 1e-5
 """Entries this close in relative size are equal but for rounding, even in single precision."""
+
+EPS = float(np.finfo(np.float64).eps)
+TINY = 1e-100
+"""Keeps divisions finite, and is far below the rounding of data whose norm is near 1."""
+
+OVERSAMPLING, HALF_STEPS = 8, 6
+"""The spare vectors and the products with which `leading_vectors` iterates on a large matrix."""
 
 
 def abs_squared(x: Tensor) -> Tensor:
@@ -21,20 +29,27 @@ def khatri_rao(factors: Sequence[Tensor], axis: int = -2) -> Tensor:
 
     With ``axis=-1`` it is that of matching rows.
     """
-    before, after = (..., None, *[slice(None)] * (-1 - axis)), (..., None, *[slice(None)] * -axis)
     product = factors[-1]
     for factor in factors[-2::-1]:  # from the right, so that the inner loop is the long one
-        outer = factor[before] * product[after]
-        product = outer.reshape(*outer.shape[: axis - 1], -1, *outer.shape[outer.ndim + axis + 1 :])
+        if axis == -1:
+            outer = factor[..., None] * product[..., None, :]
+            product = outer.reshape(*outer.shape[:-2], -1)
+        else:
+            outer = factor[..., None, :] * product[..., None, :, :]
+            product = outer.reshape(*outer.shape[:-3], -1, outer.shape[-1])
     return product
 
 
 def peak_signs(columns: Tensor) -> Tensor:
     """(..., 1, R): the sign, or phase, of each column's largest entry; of a tie, the first."""
     xp, sizes = namespace(columns), abs(columns)
-    tallest = sizes >= (1 - TIE) * xp.max(sizes, axis=-2, keepdims=True)
-    rows = xp.argmax(backend.astype(tallest, np.uint8), axis=-2, keepdims=True)
-    peaks = xp.take_along_axis(columns, rows, axis=-2)
+    if type(columns) is np.ndarray and columns.ndim == 2:  # the same in a third of the time
+        rows = (sizes >= (1 - TIE) * np.maximum.reduce(sizes)).argmax(0)
+        peaks = columns[None, rows, np.arange(len(rows))]
+    else:
+        tallest = sizes >= (1 - TIE) * xp.max(sizes, axis=-2, keepdims=True)
+        rows = xp.argmax(backend.astype(tallest, np.uint8), axis=-2, keepdims=True)
+        peaks = xp.take_along_axis(columns, rows, axis=-2)
     peaks = peaks + (peaks == 0)
     return peaks / abs(peaks)
 
@@ -42,3 +57,66 @@ def peak_signs(columns: Tensor) -> Tensor:
 def signed(columns: Tensor) -> Tensor:
     """Each column with its largest entry positive. LAPACK's signs can hang on rounding."""
     return columns / peak_signs(columns)
+
+
+def squared_norms(x: Tensor) -> Tensor:
+    """Squared norms along the last axis."""
+    return namespace(x).vecdot(x, x).real
+
+
+def numerical_rank(values: Array, eps: float) -> int:
+    """How many of the descending singular `values` stand above rounding; at least 1."""
+    return max(1, int(np.count_nonzero(values > 16 * eps * values[0])))
+
+
+def triangle(matrix: Array) -> Array:
+    """The R of a QR decomposition: a small matrix with the same inner products of columns."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def leading_vectors(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
+    """Up to `count` leading left singular vectors, `signed`, and their values. On the host."""
+    m, n = matrix.shape
+    count = min(m, n, count or m)
+    if min(m, n) > 4 * (count + OVERSAMPLING):
+        start = np.random.default_rng(0).random((count + OVERSAMPLING, n)) - 0.5  # any one serves
+        steps = subspace_iteration(lambda rows, side: rows @ (matrix.T, matrix)[side], start, 1)
+        (left, _), values = next(itertools.islice(steps, HALF_STEPS - 1, None))
+        return signed(left[:count].T), values[:count]
+    if m <= n:
+        squares, vectors = np.linalg.eigh(matrix @ matrix.conj().T)
+        # The Gram matrix is several times cheaper, but blurs directions below 1e-6 of the first.
+        if squares[-count] > 1e-6 * squares[-1] or squares[0] > 1e-12 * squares[-1]:
+            return signed(vectors[:, : -count - 1 : -1]), np.sqrt(squares[: -count - 1 : -1])
+        matrix = triangle(matrix.T).T
+    vectors, values, _ = np.linalg.svd(matrix, full_matrices=False)
+    return signed(vectors[:, :count]), values[:count]
+
+
+def product_svd(
+    basis: Array, image: Array, side: int, eps: float = EPS
+) -> tuple[tuple[Array, Array], Array]:
+    """The SVD of a matrix that is known as orthonormal rows `basis` on `side` and their `image`.
+
+    Side 0 is that of the left singular vectors. Both come back as rows, less those whose singular
+    values are only rounding of size `eps`.
+    """
+    rotation, values = leading_vectors(image)
+    keep = numerical_rank(values, eps)
+    rotation, values = rotation[:, :keep], values[:keep]
+    near, far = rotation.T @ basis, (rotation / (values + TINY)).conj().T @ image
+    return (far, near) if side else (near, far), values
+
+
+def subspace_iteration(
+    product: Callable[[Array, int], Array], basis: Array, side: int, eps: float = EPS
+) -> Iterator[tuple[tuple[Array, Array], Array]]:
+    """Ever better truncated SVDs of a matrix M, as `product_svd` gives them: one a product.
+
+    ``product(rows, 0)`` is ``rows @ M.T``, and ``product(rows, 1)`` is ``rows @ M``.
+    """
+    while True:
+        vectors, values = product_svd(basis, product(basis.conj(), 1 - side), side, eps)
+        yield vectors, values
+        side = 1 - side
+        basis = vectors[side]

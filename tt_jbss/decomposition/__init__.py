@@ -1,10 +1,11 @@
-"""CP decomposition by way of a tensor train: TT-SVD, CP-ALS of the cores, alignment, refinement."""
+"""CP decomposition by way of a tensor train: TT-SVD, CP-ALS of the cores, alignment, refinement.
 
-from .cpd import TTCPD, cp_als, tt_cpd
-from .rank.selection import bond_spectra
-from .stages.conversion import tt_to_cp
-from .stages.cores import CoreFactors, align, core_als
-from .stages.svd import tt_svd
+`pipeline` is the outline. Imports run one way: operands, solvers, stages, starts, rank.
+"""
+
+from .cpd import TTCPD, bond_spectra, cp_als, tt_cpd
+from .paper import align, core_als, tt_svd, tt_to_cp
+from .stages.cores import CoreFactors
 
 __all__ = [
     "TTCPD",

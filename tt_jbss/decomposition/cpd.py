@@ -1,15 +1,20 @@
 """The public CP solvers: `tt_cpd`, `cp_als` and the class `TTCPD`."""
 
-from typing import Any, Literal, Self
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, Self, TypeAlias
 
 from tensorly.cp_tensor import CPTensor
 
 from ..core.backend import Tensor, to_backend
-from ..core.checks import Seed, check_count
+from ..core.checks import Seed, as_generator, check_count
 from ..core.estimator import Estimator
-from .inputs import Input
+from .inputs import as_operand, check_input
 from .pipeline import decompose
-from .solvers.refinement import Callback, Refinement, Tolerance
+from .rank.selection import spectra_of, widest_sketch
+from .solvers.stopping import Refinement, Tolerance
+
+Callback: TypeAlias = Callable[[CPTensor, float], Any]
 
 
 def tt_cpd(
@@ -29,7 +34,7 @@ def tt_cpd(
     """CP decomposition by way of a tensor train [1]_, in place of TensorLy's `parafac`.
 
     The train gives a start that is exact on clean data. Where that start leaves room for a better
-    fit, rivals are raced against it on a compressed tensor. ALS on the tensor then refines it.
+    fit, restarts are compared with it on a compressed tensor. ALS on the tensor then refines it.
 
     Parameters
     ----------
@@ -46,7 +51,7 @@ def tt_cpd(
         falling towards zero. "auto" also stops a long crawl that has all but ceased to gain.
         None or 0 runs all `n_iter_max` sweeps.
     init : "tt", "svd", "random" or CPTensor
-        Anything but "tt" is refined as it is, with no rivals.
+        Anything but "tt" is refined as it is, with no restarts.
     mask : tensor of booleans, optional
         True where an entry was observed. The others are ignored, and may be NaN.
     random_state : int, Generator or RandomState, optional
@@ -78,7 +83,8 @@ def tt_cpd(
     (4, True)
     """
     refinement = Refinement(n_iter_max, tol, callback, verbose)
-    result = decompose(Input(tensor, mask), rank, init, refine, refinement, random_state)
+    rng = as_generator(random_state)
+    result = decompose(*check_input(tensor, mask), rank, init, refine, refinement, rng)
     return (result.cp, result.errors()) if return_errors else result.cp
 
 
@@ -110,11 +116,12 @@ def cp_als(
     0.1
     """
     refinement, rank = Refinement(n_iter_max, tol, callback, verbose), check_count(rank, "rank")
-    sketched = isinstance(init, str) and init != "random"
-    result = decompose(Input(tensor, mask), rank, init, True, refinement, random_state, sketched)
+    rng = as_generator(random_state)
+    result = decompose(*check_input(tensor, mask), rank, init, True, refinement, rng)
     return (result.cp, result.errors()) if return_errors else result.cp
 
 
+@dataclass(eq=False, repr=False)
 class TTCPD(Estimator):
     """`tt_cpd` as a class, in the manner of TensorLy's `CP`. The arguments are the same.
 
@@ -138,32 +145,28 @@ class TTCPD(Estimator):
     (3, 0.03)
     """
 
-    def __init__(
-        self,
-        rank: int | Literal["auto"],
-        *,
-        refine: bool = True,
-        n_iter_max: int = 1000,
-        tol: Tolerance = "auto",
-        init: Any = "tt",
-        mask: Tensor | None = None,
-        random_state: Seed = None,
-        callback: Callback | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.rank, self.refine, self.n_iter_max, self.tol = rank, refine, n_iter_max, tol
-        self.init, self.mask, self.random_state = init, mask, random_state
-        self.callback, self.verbose = callback, verbose
+    rank: int | Literal["auto"]
+    _: KW_ONLY
+    refine: bool = True
+    n_iter_max: int = 1000
+    tol: Tolerance = "auto"
+    init: Any = "tt"
+    mask: Tensor | None = None
+    random_state: Seed = None
+    callback: Callback | None = None
+    verbose: bool = False
 
     def fit(self, tensor: Any) -> Self:
         """Decompose a dense tensor or a TTTensor."""
-        given = Input(tensor, self.mask)
+        given, rng = check_input(tensor, self.mask), as_generator(self.random_state)
         refinement = Refinement(self.n_iter_max, self.tol, self.callback, self.verbose)
-        result = decompose(given, self.rank, self.init, self.refine, refinement, self.random_state)
+        result = decompose(*given, self.rank, self.init, self.refine, refinement, rng)
         self.decomposition_, self.errors_ = result.cp, result.errors()
-        self.n_iter_, self.rank_ = len(result.history), result.problem.rank
-        spectra = result.spectra or result.problem.spectra()
-        self.spectra_ = [to_backend(values, given.tensor) for values in spectra]
+        self.n_iter_, self.rank_, operand = len(result.history), result.cp.rank, result.operand
+        if list(operand.order) not in (modes := sorted(operand.order), modes[::-1]):
+            operand = as_operand(*given)
+        spectra = result.spectra or spectra_of(operand, operand.sketch(self.rank_, rng))
+        self.spectra_ = [to_backend(values, operand.like) for values in spectra]
         return self
 
     def fit_transform(self, tensor: Any) -> CPTensor:
@@ -179,3 +182,35 @@ class TTCPD(Estimator):
             "Relative error": f"{self.errors_[-1]:.4g}",
             "Sweeps": str(self.n_iter_),
         }
+
+
+def bond_spectra(tensor: Any, *, mask: Any = None, random_state: Seed = None) -> list[Tensor]:
+    """The leading singular values at each bond of a tensor's train: the evidence for its rank.
+
+    A tensor of CP rank R has at most R values at each bond above those of its noise. For a dense
+    tensor they come from a sketch that is widened until the noise shows: values well above it are
+    those of the full unfoldings, and values within it come out lower.
+
+    Parameters
+    ----------
+    tensor : tensor or TTTensor, of order N
+    mask : tensor of booleans, optional
+        False where an entry is missing. Such entries count as zero here.
+    random_state : int, Generator or RandomState, optional
+
+    Returns
+    -------
+    list of N - 1 vectors
+        Descending. Entry n is for the bond between modes n and n + 1.
+
+    Examples
+    --------
+    >>> from tt_jbss import datasets
+    >>> tensor, _ = datasets.random_tensor((6, 6, 6, 6), 3, snr=40, random_state=0)
+    >>> middle = bond_spectra(tensor, random_state=0)[1]
+    >>> int(sum(middle > 0.01 * middle[0]))
+    3
+    """
+    operand = as_operand(*check_input(tensor, mask, min_order=2))
+    spectra = spectra_of(operand, widest_sketch(operand, as_generator(random_state)))
+    return [to_backend(values, operand.like) for values in spectra]

@@ -1,19 +1,25 @@
-"""TT-CPD from end to end: plan, TT-SVD, CP of the cores, search among rivals, refinement."""
+"""TT-CPD from end to end: TT-SVD, CP of the cores, restarts if needed, refinement."""
 
 import math
+from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from tensorly.cp_tensor import CPTensor
 
-from ..core.backend import Array, quiet_host
-from ..core.checks import Seed, as_generator, check_count
-from .algebra import TINY, Factors, random_factors
-from .inputs import Input
-from .operands.problem import Problem
+from ..core.backend import Array, Tensor, quiet_host
+from ..core.checks import check_count
+from ..core.linalg import TINY
+from .factors import Factors, random_factors, select
+from .inputs import as_operand, refusal
+from .models import from_cp, to_cp
+from .operands.base import Operand
 from .rank.selection import estimate_rank
-from .solvers.als import Descent
-from .solvers.refinement import Refinement
+from .solvers.als import ALS
+from .solvers.stopping import Refinement
+from .starts.algebraic import svd_start, wide_groups
+from .starts.grouping import describe
 from .starts.restarts import search, unrefined
 
 
@@ -21,58 +27,66 @@ class Result(NamedTuple):
     """A finished decomposition, and what is needed to report on it."""
 
     cp: CPTensor
+    operand: Operand
     factors: Factors
     history: list[float]
-    problem: Problem
     spectra: list[Array] | None
 
     def errors(self) -> list[float]:
         """The history of refinement. Without one, a pass over the tensor finds the error."""
         if self.history:
             return self.history
-        target = self.problem.target
-        return [math.sqrt(target.residual([f[0] for f in self.factors]) / (target.energy + TINY))]
+        squared_error = self.operand.squared_error(select(self.factors, 0))
+        return [math.sqrt(squared_error / (self.operand.squared_norm + TINY))]
 
 
 @quiet_host()
 def decompose(
-    given: Input,
+    tensor: Any,
+    mask: Tensor | None,
     rank: Any,
     init: Any,
     refine: bool,
     refinement: Refinement,
-    random_state: Seed,
-    sketched: bool = True,
+    rng: np.random.Generator,
 ) -> Result:
-    """The work behind `tt_cpd`, `cp_als` and `TTCPD`."""
-    rng, spectra = as_generator(random_state), None
-    if not refine and (given.mask is not None or not (isinstance(init, str) and init == "tt")):
-        raise ValueError("mask and init act only on the refinement. Drop them, or refine=False.")
+    """The work behind `tt_cpd`, `cp_als` and `TTCPD`, on checked input."""
+    if not refine and (mask is not None or not (isinstance(init, str) and init == "tt")):
+        raise refusal("refine", "is False, but mask and init act only on the refinement.")
+    spectra = None
     if isinstance(rank, str):
         if rank != "auto":
-            raise ValueError(f"rank is {rank!r}. Pass an int >= 1, or 'auto'.")
-        rank, spectra = estimate_rank(given, rng)
-    problem = given.pose(check_count(rank, "rank"), rng, sketched=sketched)
+            raise refusal("rank", f"is {rank!r}. Pass an int >= 1, or 'auto'.")
+        rank, spectra = estimate_rank(partial(as_operand, tensor, mask), rng)
+    operand = as_operand(tensor, mask, rank := check_count(rank, "rank"))
     if refinement.verbose:
-        print(f"Plan for rank {rank}: {problem.describe()}.")
+        groups = wide_groups(operand.sketch(rank, rng), rank)
+        print(f"Plan for rank {rank}: {describe(operand, groups)}.")
     if refine:
-        fit = _start(problem, init)
-        history, factors = refinement.run(fit, problem.frame), fit.factors
+        with _progress_bar(refinement.verbose) as bar:
+            stop = refinement.rule(lambda fit: to_cp(operand, fit.factors), bar)
+            factors = _start(operand, rank, init, rng).run(stop).factors
     else:
-        history, factors = [], unrefined(problem)
-    return Result(problem.frame.to_cp(factors), factors, history, problem, spectra)
+        factors = unrefined(operand, rank, rng)
+    return Result(to_cp(operand, factors), operand, factors, refinement.errors, spectra)
 
 
-def _start(problem: Problem, init: Any) -> Descent:
-    shape, rank, dtype = problem.shape, problem.rank, problem.target.dtype
-    if not isinstance(init, str):
-        return Descent(problem.target, problem.frame.from_cp(init, shape, rank, dtype))
-    if init not in ("tt", "svd", "random"):
-        raise ValueError(f"init is {init!r}. Pass 'tt', 'svd', 'random' or a CPTensor.")
-    if not problem.target.energy:
-        return Descent(problem.target, [np.zeros((1, rank, size)) for size in shape])
+def _start(operand: Operand, rank: int, init: Any, rng: np.random.Generator) -> ALS:
+    if isinstance(init, (CPTensor, tuple, list)) and len(init) == 2:
+        return ALS(operand, from_cp(operand, init, rank))
+    if not (isinstance(init, str) and init in ("tt", "svd", "random")):
+        raise refusal("init", f"is {init!r}. Pass 'tt', 'svd', 'random' or a CPTensor.")
     if init == "tt":
-        return search(problem)
+        return search(operand, rank, rng)
     if init == "svd":
-        return Descent(problem.target, problem.svd_start())
-    return Descent(problem.target, random_factors(shape, rank, 1, dtype, problem.rng))
+        return ALS(operand, svd_start(operand.sketch(rank, rng), rank, rng))
+    start = random_factors(operand.shape, rank, 1, operand.dtype, rng)
+    return ALS(operand, [factor * bool(operand.squared_norm) for factor in start])
+
+
+def _progress_bar(shown: bool) -> Any:
+    if not shown:
+        return nullcontext()
+    from tqdm import tqdm
+
+    return tqdm(desc="ALS", unit="sweep")

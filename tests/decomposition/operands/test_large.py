@@ -9,7 +9,7 @@ import tensorly as tl
 from tt_jbss import tt_cpd, tt_svd
 from tt_jbss.core.backend import to_host
 from tt_jbss.datasets import random_tensor
-from tt_jbss.decomposition.operands import kernels, unfolding
+from tt_jbss.decomposition.operands import dense, kernels
 
 SHAPE = (12, 13, 14, 12, 13, 14)  # 38 MB
 
@@ -44,7 +44,7 @@ def test_contiguous_input_is_not_copied(large, layout):
     assert_same(cp, expected)
 
 
-def test_strided_integer_and_masked_input_is_read_in_pieces(large):
+def test_strided_integer_and_masked_input_is_read_in_chunks(large):
     tensor, expected = large
     assert_same(tt_cpd(tensor.repeat(2, axis=-1)[..., ::2], 3, random_state=0), expected)
     counts = tt_cpd(np.round(tensor * 1e5).astype(np.int32), 3, random_state=0)
@@ -59,7 +59,7 @@ def test_the_number_of_products(large, monkeypatch):
     calls, product = [], kernels.product
     monkeypatch.setattr(kernels, "product", lambda *a, **k: calls.append(1) or product(*a, **k))
     errors = tt_cpd(large[0], 3, random_state=0, return_errors=True)[1]
-    assert len(calls) == 1 if errors[-1] < 1e-10 else len(calls) <= 11
+    assert len(calls) == 1 if errors[-1] < 1e-10 else 4 <= len(calls) <= 11
 
 
 @pytest.mark.parametrize("chunks", [(5, -1, -1, -1, -1, -1), (7, 13, 6, 12, 8, 14)])
@@ -112,16 +112,15 @@ def test_a_cluster_survives_the_loss_of_a_worker(need):
 
 def test_only_thin_matrices_leave_the_device(backend, large, monkeypatch):
     sizes = []
-    monkeypatch.setattr(
-        unfolding, "to_host", lambda x: sizes.append(np.prod(x.shape)) or to_host(x)
-    )
+    monkeypatch.setattr(dense, "to_host", lambda x: sizes.append(np.prod(x.shape)) or to_host(x))
     assert_same(tt_cpd(tl.tensor(large[0]), 3, random_state=0), large[1])
     assert 0 < max(sizes) < 0.01 * large[0].size
 
 
 def test_gradients_break_nothing(large, need):
+    torch = need("torch")
     tl.set_backend("pytorch")
-    tensor = need("torch").as_tensor(np.asfortranarray(large[0])).requires_grad_()
+    tensor = torch.as_tensor(np.asfortranarray(large[0])).requires_grad_()
     cp = tt_cpd(tensor, 3, random_state=0)
     assert_same(cp, large[1])
     assert not cp.weights.requires_grad and tt_svd(tensor, 3).rank[1] == 3

@@ -1,1 +1,1 @@
-"""What a CP model is fitted to: a dense tensor, a masked one or a train."""
+"""What a CP model is fitted to. Each operand gives its norm, its normal equations and a sketch."""

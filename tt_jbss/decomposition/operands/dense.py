@@ -1,162 +1,203 @@
-"""The problem of fitting a dense tensor, with or without missing entries."""
+"""A dense tensor as an operand: the only code that touches a large one.
+
+The tensor stays where it is. It is read whole if it is contiguous and of the working type, and
+otherwise in chunks: those of a Dask array, or boxes that are converted one at a time.
+"""
 
 import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ...core.backend import Array, Tensor
-from ...core.chunks import CHUNK
-from ..algebra import Factors, energy, khatri_rao
-from ..boundary import Frame
-from ..solvers.als import Descent
-from ..stages.sketch import SPARE, probes, sketch
-from ..stages.svd import natural_unfolding, sketch_spectra
-from ..stages.train import Truncation, from_sketch, merge, truncate
-from ..starts.algebraic import from_cores, from_one_core, from_singular_vectors, grouped_train
-from ..starts.deflation import strongest_terms
-from ..starts.grouping import chain_groups, describe, make_plan
-from .arena import Arena
-from .layout import piece_shape, storage_order
-from .problem import Problem
-from .targets import Dense, Masked, Softened
-from .unfolding import Unfolding
+from ...core import backend
+from ...core.backend import Array, Tensor, namespace, to_backend, to_host
+from ...core.chunks import CHUNK, Box, boxes, first_not_finite, map_chunks, spans
+from ...core.errors import InputError
+from ...core.linalg import squared_norms
+from . import kernels
+from .base import Unfolded
+from .layout import is_contiguous
+from .sketch import Sketch, randomized_svd
 
-SMALL = 2**14
-"""Up to this many entries, a sweep on the tensor costs little more than one on a stand-in."""
+ON_HOST = 2**17
+"""A tensor of up to this many entries costs less to copy to the host than to call a backend on."""
 
-NEARLY_COMPLETE = 0.9
-"""From this share of observed entries, starts are compared with the others filled in."""
+COMPILED_WIDTH = 8
+"""Where each new shape is compiled, products are made this many rows at a time."""
 
-PENALTY = 0.05
-"""The weight of a missing entry, as a zero, while starts are compared; per observed share."""
+IN_FLIGHT = 2**19
+"""The rows and columns of all the chunks that are handed to Dask at once."""
 
 
-class DenseProblem(Problem):
-    """A dense tensor and its sketch. Plain ALS from a given start can do without `sketched`."""
+class Dense(Unfolded):
+    """A tensor with its modes in `order`, unfolded after `split` of them and divided by `scale`.
+
+    Arguments and results are host arrays in double precision, with the long axis last. Entries
+    where `mask` is False count as zero.
+    """
 
     def __init__(
         self,
         tensor: Tensor,
-        mask: Tensor | None,
-        rank: int,
-        rng: np.random.Generator,
+        order: tuple[int, ...] | None = None,
+        split: int | None = None,
         *,
-        sketched: bool = True,
+        mask: Tensor | None = None,
+        scale: float | None = None,
+        precision: np.dtype | None = None,
     ) -> None:
-        plan = make_plan(tensor.shape, rank, storage_order(tensor), piece_shape(tensor))
-        self.unfolding = unfolding = Unfolding(tensor, plan.order, plan.split, mask=mask)
-        super().__init__(unfolding.shape, rank, rng)
-        self.tensor, self.mask, self.groups = tensor, mask, plan.groups
-        self.observed = 1.0
-        self.large = math.prod(self.shape) > SMALL
-        if sketched:
-            self.sketch = sketch(unfolding, rank, rng)
-        else:
-            unfolding.calibrate(probes(1, unfolding.sides[1], rng), 0)
-        self.frame = Frame(tensor, plan.order, math.log(unfolding.scale))
+        self.like, self.order = tensor, order or tuple(range(tensor.ndim))
+        self.shape = tuple(tensor.shape[n] for n in self.order)
+        self.split = split or tensor.ndim // 2
+        self.precision = backend.float_dtype(tensor) if precision is None else precision
+        self.dtype = np.promote_types(self.precision, np.float64)
+        self._scale, self._sketches = scale, dict[int, Sketch]()
 
-        if mask is not None:
-            weights = Unfolding(mask, plan.order, plan.split, precision=unfolding.precision)
-            self.observed = weights.energy / math.prod(self.shape)
-            self.target = self.proxy = Masked(unfolding, weights)
-            if self.observed < NEARLY_COMPLETE:
-                self.proxy = Masked(unfolding, Softened(weights, PENALTY * self.observed))
-            return
-        # A sketch that leaves nothing out is the tensor, which need never be read again.
-        self.target = self.proxy = Dense(
-            self.sketch if sketched and not self.sketch.tail else unfolding
+        small = math.prod(self.shape) <= ON_HOST
+        self._working = self.dtype if small else self.precision
+        self.eps = float(np.finfo(self._working).eps)
+        self.resolution = float(np.finfo(self.precision).eps)
+        self.tensor, self.mask = (_permute(x, self.order, small) for x in (tensor, mask))
+        self._like = backend.astype(to_backend(np.zeros(0), self.tensor), self._working)
+        self._whole = self._ready_for_blas()
+        self._matrix = np.reshape(self._whole, self.sides) if small else None
+
+    @property
+    def scale(self) -> float:
+        """A power of 2 near the norm. The first `probe` finds it, and refuses NaN."""
+        if self._scale is None:
+            self.probe(np.cos(np.arange(self.sides[1]))[None] / math.sqrt(self.sides[1]), 0)
+        return self._scale or 1.0
+
+    @property
+    def log_scale(self) -> float:  # type: ignore[override]
+        return math.log(self.scale)
+
+    @cached_property
+    def squared_norm(self) -> float:  # type: ignore[override]
+        limit = float(np.finfo(self._working).max) ** 0.25
+        if not 1 / limit < self.scale < limit:  # the squares themselves might not be held
+            return self.distance(*(np.zeros((1, side)) for side in self.sides))
+        if self._whole is None:
+            return self._sum(kernels.chunk_norms, lambda box: (self._working,)) / self.scale**2
+        rows = to_host(kernels.row_norms(self._whole, split=self.split))
+        return float(rows.sum(dtype=np.float64)) / self.scale**2
+
+    def sketch(self, rank: int, rng: np.random.Generator) -> Sketch:
+        if rank not in self._sketches:
+            self._sketches[rank] = randomized_svd(self, rank, rng)
+        return self._sketches[rank]
+
+    def contract(self, weights: Array, side: int) -> Array:
+        if self._matrix is not None:  # so small that the calls below would take most of the time
+            return weights @ (self._matrix if side else self._matrix.T) / self.scale
+        if self._whole is not None:
+            return self._apply(kernels.product, weights.astype(self.dtype, copy=False), side)
+        halves = slice(None, self.split), slice(self.split, None)
+        kept, summed = halves[side], halves[1 - side]
+        total = np.zeros((len(weights), *self.shape[kept]), self.dtype)
+        for box, part in self._map(
+            kernels.chunk_product, lambda box: (self._cut(weights, box, summed), side)
+        ):
+            window = total[:, *box[kept]]
+            window += part.reshape(window.shape)
+        total /= self.scale
+        return total.reshape(len(total), -1)
+
+    def probe(self, probes: Array, side: int) -> Array:
+        """`contract` with rows of about unit norm, which weigh every entry."""
+        if self._scale is not None:
+            return self.contract(probes, side)
+        self._scale = 1.0
+        with np.errstate(invalid="ignore", over="ignore"):
+            product = self.contract(probes, side)
+        if not math.isfinite(largest := float(abs(product).max())):
+            raise self._not_finite()
+        self._scale = 2.0 ** (math.frexp(largest)[1] - 1)
+        product /= self._scale
+        return product
+
+    @property
+    def has_cheap_lines(self) -> bool:
+        """Whether `lines` costs far less than a pass."""
+        return self._whole is not None and math.prod(self.shape) > CHUNK
+
+    def lines(self, indices: Array, side: int) -> Array:
+        """Some rows (`side` 0) or columns of the matrix, each as a row of the result."""
+        if self._whole is not None:
+            return self._apply(kernels.lines, indices, side)
+        return self.contract(indices[:, None] == np.arange(self.sides[side]), 1 - side)
+
+    def distance(self, left: Array, right: Array) -> float:
+        if self._matrix is not None and self.mask is None:
+            return float(squared_norms((left.T @ right - self._matrix / self.scale).ravel()))
+        rows, columns, scale = slice(None, self.split), slice(self.split, None), self.scale
+        return self._sum(
+            kernels.chunk_distances,
+            lambda box: (self._cut(left, box, rows), self._cut(right, box, columns), scale),
         )
-        if sketched and self.large and self.sketch.tail:
-            self.proxy, self.bound = Dense(self.sketch), float(energy(self.sketch.values[rank:]))
-        elif sketched:
-            self.bound = self.sketch.beyond(rank)
 
-    def describe(self) -> str:
-        rows, columns = self.unfolding.sides
-        grouping = describe(self.groups, self.frame.order, self.shape)
-        return f"the tensor is read as a {rows} x {columns} matrix; {grouping}"
-
-    def spectra(self) -> list[Array]:
-        unfolding, found = self.unfolding, self.sketch
-        if list(unfolding.order) not in (modes := sorted(unfolding.order), modes[::-1]):
-            unfolding = natural_unfolding(self.tensor, self.mask)
-            found = sketch(unfolding, self.rank, self.rng)
-        return sketch_spectra(found, unfolding)
-
-    def paper_start(self) -> Factors | None:
-        if groups := chain_groups(self.shape, self.rank):
-            rule = Truncation([self.rank] * (len(self.shape) - 1))
-            cores = merge(truncate(from_sketch(self.sketch), rule), groups)
-        elif groups := self.groups:
-            cores = grouped_train(self.sketch, groups, self.rank)
-        else:
+    def _ready_for_blas(self) -> Tensor:
+        """The whole tensor, contiguous and of the working type, unless that takes a large copy."""
+        tensor = self.tensor
+        if backend.is_lazy(tensor):
             return None
-        return self._lift(from_cores(cores, self.rank, self.rng), groups)
-
-    def algebraic_start(self, count: int = 1) -> Factors | None:
-        if self.rank == 1:  # each side of the sketch is of rank 1 already: no core is needed
-            (left, right), modes = self.sketch.vectors, tuple(range(len(self.shape)))
-            sides = [self.sketch.values[0] * left[None, :1], right[None, :1]]
-            return self._lift(sides, (modes[: self.sketch.split], modes[self.sketch.split :]))
-        if not self.groups:
-            return None
-        cores = grouped_train(self.sketch, self.groups, self.rank)
-        return self._lift(from_one_core(cores, self.rank, count, self.rng), self.groups)
-
-    def svd_start(self) -> Factors:
-        left, right = from_sketch(self.sketch)
-        weighted = (right.T * self.sketch.values).T
-        return from_singular_vectors([left, weighted], self.rank, self.rng)
-
-    def noise_room(self) -> float:
-        """Each direction of the best matrix takes up some noise that a CP model cannot."""
-        m, n = (side - self.rank for side in self.unfolding.sides)
-        if self.mask is not None or not self.groups:
-            return 0.0
-        return self.sketch.beyond(self.rank) * self.rank * (m + n + self.rank) / max(m * n, 1)
-
-    def noise_level(self) -> float:
-        """The edge of white noise, if the spare singular values stay near it."""
-        spare = self.sketch.values[self.rank :]
-        if self.proxy is self.target or self.mask is not None or not len(spare):
-            return 0.0
-        edge = self._noise_edge(self.sketch.beyond(self.rank))
-        return edge if spare[0] ** 2 < 2 * edge else 0.0
-
-    def arena(self, model: Factors) -> Arena:
-        """A train with spare ranks for a large tensor. A few missing entries are filled in."""
-        if (matrix := self._completed(model)) is None:
-            return Arena(self.proxy, {})
-        # Where the spectrum goes on falling, the ranking of fits depends on more of it.
-        structured = self.large and self.sketch.tail and not self.noise_level()
-        if structured or self.mask is not None:
-            self.sketch = sketch(
-                matrix, 2 * self.rank + SPARE if structured else self.rank, self.rng
-            )
-        if self.observed < NEARLY_COMPLETE:
-            return Arena(self.proxy, {})
-        if not self.large:
-            return Arena(self.target if self.mask is None else Dense(matrix), {})
-        rule = Truncation([2 * (self.rank + SPARE)] * (len(self.shape) - 1))
-        return Arena.of_train(truncate(from_sketch(self.sketch), rule))
-
-    def missed_components(self, fit: Descent, weakest: float, doubtful: bool) -> Factors | None:
-        unexplained = fit.errors[0] ** 2 * self.target.energy
-        edge = self._noise_edge(unexplained) / self.observed**2
-        if weakest > (unexplained if doubtful else edge):
-            return None
-        matrix = self._completed(fit.factors)
-        return None if matrix is None else strongest_terms(matrix, fit.factors, weakest, self.rng)
-
-    def _completed(self, model: Factors) -> Unfolding | None:
-        """The tensor, with any missing entries taken from a model; None if too large to copy."""
-        if self.mask is None:
-            return self.unfolding
+        if self.mask is None and tensor.dtype == self._like.dtype and is_contiguous(tensor):
+            return tensor
         if math.prod(self.shape) > CHUNK:
             return None
-        split = self.unfolding.split
-        return self.unfolding.completed(khatri_rao(model[:split])[0], khatri_rao(model[split:])[0])
+        xp, cleaned = namespace(tensor), kernels.clean(tensor, self.mask, self._working)
+        return xp.reshape(xp.reshape(cleaned, (-1,)), self.shape)
 
-    def _noise_edge(self, noise: float) -> float:
-        """The largest squared singular value of white noise whose squared norm is `noise`."""
-        return noise * sum(side**-0.5 for side in self.unfolding.sides) ** 2
+    def _apply(self, kernel: Callable[..., Tensor], rows: Array, side: int) -> Array:
+        """Run a kernel on the whole tensor."""
+        blocks = [rows]
+        if backend.is_compiled(self._whole) and (len(rows) > 1 or kernel is kernels.lines):
+            n_blocks = math.ceil(len(rows) / COMPILED_WIDTH)
+            padded = np.resize(rows, (n_blocks * COMPILED_WIDTH, *rows.shape[1:]))
+            blocks = np.split(padded, n_blocks)
+        parts = [
+            to_host(kernel(self._whole, to_backend(block, self._like), split=self.split, side=side))
+            for block in blocks
+        ]
+        result = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return np.divide(result[: len(rows)], self._scale or 1.0, dtype=self.dtype, order="C")
+
+    def _map(
+        self, kernel: Callable[..., Tensor], arguments: Callable[[Box], tuple[Any, ...]]
+    ) -> Iterator[tuple[Box, Array]]:
+        """Each box, with ``kernel(chunk, mask, split, *arguments(box))``."""
+        cuts, mask, split = boxes(self.tensor), self.mask, self.split
+        sizes = [span.stop - span.start for span in cuts[0]]
+        step = max(2, IN_FLIGHT // (math.prod(sizes[:split]) + math.prod(sizes[split:])))
+        for batch in (cuts[span] for span in spans(len(cuts), step)):
+            calls = (
+                (self.tensor[box], None if mask is None else mask[box], split, *arguments(box))
+                for box in batch
+            )
+            yield from zip(batch, map(to_host, map_chunks(kernel, calls)), strict=True)
+
+    def _sum(self, kernel: Callable[..., Tensor], arguments: Callable[[Box], Any]) -> float:
+        return sum(float(rows.sum(dtype=np.float64)) for _, rows in self._map(kernel, arguments))
+
+    def _cut(self, weights: Array, box: Box, modes: slice) -> Tensor:
+        """The part of `weights` over `modes` that a chunk needs, where the chunk is."""
+        rows = weights.reshape(-1, *self.shape[modes])[:, *box[modes]].reshape(len(weights), -1)
+        return to_backend(rows.astype(self.dtype, copy=False), self._like)
+
+    def _not_finite(self) -> InputError:
+        if (index := first_not_finite(self.tensor, self.mask)) is None:
+            message = f"The entries of $argument overflow {self.precision}. Scale it down."
+            return InputError(message, argument="tensor")
+        index = tuple(index[n] for n in np.argsort(self.order))
+        message = f"tensor has NaN or infinity at index {index}. Fill or mask it, with $argument."
+        return InputError(message, argument="mask=np.isfinite(tensor)")
+
+
+def _permute(x: Tensor | None, order: tuple[int, ...], on_host: bool) -> Tensor:
+    if x is None:
+        return None
+    x = to_host(x) if on_host else x
+    return x if order == tuple(range(x.ndim)) else namespace(x).permute_dims(x, order)

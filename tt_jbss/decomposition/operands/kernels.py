@@ -1,6 +1,6 @@
 """Pure functions that run where the large tensor is: on its device, or on a Dask worker.
 
-Each sees a tensor, or a piece of one, as the matrix whose rows are its first `split` modes.
+Each sees a tensor, or a chunk of one, as the matrix whose rows are its first `split` modes.
 """
 
 import math
@@ -9,6 +9,7 @@ import numpy as np
 
 from ...core import backend
 from ...core.backend import Tensor, compiled, namespace
+from ...core.linalg import squared_norms
 
 
 @compiled
@@ -27,10 +28,9 @@ def lines(x: Tensor, indices: Tensor, *, split: int, side: int) -> Tensor:
 
 
 @compiled
-def row_energies(x: Tensor, *, split: int) -> Tensor:
+def row_norms(x: Tensor, *, split: int) -> Tensor:
     """Squared norms by row: one long sum in single precision would lose most of its digits."""
-    matrix = _matrix(x, split)
-    return namespace(x).vecdot(matrix, matrix).real
+    return squared_norms(_matrix(x, split))
 
 
 def clean(x: Tensor, mask: Tensor | None, dtype: np.dtype) -> Tensor:
@@ -39,22 +39,22 @@ def clean(x: Tensor, mask: Tensor | None, dtype: np.dtype) -> Tensor:
     return x if mask is None else namespace(x).where(mask, x, 0)
 
 
-def piece_product(x: Tensor, mask: Tensor | None, split: int, weights: Tensor, side: int) -> Tensor:
+def chunk_product(x: Tensor, mask: Tensor | None, split: int, weights: Tensor, side: int) -> Tensor:
     return product(clean(x, mask, backend.dtype_of(weights)), weights, split=split, side=side)
 
 
-def piece_energies(x: Tensor, mask: Tensor | None, split: int) -> Tensor:
-    return row_energies(clean(x, mask, backend.float_dtype(x)), split=split)
+def chunk_norms(x: Tensor, mask: Tensor | None, split: int, dtype: np.dtype) -> Tensor:
+    return row_norms(clean(x, mask, dtype), split=split)
 
 
-def piece_residuals(
+def chunk_distances(
     x: Tensor, mask: Tensor | None, split: int, left: Tensor, right: Tensor, scale: float
 ) -> Tensor:
     dtype = backend.dtype_of(left)
     difference = namespace(x).reshape((left * scale).mT @ right, x.shape)
     difference -= clean(x, mask, dtype)
     difference /= scale
-    return row_energies(clean(difference, mask, dtype), split=split)
+    return chunk_norms(difference, mask, split, dtype)
 
 
 def _matrix(x: Tensor, split: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""How a large tensor lies in memory, and the pieces in which it can be read."""
+"""How a large tensor lies in memory, and the chunks in which it can be read."""
 
 import math
 
@@ -20,7 +20,7 @@ def is_contiguous(tensor: Tensor) -> bool:
     )
 
 
-def piece_shape(tensor: Tensor) -> tuple[int, ...]:
+def chunk_shape(tensor: Tensor) -> tuple[int, ...]:
     """The shape of what one product sees: a chunk of a Dask array, or else the whole."""
     return tensor.chunksize if is_lazy(tensor) else tuple(tensor.shape)
 

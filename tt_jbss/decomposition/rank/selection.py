@@ -2,19 +2,24 @@
 
 import math
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
-from ...core.backend import Array, Tensor, float_dtype, to_backend, to_host
-from ...core.checks import Seed, as_generator
-from ..algebra import numerical_rank
-from ..inputs import Input
-from ..operands.problem import TINY_TENSOR
-from ..operands.unfolding import ON_HOST
-from ..stages.sketch import Sketch, sketch
-from ..stages.svd import natural_unfolding, sketch_spectra
-from ..starts.restarts import search
+from ...core.backend import Array, to_host
+from ...core.linalg import numerical_rank
+from ..operands.base import Operand
+from ..operands.dense import ON_HOST, Dense
+from ..operands.masked import Masked
+from ..operands.sketch import Sketch, randomized_svd
+from ..operands.train import Train
+from ..solvers.stopping import settled
+from ..stages.svd import grouped_svd
+from ..starts.restarts import TINY_TENSOR, search
+
+Pose: TypeAlias = Callable[[int | None], Operand]
+"""Gives the operand for a fit at some rank."""
 
 WIDTHS = (8, 24, 72)
 """Sketches are widened through these until the noise, or the end of the spectrum, shows."""
@@ -32,52 +37,30 @@ NARROW = 16
 """An unfolding with no more rows than this may be too narrow to show the rank."""
 
 
-def bond_spectra(tensor: Any, *, mask: Any = None, random_state: Seed = None) -> list[Tensor]:
-    """The leading singular values at each bond of a tensor's train: the evidence for its rank.
-
-    A tensor of CP rank R has at most R values at each bond above those of its noise. For a dense
-    tensor they come from a sketch that is widened until the noise shows: values well above it are
-    those of the full unfoldings, and values within it come out lower.
-
-    Parameters
-    ----------
-    tensor : tensor or TTTensor, of order N
-    mask : tensor of booleans, optional
-        False where an entry is missing. Such entries count as zero here.
-    random_state : int, Generator or RandomState, optional
-
-    Returns
-    -------
-    list of N - 1 vectors
-        Descending. Entry n is for the bond between modes n and n + 1.
-
-    Examples
-    --------
-    >>> from tt_jbss import datasets
-    >>> tensor, _ = datasets.random_tensor((6, 6, 6, 6), 3, snr=40, random_state=0)
-    >>> middle = bond_spectra(tensor, random_state=0)[1]
-    >>> int(sum(middle > 0.01 * middle[0]))
-    3
-    """
-    given = Input(tensor, mask, min_order=2)
-    return [to_backend(v, given.tensor) for v in _evidence(given, as_generator(random_state))[0]]
-
-
-def estimate_rank(given: Input, rng: np.random.Generator) -> tuple[int, list[Array]]:
+def estimate_rank(given: Pose, rng: np.random.Generator) -> tuple[int, list[Array]]:
     """The number of components that stand out from the noise, and the bond spectra."""
-    spectra, found = _evidence(given, rng)
-    eps = float(np.finfo(float_dtype(given.tensor)).eps)
-    widest = max(numerical_rank(values, 16 * eps if found is None else eps) for values in spectra)
-    if found is None:
+    operand = given(None)
+    found, eps, masked = (
+        widest_sketch(operand, rng),
+        operand.resolution,
+        isinstance(operand, Masked),
+    )
+    spectra = spectra_of(operand, found)
+    widest = max(
+        numerical_rank(values, 16 * eps if found is operand else eps) for values in spectra
+    )
+    if isinstance(found, Train):
         return _rank_of_train(given, spectra, widest, rng), spectra
     short = min(vectors.shape[1] for vectors in found.vectors)
-    if given.mask is None and not found.tail and len(found.values) < short:
+    if not masked and found.exact_rank:
         return widest, spectra
     sure, possible = _count_above_noise(found, SURE), _count_above_noise(found, POSSIBLE)
     if short <= NARROW:
         first = max(min(sure - 1, short // 2), 1)  # past half, too few values are left as noise
         # A rank above `short` passes for loud noise. Where fits are cheap, look past it.
-        loud = math.prod(found.shape) <= TINY_TENSOR and found.beyond(sure) > 0.03 * found.energy
+        loud = (
+            math.prod(found.shape) <= TINY_TENSOR and found.beyond(sure) > 0.03 * found.squared_norm
+        )
         ranks, patience = range(first, 2 * short + 1), short if loud or not sure else 2
     elif not _ends_in_noise(found) and found.tail:
         steps = (found.values[:-1] / found.values[1:])[: WIDTHS[1]]  # uneven noise has late ones
@@ -91,22 +74,31 @@ def estimate_rank(given: Input, rng: np.random.Generator) -> tuple[int, list[Arr
         return rank, spectra
     else:
         # With a mask the zeros act as noise, and hide weak components.
-        hidden = 8 if given.mask is not None else int(sure < possible)
+        hidden = 8 if masked else int(sure < possible)
         ranks, patience = range(max(sure, 1), max(possible, 1) + hidden + 1), 1
     return (ranks[0] if len(ranks) == 1 else _compare_fits(given, ranks, patience, rng)), spectra
 
 
-def _evidence(given: Input, rng: np.random.Generator) -> tuple[list[Array], Sketch | None]:
-    if given.cores is not None:
-        return given.pose(1, rng).spectra(), None
-    unfolding = natural_unfolding(given.tensor, given.mask)
+def widest_sketch(operand: Operand, rng: np.random.Generator) -> Sketch | Train:
+    if not isinstance(operand, Dense):
+        return operand.sketch(1, rng)
     for width in WIDTHS:
-        found = sketch(unfolding, width, rng, patience=10.0)
+        found = randomized_svd(operand, width, rng, patience=10.0)
         if not found.tail or (
             _count_above_noise(found, POSSIBLE) < width and _ends_in_noise(found)
         ):
             break
-    return sketch_spectra(found, unfolding), found
+    return found
+
+
+def spectra_of(operand: Operand, sketch: Sketch | Train) -> list[Array]:
+    """The singular values at each bond of a sketch, in the user's order and units."""
+    if isinstance(sketch, Train):
+        spectra = sketch.spectra
+    else:
+        ranks = [2 * len(sketch.values)] * (len(sketch.shape) - 1)
+        _, spectra = grouped_svd(sketch.blocks(operand.order), [1] * len(sketch.shape), ranks)
+    return [values * math.exp(operand.log_scale) for values in spectra]
 
 
 def _noise_ratios(found: Sketch) -> tuple[Array, Array]:
@@ -141,7 +133,7 @@ def _count_above_noise(found: Sketch, confidence: float) -> int:
     return int(np.flatnonzero(signal).max(initial=-1)) + 1
 
 
-def _compare_fits(given: Input, ranks: range, patience: int, rng: np.random.Generator) -> int:
+def _compare_fits(given: Pose, ranks: range, patience: int, rng: np.random.Generator) -> int:
     """The best of `ranks` by the Bayesian information criterion of its CP fit."""
     scores: dict[int, float] = {}
     best = ranks[0]
@@ -159,21 +151,22 @@ def _compare_fits(given: Input, ranks: range, patience: int, rng: np.random.Gene
     return best
 
 
-def _information(given: Input, rank: int, rng: np.random.Generator) -> float:
+def _information(given: Pose, rank: int, rng: np.random.Generator) -> float:
     """The criterion of a quick fit: -inf if that is exact, and inf if it has too many unknowns."""
-    shape = given.tensor.shape
-    entries = math.prod(shape) if given.mask is None else int(given.mask.sum())
+    operand = given(rank)
+    shape = operand.shape
+    entries = round(math.prod(shape) * (1 - operand.hidden))
     unknowns = rank * (sum(shape) - len(shape) + 1)
     if unknowns > 0.75 * entries:
         return math.inf
-    problem = given.pose(rank, rng)
-    fit = search(problem).run(40, 1e-3)
-    if fit.errors[0] <= 1e3 * fit.target.exact:
+    fit = search(operand, rank, rng).run(settled(40, 1e-3))
+    if fit.errors[0] <= 1e3 * operand.exact:
         return -math.inf
     log_variance = math.log(fit.errors[0] ** 2 / (entries - unknowns))
-    if given.mask is None and entries <= ON_HOST:
-        rebuilt = to_host(problem.frame.to_cp(fit.factors).to_tensor())
-        log_variance += _unevenness(to_host(given.tensor) - rebuilt)
+    if isinstance(operand, Dense) and not operand.hidden and entries <= ON_HOST:
+        left, right = operand.halves(fit.model)
+        rebuilt = (left.T @ right).reshape(shape)
+        log_variance += _unevenness(to_host(operand.tensor) / operand.scale - rebuilt)
     crowding = (entries / (entries - unknowns)) ** 0.25  # few spare entries are easier to overfit
     return entries * log_variance + PENALTY * crowding * unknowns * math.log(entries)
 
@@ -192,10 +185,8 @@ def _unevenness(residual: Array) -> float:
     return min((float(np.log(level + 1e-3).mean()) for level in levels), default=0.0)
 
 
-def _rank_of_train(
-    given: Input, spectra: list[Array], widest: int, rng: np.random.Generator
-) -> int:
+def _rank_of_train(given: Pose, spectra: list[Array], widest: int, rng: np.random.Generator) -> int:
     """A train shows no noise floor. But noise is what a CP fit at its widest bond cannot follow."""
-    misfit = search(given.pose(widest, rng)).run(40, 1e-3).errors[0]
+    misfit = search(given(widest), widest, rng).run(settled(40, 1e-3)).errors[0]
     counts = [np.count_nonzero(v > 1.5 * misfit * math.hypot(*v)) for v in spectra]
     return int(np.clip(max(counts), 1, widest))

@@ -1,4 +1,4 @@
-"""A damped Gauss-Newton step for a small CP model.
+"""A Levenberg-Marquardt (damped Gauss-Newton) step for a small CP model.
 
 ALS moves one factor at a time, so it crawls where components are nearly parallel or outnumber the
 rows. This step moves all factors together.
@@ -7,14 +7,15 @@ rows. This step moves all factors together.
 import numpy as np
 
 from ...core.backend import Array
-from ..algebra import TINY, Factors, gram
-from ..operands.targets import Target
+from ...core.linalg import TINY
+from ..factors import Factors, gram
+from ..operands.base import Operand
 
 MAX_UNKNOWNS = 450
 """Above this, solving the normal equations takes longer than the sweeps that it saves."""
 
 
-def newton_step(target: Target, factors: Factors, damping: float) -> Array:
+def newton_step(operand: Operand, factors: Factors, damping: float) -> Array:
     """The change to one model, as its factors side by side: (R, sum I_n)."""
     order, rank = len(factors), factors[0].shape[1]
     grams = np.concatenate([gram(factor) for factor in factors])
@@ -23,11 +24,11 @@ def newton_step(target: Target, factors: Factors, damping: float) -> Array:
     others = np.where(left_out, 1, grams).prod(axis=2)  # (N, N, R, R): all Grams but two, or one
     gradients = [
         product[0] - others[n, n] @ factors[n][0]
-        for n, product in enumerate(target.products(factors))
+        for n, product in enumerate(operand.mttkrps(factors))
     ]
 
     rows = np.concatenate(factors, axis=2)[0].T  # (sum I_n, R)
-    mode = np.repeat(np.arange(order), target.shape)
+    mode = np.repeat(np.arange(order), operand.shape)
     normal = rows[:, None, None, :] * rows.conj()[None, :, :, None]
     normal[mode[:, None] == mode] = 0
     normal[np.diag_indices(len(rows))] = 1

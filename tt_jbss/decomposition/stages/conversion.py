@@ -1,40 +1,39 @@
-"""From a tensor train to CP form (Ji & Liu, section 2.2)."""
+"""From a train to CP form (Ji & Liu, eq. 16-21): the CP form of each inner core, then alignment."""
 
-from tensorly.cp_tensor import CPTensor
-from tensorly.tt_tensor import TTTensor
+import itertools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from ...core.checks import Seed, as_generator, check_count
-from ..boundary import as_train
-from ..inputs import Input
-from ..starts.restarts import unrefined
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from ...core.backend import Array
+from ...core.linalg import TINY
+from .cores import CoreFactors
 
 
-def tt_to_cp(train: TTTensor, rank: int, *, random_state: Seed = None) -> CPTensor:
-    """Convert a tensor train to CP form: CP-ALS of each inner core, then alignment.
+class Conversion(NamedTuple):
+    cores: list[CoreFactors]
+    """The CP forms of the inner cores, each in an order and scale of its own."""
+    aligned: list[CoreFactors]
+    """The same, all in the order of the first."""
+    factors: list[Array]
+    """(I, R) for each core."""
 
-    This is exact if the train is a CP tensor of that rank whose factors have no parallel columns.
-    Otherwise `tt_cpd` of the train fits better. Modes too narrow for the rank are merged first.
-    Where no merging serves, or the result would fit worse than zero does, ALS takes over.
 
-    Parameters
-    ----------
-    train : TTTensor or list of cores
-        Of order 3 or more. Bonds wider than `rank` are truncated.
-    rank : int
-    random_state : int, Generator or RandomState, optional
+def convert(train: Sequence[Array], decompose: Callable[[Array], CoreFactors]) -> Conversion:
+    """The CP form of a train, given a way to `decompose` one core."""
+    cores = [decompose(core) for core in train[1:-1]]
+    aligned = list(itertools.accumulate(cores, align_core))
+    first, last = train[0][0] @ aligned[0].incoming, train[-1][..., 0].T @ aligned[-1].outgoing
+    return Conversion(cores, aligned, [first, *(core.factor for core in aligned), last])
 
-    Returns
-    -------
-    CPTensor
-        With unit columns and descending weights.
 
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from tt_jbss import datasets, tt_svd
-    >>> tensor, _ = datasets.random_tensor((4, 4, 4, 4, 10), 3, random_state=0)
-    >>> np.allclose(tt_to_cp(tt_svd(tensor, 3), 3).to_tensor(), tensor)
-    True
-    """
-    problem = Input(as_train(train)).pose(check_count(rank, "rank"), as_generator(random_state))
-    return problem.frame.to_cp(unrefined(problem))
+def align_core(left: CoreFactors, right: CoreFactors) -> CoreFactors:
+    """Give `right` the column order and scale of its neighbour, by optimal assignment."""
+    link = left.outgoing.T @ right.incoming  # (R, R): diag(gamma) P if noise-free
+    # A row-wise argmax can pick one column twice under noise. Logarithms ignore the scales.
+    rows, order = linear_sum_assignment(np.log(abs(link) + TINY), maximize=True)
+    gamma = link[rows, order]
+    incoming = right.incoming[:, order] / np.where(gamma == 0, 1, gamma)
+    return CoreFactors(incoming, right.factor[:, order] * gamma, right.outgoing[:, order])

@@ -1,68 +1,96 @@
-"""Starting points for ALS: the algebraic one from a train, and the usual ones."""
+"""Starts from a sketch: Ji & Liu's stages over groups of modes, and the usual singular vectors."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from ...core.backend import Array
-from ..algebra import TINY, Factors, dominant, energy, random_factors, select, split_rank_one
-from ..stages.cores import N_PENCILS, fit_core, match, pencil_starts
-from ..stages.sketch import Sketch
-from ..stages.train import Truncation
-from .grouping import Group
+from ...core.linalg import TINY, leading_vectors, squared_norms
+from ..factors import Factors, pad, random_factors, split_rank_one
+from ..operands.sketch import Sketch
+from ..operands.train import Train
+from ..stages.conversion import convert
+from ..stages.cores import fit_core, solve_core
+from ..stages.svd import grouped_svd
+from .grouping import Group, chain_groups, three_groups
+
+WIDE = 8
+"""Merged modes of at least this size, and twice the rank, give cores that resist noise."""
 
 
-def from_cores(cores: Sequence[Array], rank: int, rng: np.random.Generator) -> Factors:
-    """Ji & Liu's conversion of a train: CP-ALS of each inner core, then alignment (eq. 16-19)."""
-    inner = [fit_core(cores[1], rank, rng)]
-    for core in cores[2:-1]:
-        inner.append(match(inner[-1], fit_core(core, rank, rng)))
-    first, last = cores[0][0] @ inner[0].incoming, cores[-1][..., 0].T @ inner[-1].outgoing
-    return [factor.T[None] for factor in (first, *(core.factor for core in inner), last)]
+def needed_rank(sketch: Sketch | Train, rank: int) -> int:
+    """Bonds narrower than the shape allows show that fewer components are needed."""
+    return min(rank, sketch.exact_rank or rank)
 
 
-def from_one_core(
-    cores: Sequence[Array], rank: int, count: int, rng: np.random.Generator
+def wide_groups(sketch: Sketch | Train, rank: int) -> tuple[Group, ...]:
+    """The default's grouping: few cores, and wide ones. Empty if none holds the rank."""
+    rank = needed_rank(sketch, rank)
+    if isinstance(sketch, Sketch):
+        return three_groups(sketch.shape, sketch.split, rank)
+    return chain_groups(sketch.shape, rank, max(2 * rank, WIDE))
+
+
+def papers_start(sketch: Sketch | Train, rank: int, rng: np.random.Generator) -> Factors | None:
+    """The stages, with modes merged only where they must be; None if no grouping serves."""
+    needed = needed_rank(sketch, rank)
+    if not (groups := chain_groups(sketch.shape, needed) or wide_groups(sketch, rank)):
+        return None
+    return _by_core_als(sketch, groups, rank, rng)
+
+
+def algebraic_start(
+    sketch: Sketch | Train, rank: int, rng: np.random.Generator, count: int = 1
+) -> Factors | None:
+    """Up to `count` starts from the stages on `wide_groups`; None if no grouping serves."""
+    needed, modes = needed_rank(sketch, rank), tuple(range(len(sketch.shape)))
+    if isinstance(sketch, Sketch) and needed == 1:  # each side is of rank 1: no core is needed
+        sides = [sketch.values[0] * sketch.vectors[0][None, :1], sketch.vectors[1][None, :1]]
+        halves = modes[: sketch.split], modes[sketch.split :]
+        return pad(_ungroup(sides, halves, sketch.shape), rank, rng)
+    if not (groups := wide_groups(sketch, rank)):
+        return None
+    if isinstance(sketch, Train):
+        return (
+            _by_core_als(sketch, groups, rank, rng)
+            if count == 1
+            else papers_start(sketch, rank, rng)
+        )
+    near, far = sketch.blocks(sum(groups, ()), needed)  # the last bond is the sketch's own
+    train = grouped_svd([near], [len(group) for group in groups[:2]], [needed])[0]
+    train.append(far.reshape(len(far), -1, 1))
+    found = convert(train, lambda core: solve_core(core, needed, count, rng)).factors
+    return pad(_ungroup([factor.mT for factor in found], groups, sketch.shape), rank, rng)
+
+
+def svd_start(sketch: Sketch | Train, rank: int, rng: np.random.Generator) -> Factors:
+    """The start that `parafac` takes: each mode's leading singular vectors."""
+    factors = []
+    for block in sketch.centred():
+        for axis in range(1, block.ndim - 1):
+            size = block.shape[axis]
+            vectors = leading_vectors(np.moveaxis(block, axis, 0).reshape(size, -1), rank)[0].T
+            guesses = random_factors([size], rank - len(vectors), 1, block.dtype, rng)
+            factors.append(np.concatenate([vectors[None], *guesses], axis=1))
+    return factors
+
+
+def _by_core_als(
+    sketch: Sketch | Train, groups: Sequence[Group], rank: int, rng: np.random.Generator
 ) -> Factors:
-    """The same for a train of three, with no ALS: the best `count` starts of several more."""
-    starts, errors = pencil_starts(cores[1], rank, count + N_PENCILS, rng)
-    incoming, factor, outgoing = select(starts, errors.argsort()[:count])
-    return [incoming @ cores[0][0].T, factor, outgoing @ cores[2][..., 0]]
+    needed = needed_rank(sketch, rank)
+    blocks, counts = sketch.blocks(sum(groups, ())), [len(group) for group in groups]
+    train, _ = grouped_svd(blocks, counts, [needed] * (len(groups) - 1), sketch.resolution)
+    found = convert(train, lambda core: fit_core(core, needed, rng)).factors
+    return pad(_ungroup([factor.T[None] for factor in found], groups, sketch.shape), rank, rng)
 
 
-def ungroup(merged: Factors, groups: Sequence[Group], shape: Sequence[int]) -> Factors:
+def _ungroup(merged: Factors, groups: Sequence[Group], shape: Sequence[int]) -> Factors:
     """Split the factor of each group of modes into one for each. The first takes the weights."""
     weights, by_mode = np.ones(()), dict[int, Array]()
     for group, factor in zip(groups, merged, strict=True):
         *parts, weighted = split_rank_one(factor, [shape[n] for n in group])
-        norms = np.sqrt(energy(weighted) + TINY)[..., None]
+        norms = np.sqrt(squared_norms(weighted) + TINY)[..., None]
         by_mode.update(zip(group, [*parts, weighted / norms], strict=True))
         weights = weights * norms
     return [by_mode[0] * weights, *(by_mode[n] for n in range(1, len(shape)))]
-
-
-def grouped_train(sketch: Sketch, groups: Sequence[Group], rank: int) -> list[Array]:
-    """TT-SVD of a sketch over three groups of modes, the last of which is one of its sides."""
-    end, middle, whole = groups
-    far, near = sketch.vectors if 0 in whole else sketch.vectors[::-1]
-    modes = sorted(end + middle)
-    block = (near[:rank].T * sketch.values[:rank]).reshape(*(sketch.shape[n] for n in modes), -1)
-    block = block.transpose(*(modes.index(n) for n in end + middle), -1)
-    sizes = [math.prod(sketch.shape[n] for n in group) for group in (end, middle)]
-    return [*Truncation([rank]).cut(block.reshape(1, *sizes, -1)), far[:rank, :, None]]
-
-
-def from_singular_vectors(blocks: Sequence[Array], rank: int, rng: np.random.Generator) -> Factors:
-    """The start that `parafac` takes: each mode's leading singular vectors.
-
-    Each (r, I, ..., r') block is the tensor with all other modes rotated into r and r'.
-    """
-    factors = []
-    for block in blocks:
-        for axis in range(1, block.ndim - 1):
-            size = block.shape[axis]
-            vectors = dominant(np.moveaxis(block, axis, 0).reshape(size, -1), rank)[0].T[None]
-            guesses = random_factors([size], rank - vectors.shape[1], 1, block.dtype, rng)
-            factors.append(np.concatenate([vectors, *guesses], axis=1))
-    return factors

@@ -6,35 +6,27 @@ the rank, and it has at least two slices. Merging modes makes that so.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from functools import lru_cache
+from typing import TypeAlias
+
+from ..operands.base import Operand, Unfolded
 
 Group: TypeAlias = tuple[int, ...]
 
 
-class Plan(NamedTuple):
-    """How to read a dense tensor."""
+@lru_cache
+def choose_unfolding(shape: Group, rank: int, stored: Group, chunk: Group) -> tuple[Group, int]:
+    """An order of the modes, as they are `stored` if possible, and how many make the rows.
 
-    order: tuple[int, ...]
-    """The modes as they are read. `split` and `groups` count positions in this order."""
-    split: int
-    """How many of them make the rows of the unfolding."""
-    groups: tuple[Group, ...]
-    """Three merged modes, the last a whole side of the unfolding; empty if none serves."""
-
-
-def make_plan(shape: Sequence[int], rank: int, stored: Group, piece: Sequence[int]) -> Plan:
-    """Read the modes as they are `stored`, through the squarest unfolding that admits a grouping.
-
-    It is the unfolding of a `piece` that should be square, since its sides are what travels.
+    It is the squarest unfolding of a `chunk` that admits three groups: its sides are what travels.
     """
     largest = max(stored, key=shape.__getitem__)
     # A large mode between small ones leaves every unfolding too narrow, unless it is moved.
     for order in stored, (largest, *(n for n in stored if n != largest)):
-        sizes = [shape[n] for n in order]
-        for split in splits([piece[n] for n in order]):
-            if groups := _three_groups(sizes, split, rank):
-                return Plan(order, split, groups)
-    return Plan(stored, splits([piece[n] for n in stored])[0], ())
+        for split in splits([chunk[n] for n in order]):
+            if three_groups(tuple(shape[n] for n in order), split, rank):
+                return order, split
+    return stored, splits([chunk[n] for n in stored])[0]
 
 
 def splits(shape: Sequence[int]) -> list[int]:
@@ -57,16 +49,22 @@ def chain_groups(shape: Sequence[int], rank: int, width: int = 2) -> tuple[Group
     return tuple(tuple(range(a, b)) for a, b in zip(edges, edges[1:], strict=False))
 
 
-def describe(groups: Sequence[Group], order: Sequence[int], shape: Sequence[int]) -> str:
-    """A grouping in words, for `verbose`. `shape` is in the given `order`."""
+def describe(operand: Operand, groups: Sequence[Group]) -> str:
+    """An unfolding and a grouping in words, for `verbose`."""
+    modes = " ".join(str([operand.order[n] for n in group]) for group in groups)
+    sizes = " x ".join(str(math.prod(operand.shape[n] for n in group)) for group in groups)
+    plan = f"modes {modes} make a train of {sizes}"
     if not groups:
-        return "no grouping of the modes holds the rank, so ALS finds the start"
-    modes = " ".join(str([order[n] for n in group]) for group in groups)
-    sizes = " x ".join(str(math.prod(shape[n] for n in group)) for group in groups)
-    return f"modes {modes} make a train of {sizes}"
+        plan = "no grouping of the modes holds the rank, so ALS finds the start"
+    if isinstance(operand, Unfolded):
+        return "the tensor is read as a {} x {} matrix; {}".format(*operand.sides, plan)
+    return plan
 
 
-def _three_groups(shape: Sequence[int], split: int, rank: int) -> tuple[Group, ...]:
+@lru_cache
+def three_groups(shape: Group, split: int, rank: int) -> tuple[Group, ...]:
+    """Three merged modes, the last a whole side of the unfolding; empty if none serve."""
+
     def size(group: Sequence[int]) -> int:
         return math.prod(shape[n] for n in group)
 

@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 from tensorly.cp_tensor import CPTensor
 from tensorly.tt_tensor import TTTensor
 
-from ....core.backend import Array, to_host
+from ....core.backend import Array, to_backend, to_host
 from ....core.checks import Seed, as_generator, check_count
-from ....decomposition import CoreFactors, align, core_als, tt_svd
+from ....decomposition import CoreFactors, tt_svd
+from ....decomposition.inputs import host_cores
+from ....decomposition.stages.conversion import convert
+from ....decomposition.stages.cores import fit_core
 
 
 class Stages(NamedTuple):
@@ -59,12 +62,13 @@ def run_stages(tensor: Any, rank: int, *, random_state: Seed = None) -> Stages:
             f"three modes or more and every bond at rank {rank}. Pass a rank that the tensor has "
             "and that its end modes can hold, or draw the result of tt_cpd."
         )
-    cores = [core_als(core, rank, random_state=rng) for core in train[1:-1]]
-    aligned = list(itertools.accumulate(cores, align))
-    first = train[0][0] @ aligned[0].incoming
-    last = train[-1][..., 0].mT @ aligned[-1].outgoing
-    cp = CPTensor((None, [first, *(core.factor for core in aligned), last]))
-    return Stages(train, cores, aligned, cp)
+    *forms, factors = convert(host_cores(train), lambda core: fit_core(core, rank, rng))
+    cores, aligned = (
+        [CoreFactors(*(to_backend(f, train[0]) for f in form)) for form in each] for each in forms
+    )
+    return Stages(
+        train, cores, aligned, CPTensor((None, [to_backend(f, train[0]) for f in factors]))
+    )
 
 
 def check_stages(stages: Stages, *, min_order: int = 3) -> Stages:

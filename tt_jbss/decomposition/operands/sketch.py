@@ -1,0 +1,154 @@
+"""Randomized SVD of a large unfolding, from as few thin products as the data allow.
+
+A matrix of exactly low rank is rebuilt from a few of its rows and columns (a skeleton
+decomposition). Any other gets a random range finder and subspace iteration.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...core.backend import Array
+from ...core.checks import check_memory
+from ...core.linalg import TINY, numerical_rank, product_svd, squared_norms, subspace_iteration
+from ..factors import gram
+from .base import Unfolded
+
+if TYPE_CHECKING:
+    from .dense import Dense
+
+SPARE = 3
+"""Directions beyond the rank. They show whether the tensor is clean, and keep weak components."""
+
+MAX_POWER_STEPS = 12
+"""Only a spectrum without a gap takes so many, and there the last directions matter little."""
+
+WHOLE_WORK = 2**13
+"""Up to this many multiplications, the whole SVD costs less than the calls of a power step."""
+
+
+class Sketch(Unfolded):
+    """``vectors[0].T @ diag(values) @ vectors[1]``, which stands in for the operand `source`."""
+
+    def __init__(self, source: Unfolded, vectors: tuple[Array, Array], values: Array) -> None:
+        self.shape, self.split, self.dtype = source.shape, source.split, source.dtype
+        self.vectors, self.values, self.resolution = vectors, values, source.resolution
+        self.squared_norm = float(values @ values)
+
+    @property
+    def exact_rank(self) -> int | None:
+        """The rank of the unfolding, if rounding and not the shape limits it."""
+        return None if self.tail or len(self.values) == min(self.sides) else len(self.values)
+
+    def beyond(self, rank: int) -> float:
+        """The squared error of the best matrix of this `rank`: no CP model can do better."""
+        return self.tail + float(squared_norms(self.values[rank:]))
+
+    def blocks(self, modes: Sequence[int], width: int | None = None) -> list[Array]:
+        """A train of two blocks, (1, I, ..., k) and (k, I, ..., 1), with the norm in the first.
+
+        `modes` is any order that keeps each side together. `width` caps k.
+        """
+        sides, blocks = (range(self.split), range(self.split, len(self.shape))), list[Array]()
+        for side in (0, 1) if modes[0] < self.split else (1, 0):
+            block = self.vectors[side][:width].reshape(-1, *(self.shape[n] for n in sides[side]))
+            axes = [1 + n - sides[side][0] for n in modes if n in sides[side]]
+            blocks.append(block.transpose(0, *axes) if blocks else block.transpose(*axes, 0))
+        return [(blocks[0] * self.values[:width])[None], blocks[1][..., None]]
+
+    def centred(self) -> list[Array]:
+        """Blocks (r, I, ..., r'), each of which is the tensor with its other modes rotated."""
+        left, right = self.blocks(range(len(self.shape)))
+        return [left, (right.T * self.values).T]
+
+    def contract(self, weights: Array, side: int) -> Array:
+        return (weights @ self.vectors[1 - side].T * self.values) @ self.vectors[side]
+
+    def distance(self, left: Array, right: Array) -> float:
+        """The parts within and outside the basis of the short side."""
+        (basis, other), short, long = self.vectors, left, right
+        if left.shape[1] > right.shape[1]:
+            (other, basis), short, long = self.vectors, right, left
+        within = short @ basis.conj().T
+        difference = (within / (self.values + TINY)).T @ long
+        difference -= other
+        outside = (gram(short - within @ basis) * gram(long)).sum().real
+        return float(squared_norms(difference) @ self.values**2 + abs(outside))
+
+
+def randomized_svd(
+    dense: "Dense", rank: int, rng: np.random.Generator, *, patience: float = 1.0
+) -> Sketch:
+    """The leading `rank` + `SPARE` singular triplets, rounded up to a multiple of 4 for BLAS.
+
+    A few lines of the matrix, or else one product, show whether it has lower rank than that. If so,
+    a few lines the other way give the rest. If not, power steps follow, until one gains less than a
+    singular value of the noise would hold, divided by `patience`.
+    """
+    (m, n), short, eps = sorted(dense.sides), int(dense.sides[1] < dense.sides[0]), dense.resolution
+    width = m if m * m * n <= WHOLE_WORK else min(4 * math.ceil((rank + SPARE) / 4), m)
+    check_memory(width * n * dense.dtype.itemsize, "The sketch", "Ask for a lower rank.")
+
+    def skeleton(basis: Array) -> Sketch:
+        pivots = _pivots(basis)
+        image = np.linalg.inv(basis[:, pivots].T) @ dense.lines(pivots, short)
+        return Sketch(dense, *product_svd(basis, image, short, eps))
+
+    if width == m:
+        return Sketch(dense, *product_svd(np.eye(m), dense.probe(np.eye(m), 1 - short), short, eps))
+    if dense.has_cheap_lines:
+        basis = _row_space(dense.lines(rng.integers(n, size=2 * width), 1 - short), eps)
+        if 0 < len(basis) < width:
+            # The lines may have missed something. A single probe, which is one read, would show it.
+            probe = _probes(1, n, rng)
+            probe = (probe + np.copysign(n**-0.5, probe)) / 2  # a weight near 0 would hide its line
+            product, found = dense.probe(probe, short), skeleton(basis)
+            misfit = squared_norms(product - found.contract(probe, short))[0]
+            if misfit <= (64 * eps) ** 2 * found.squared_norm / n:
+                return found
+    basis = _row_space(dense.probe(_probes(width, n, rng), short), eps)
+    if len(basis) < width:
+        return skeleton(basis if len(basis) else np.eye(1, m))
+
+    steps = subspace_iteration(dense.contract, basis, short, eps)
+    for _ in range(MAX_POWER_STEPS):
+        (_, before), (vectors, values) = next(steps), next(steps)
+        captured = float(squared_norms(values[:rank]))
+        noise = max(dense.squared_norm - captured, 0.0) * (m + n) / (m * n)
+        if captured - squared_norms(before[:rank]) <= noise / patience + 16 * dense.eps * captured:
+            break
+    found = Sketch(dense, vectors, values)
+    found.tail = dense.squared_norm - found.squared_norm
+    if found.tail < 1e3 * dense.eps * dense.squared_norm:  # the difference is mostly rounding
+        found.tail = dense.distance(vectors[0] * values[:, None], vectors[1])
+    return found
+
+
+def _row_space(rows: Array, eps: float) -> Array:
+    """Orthonormal rows that span `rows`, to rounding; none if those are zero or not finite."""
+    if not 0 < (peak := abs(rows).max()) < np.inf:
+        return rows[:0]
+    basis, values, _ = np.linalg.svd(rows.T / peak, full_matrices=False)
+    return basis.T[: numerical_rank(values, eps)]
+
+
+def _pivots(basis: Array) -> Array:
+    """Columns of `basis` that are far from dependent, by elimination with partial pivoting.
+
+    SciPy could do this, but its BLAS threads would have to wait for NumPy's.
+    """
+    rows, pivots = basis.copy(), []
+    for k, row in enumerate(rows):
+        pivots.append(pivot := abs(row).argmax())
+        rows[k + 1 :] -= np.outer(rows[k + 1 :, pivot] / row[pivot], row)
+    return np.array(pivots)
+
+
+def _probes(count: int, length: int, rng: np.random.Generator) -> Array:
+    """Random rows of about unit norm. Uniform numbers are far cheaper than normal ones."""
+    rows = rng.random((count, length))
+    rows -= 0.5
+    rows *= math.sqrt(12 / length)
+    return rows

@@ -1,0 +1,178 @@
+"""Ji & Liu's stages as public functions, on the user's backend. The work is in `stages`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from tensorly.cp_tensor import CPTensor
+from tensorly.tt_tensor import TTTensor
+
+from ..core.backend import Tensor, quiet_host, to_backend
+from ..core.checks import Seed, as_generator, as_tensor, check_count, check_number
+from ..core.errors import InputTypeError
+from .inputs import as_operand, check_dense, check_input, host_array, refusal
+from .models import to_cp
+from .operands.dense import Dense
+from .operands.sketch import Sketch, randomized_svd
+from .stages.conversion import align_core
+from .stages.cores import CoreFactors, fit_core
+from .stages.svd import grouped_svd
+from .starts.restarts import unrefined
+
+PATIENCE = 100.0
+"""No refinement follows `tt_svd`, so its sketch must converge to well within the noise."""
+
+FIRST_WIDTH, WIDENING = 8, 3
+"""The sketches that are tried for a tolerance. All before the last add half to its cost."""
+
+
+@quiet_host()
+def tt_svd(
+    tensor: Tensor,
+    rank: int | Sequence[int] | None = None,
+    *,
+    tol: float | None = None,
+    random_state: Seed = None,
+) -> TTTensor:
+    """Decompose a dense tensor into a tensor train, by rank or by tolerance.
+
+    The tensor is read only through thin matrix products: one if its ranks are within `rank`, and a
+    few more in noise, where the result is as accurate as that of the exact TT-SVD.
+
+    Parameters
+    ----------
+    tensor : tensor of order N >= 2
+    rank : int or sequence of N + 1 ints, optional
+        The most that each bond may have; a sequence starts and ends with 1, as in TensorLy. A bond
+        comes out narrower where the shape, or an exactly lower rank, leaves nothing to hold.
+    tol : float, optional
+        The relative error allowed. If `rank` is given too, it caps the bonds and comes first.
+    random_state : int, Generator or RandomState, optional
+
+    Returns
+    -------
+    TTTensor
+
+    Examples
+    --------
+    >>> from tt_jbss import datasets
+    >>> tensor, _ = datasets.random_tensor((4, 5, 6, 7), 3, random_state=0)
+    >>> tt_svd(tensor, 2).rank, tt_svd(tensor, tol=1e-10).rank
+    ((1, 2, 2, 2, 1), (1, 3, 3, 3, 1))
+    """
+    tensor, rng = check_dense(tensor, min_order=2), as_generator(random_state)
+    if rank is None and tol is None:
+        raise refusal("rank", "is missing: tt_svd needs a rank, or a tol.", InputTypeError)
+    ranks, dense = _check_ranks(rank, tensor.ndim), as_operand(tensor, None)
+    assert isinstance(dense, Dense)
+    cap = ranks[dense.split - 1 if dense.order[0] == 0 else -dense.split] or min(dense.sides)
+    if tol is None:
+        sketch, budget = randomized_svd(dense, cap, rng, patience=PATIENCE), None
+    else:
+        sketch, budget = _sketch_within(dense, check_number(tol, "tol", high=1.0), cap, rng)
+    blocks = sketch.blocks(dense.order)  # forwards or backwards, the order is its own inverse
+    cores, _ = grouped_svd(blocks, [1] * tensor.ndim, ranks, dense.resolution, budget)
+    cores[-1] = cores[-1] * dense.scale
+    return TTTensor([to_backend(np.ascontiguousarray(core), tensor) for core in cores])
+
+
+def core_als(core: Tensor, rank: int, *, random_state: Seed = None) -> CoreFactors:
+    """CP-ALS of one (r, I, r') core, from a start that is exact if the core has that `rank`.
+
+    Examples
+    --------
+    >>> from tt_jbss import datasets, tt_svd
+    >>> tensor, _ = datasets.random_tensor((4, 5, 6, 7), 3, random_state=0)
+    >>> core = tt_svd(tensor, 3)[1]
+    >>> np.allclose(np.einsum("ar,ir,br->aib", *core_als(core, 3)), core)
+    True
+    """
+    like, array = as_tensor(core, "core"), host_array(core, "core")
+    if array.ndim != 3 or array.size == 0:
+        raise refusal("core", f"has shape {array.shape}. Pass one (r, I, r') core of a train.")
+    found = fit_core(array, check_count(rank, "rank"), as_generator(random_state))
+    return CoreFactors(*(to_backend(factor, like) for factor in found))
+
+
+def align(left: CoreFactors, right: CoreFactors) -> CoreFactors:
+    """Give `right` the column order and scale of its neighbour `left` (Ji & Liu, eq. 16-18).
+
+    Without noise, ``left.outgoing.T @ result.incoming`` is then the identity.
+
+    Examples
+    --------
+    >>> from tt_jbss import datasets, tt_svd
+    >>> train = tt_svd(datasets.random_tensor((4, 5, 6, 7), 3, random_state=0)[0], 3)
+    >>> left, right = core_als(train[1], 3), core_als(train[2], 3)
+    >>> np.allclose(left.outgoing.T @ align(left, right).incoming, np.eye(3))
+    True
+    """
+    first = CoreFactors(*(host_array(f, "left") for f in left))
+    second = CoreFactors(*(host_array(f, "right") for f in right))
+    if first.outgoing.shape != second.incoming.shape:
+        sizes = f"a bond of shape {second.incoming.shape}, and left of {first.outgoing.shape}"
+        raise refusal("right", f"has {sizes}. Pass neighbouring cores, in order and at one rank.")
+    like = as_tensor(right[1], "right")
+    return CoreFactors(*(to_backend(factor, like) for factor in align_core(first, second)))
+
+
+def tt_to_cp(train: TTTensor, rank: int, *, random_state: Seed = None) -> CPTensor:
+    """Convert a tensor train to CP form: CP-ALS of each inner core, then alignment.
+
+    This is exact if the train is a CP tensor of that rank whose factors have no parallel columns.
+    Otherwise `tt_cpd` of the train fits better. Modes too narrow for the rank are merged first.
+    Where no merging serves, or the result would fit worse than zero does, ALS takes over.
+
+    Parameters
+    ----------
+    train : TTTensor or list of cores
+        Of order 3 or more. Bonds wider than `rank` are truncated.
+    rank : int
+    random_state : int, Generator or RandomState, optional
+
+    Returns
+    -------
+    CPTensor
+        With unit columns and descending weights.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tt_jbss import datasets, tt_svd
+    >>> tensor, _ = datasets.random_tensor((4, 4, 4, 4, 10), 3, random_state=0)
+    >>> np.allclose(tt_to_cp(tt_svd(tensor, 3), 3).to_tensor(), tensor)
+    True
+    """
+    if isinstance(train, (list, tuple)):
+        cores = [as_tensor(core, f"core {n}") for n, core in enumerate(train)]
+        if any(len(shape := tuple(core.shape)) != 3 for core in cores):
+            raise refusal("train", f"has a core of shape {shape}. Each must be (r, I, r').")
+        train = TTTensor(cores)
+    if not isinstance(train, TTTensor):
+        problem = "must be a TTTensor or a list of cores. For a dense tensor, call tt_svd first."
+        raise refusal("train", problem, InputTypeError)
+    operand = as_operand(*check_input(train), rank := check_count(rank, "rank"))
+    return to_cp(operand, unrefined(operand, rank, as_generator(random_state)))
+
+
+def _sketch_within(
+    dense: Dense, tol: float, cap: int, rng: np.random.Generator
+) -> tuple[Sketch, float]:
+    """A sketch that takes at most one bond's share of the squared error, and what it leaves."""
+    width = FIRST_WIDTH
+    while True:
+        sketch = dense.sketch(min(width, cap), rng)
+        allowed = tol**2 * (sketch.squared_norm + sketch.tail)
+        if width >= cap or sketch.tail <= allowed / (len(dense.shape) - 1):
+            return sketch, max(allowed - sketch.tail, 0.0)
+        width *= WIDENING
+
+
+def _check_ranks(rank: int | Sequence[int] | None, order: int) -> list[int | None]:
+    """The cap on each of the inner bonds."""
+    if not isinstance(rank, (list, tuple, np.ndarray)):
+        return [None if rank is None else check_count(rank, "rank")] * (order - 1)
+    ranks = [check_count(r, "each rank") for r in rank]
+    if len(ranks) != order + 1 or ranks[0] != 1 or ranks[-1] != 1:
+        remedy = f"Pass one int, or {order + 1} that start and end with 1."
+        raise refusal("rank", f"is {ranks}, for a tensor of order {order}. {remedy}")
+    return [*ranks[1:-1]]
