@@ -55,7 +55,7 @@ def test_the_page_needs_nothing_else(model, recordings):
     links = [
         value for _, found in page.tags for key, value in found.items() if key in ("src", "href")
     ]
-    assert len(links) == 4 and all(link.startswith("data:") for link in links)
+    assert len(links) == 8 and all(link.startswith("data:") for link in links)
 
 
 def test_names_stay_text(model, recordings):

@@ -4,9 +4,7 @@ The browser draws it all. Importing matplotlib and laying out figures would take
 separation, and names in figures cannot be searched or copied.
 """
 
-import base64
 import html
-import io
 import math
 import string
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,17 +12,28 @@ from importlib import resources
 from typing import Any, NamedTuple
 
 import numpy as np
-import soundfile
 
 from ...core.backend import Array, Tensor, to_host
+from ...separation import ConvolutiveJBSS
+from . import media
 
-WAVEFORM_BINS = 700
 LONGEST_CLIP = 30.0
 """Seconds."""
 AUDIO_SAMPLES = 8_000_000
 """All players together hold at most this many samples, about 21 MB of the page."""
 REJECTS_SHOWN = 5
 """Of the candidate sources that were not kept."""
+
+ROOM = "The sources are as each dataset's first microphone hears them, echoes included."
+LEVELS = "Each source's share of the power of all sources, at the dataset's first microphone."
+SHARING = (
+    "How strongly a dataset's version of a source depends on its versions in the other datasets: "
+    "0 is not at all, and 1 is fully."
+)
+MIXING = (
+    "The weight of each source in each channel, over the largest in its column. The sign of a "
+    "whole column is arbitrary. Complex weights show their magnitude."
+)
 
 
 class ReportedDataset(NamedTuple):
@@ -44,7 +53,7 @@ class ReportedDataset(NamedTuple):
 def render_report(
     model: Any, datasets: Sequence[ReportedDataset], *, cautions: Sequence[str] = ()
 ) -> str:
-    """The page for a fitted `JBSS` and its `datasets`, with `cautions` shown as warnings.
+    """The page for a fitted `JBSS` or `ConvolutiveJBSS`, with `cautions` shown as warnings.
 
     Examples
     --------
@@ -56,23 +65,57 @@ def render_report(
     >>> "2 sources in 2 datasets" in render_report(model, shown)
     True
     """
-    names = [dataset.name for dataset in datasets]
     n_sources, n_samples = datasets[0].sources.shape
-    seconds, rate = _clip_seconds(datasets), model.sample_rate_
-    channels = model.channel_names_ or [None] * len(datasets)
+    seconds, is_room = _clip_seconds(datasets), isinstance(model, ConvolutiveJBSS)
+    rate = model.sample_rate if is_room else model.sample_rate_
+    advice = ROOM if is_room else ""
+    if seconds:
+        top = min(media.HIGHEST, (rate or math.inf) / 2) / 1000
+        advice += f" The spectrograms run from 0 to {top:g} kHz, over {media.RANGE} dB."
+        if seconds * max(d.audio_rate or 0 for d in datasets) < n_samples:
+            advice += f" The players hold the first {seconds:.3g} s."
     template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     return string.Template(template).substitute(
-        title=f"{n_sources} source{'s' * (n_sources != 1)} in {len(names)} datasets",
+        title=f"{_count(n_sources, 'source')} in {_count(len(datasets), 'dataset')}",
         summary=_facts(model.summary()),
         warnings="\n".join(_text("p", text, 'class="warning"') for text in cautions),
         inputs="\n".join(_text("h3", d.name) + _facts(d.facts) for d in datasets),
         length=f"{n_samples / rate:,.1f} s" if rate else f"{n_samples:,} samples",
-        listening=f"The players hold at most the first {seconds:.3g} s." if seconds else "",
+        advice=advice,
         sources="\n".join(_text("h3", d.name) + _signals(d, seconds) for d in datasets),
-        sharing=_heat_table(to_host(model.sharing_).T, "Dataset", names),
-        mixing="\n".join(map(_mixing_map, names, model.mixing_, channels)),
-        evidence=_evidence(model.evidence_, n_sources),
+        model=_levels(datasets) if is_room else _matrices(model, [d.name for d in datasets]),
     )
+
+
+def _count(n: int, noun: str) -> str:
+    return f"{n} {noun}{'s' * (n != 1)}"
+
+
+def _section(heading: str, advice: str, content: str) -> str:
+    return f"<h2>{heading}</h2>\n<p>{advice}</p>\n{content}\n"
+
+
+def _matrices(model: Any, names: Sequence[str]) -> str:
+    """What an instantaneous model says. It may have more datasets than are shown."""
+    sharing = _heat_table(to_host(model.sharing_).T[: len(names)], "Dataset", names)
+    channels = model.channel_names_ or [None] * len(names)
+    maps = "".join(map(_mixing_map, names, model.mixing_, channels))
+    return (
+        _section("Which datasets share them", SHARING, f'<div class="wide">{sharing}</div>')
+        * (len(names) > 1)
+        + _section("Mixing maps", MIXING, f'<div class="maps">{maps}</div>')
+        + _section(
+            "Evidence for the number of sources", *_evidence(model.evidence_, model.n_sources_)
+        )
+    )
+
+
+def _levels(datasets: Sequence[ReportedDataset]) -> str:
+    """Each talker's share of the power of all talkers, in each dataset."""
+    powers = np.array([to_host(dataset.sources).var(axis=1) for dataset in datasets])
+    shares = powers / powers.sum(axis=1, keepdims=True).clip(np.finfo(powers.dtype).tiny)
+    table = _heat_table(shares, "Dataset", [dataset.name for dataset in datasets])
+    return _section("How loud they are", LEVELS, f'<div class="wide">{table}</div>')
 
 
 def _text(tag: str, text: str, attributes: str = "") -> str:
@@ -109,9 +152,9 @@ def _mixing_map(name: str, mixing: Tensor, channels: Sequence[str] | None) -> st
     return f'<div class="wide">{_text("h3", name)}{table}</div>'
 
 
-def _evidence(evidence: Any, n_kept: int) -> str:
+def _evidence(evidence: Any, n_kept: int) -> tuple[str, str]:
     if evidence is None:
-        return "<p>The number of sources was given, not estimated.</p>"
+        return "The number of sources was given, not estimated.", ""
     pairs = np.column_stack([evidence.strength, evidence.threshold])[: n_kept + REJECTS_SHOWN]
     lengths = np.log1p(pairs.clip(0)) / np.log1p(pairs.max())
     rows = (
@@ -121,9 +164,9 @@ def _evidence(evidence: Any, n_kept: int) -> str:
     )
     headings = ["Candidate", "Strength", "Chance", "Kept", ""]
     return (
-        "<p>A candidate is kept if it is shared more strongly than by chance. The bars show its "
-        "strength, in standard errors on a logarithmic scale, and the marks what chance gives.</p>"
-        f'<div class="wide">{_table(headings, map(str, range(len(pairs))), rows)}</div>'
+        "A candidate is kept if it is shared more strongly than by chance. The bars show its "
+        "strength, in standard errors on a logarithmic scale, and the marks what chance gives.",
+        f'<div class="wide">{_table(headings, map(str, range(len(pairs))), rows)}</div>',
     )
 
 
@@ -134,38 +177,16 @@ def _clip_seconds(datasets: Sequence[ReportedDataset]) -> float:
 
 
 def _signals(dataset: ReportedDataset, seconds: float) -> str:
-    """A line for each signal: its label, its waveform and, for sound, its player."""
+    """A line for each signal: its label, its waveform and, for sound, spectrogram and player."""
     signals = [("source", f"Source {r}", row) for r, row in enumerate(to_host(dataset.sources))]
     if dataset.mixture is not None:
         signals.insert(0, ("mixture", "Mixture", to_host(dataset.mixture)))
     lines, rate = [], dataset.audio_rate
     for kind, label, signal in signals:
-        player = _player(signal.real[: math.ceil(seconds * rate)], rate, label) if rate else ""
-        content = f"<span>{label}</span>{_waveform(signal.real)}{player}"
+        views, player = media.waveform(signal.real), ""
+        if rate:
+            views = media.spectrogram(signal.real, rate, label) + views
+            player = media.player(signal.real[: math.ceil(seconds * rate)], rate, label)
+        content = f"<span>{label}</span><figure>{views}</figure>{player}"
         lines.append(f'<div class="signal {kind}">{content}</div>')
     return "\n".join(lines)
-
-
-def _unit_peak(signal: Array) -> Array:
-    centred = signal - signal.mean()
-    return centred / (abs(centred).max() or 1)
-
-
-def _waveform(signal: Array) -> str:
-    """An outline that runs right along the signal's maxima, and back along its minima."""
-    bins = min(WAVEFORM_BINS, len(signal))
-    starts = np.arange(bins) * len(signal) // bins
-    edge = np.r_[np.maximum.reduceat(signal, starts), np.minimum.reduceat(signal, starts)[::-1]]
-    x, y = np.r_[:bins, bins - 1 : -1 : -1], np.rint(-99 * _unit_peak(edge)).astype(int)
-    outline = " ".join(map(str, np.column_stack([x, y]).ravel().tolist()))
-    return (
-        f'<svg viewBox="0 -100 {bins} 200" preserveAspectRatio="none" aria-hidden="true">'
-        f'<path d="M{outline}Z"/></svg>'
-    )
-
-
-def _player(signal: Array, rate: int, label: str) -> str:
-    clip = io.BytesIO()
-    soundfile.write(clip, 0.9 * _unit_peak(signal), rate, "PCM_16", format="WAV")
-    address = f"data:audio/wav;base64,{base64.b64encode(clip.getbuffer()).decode()}"
-    return f'<audio controls aria-label="{label}" src="{address}"></audio>'
