@@ -7,6 +7,7 @@ import soundfile
 from scipy.io import loadmat, savemat
 
 from tt_jbss import JBSS, datasets, metrics
+from tt_jbss.core.errors import InputWarning
 from tt_jbss.io import files
 
 
@@ -62,7 +63,7 @@ def test_raw_eeg_beside_an_array(succeed, problem, need):
     raw = mne.io.RawArray(x, mne.create_info(["Fz", "Cz", "Pz"], 100.0, "eeg"))
     raw.set_annotations(mne.Annotations(10, 5, "BAD_motion")).save("eeg-raw.fif")
     np.save("b.npy", problem.recordings[1])
-    assert "bad segment of any file: 500" in succeed(
+    assert "bad segments, which are not fitted: 500" in succeed(
         "separate", "eeg-raw.fif", "b.npy", "--out", "o"
     )
     assert metrics.joint_isi(JBSS.load("o/model.npz").unmixing_, problem.mixing) < 0.03
@@ -117,7 +118,9 @@ def test_unrelated_files_get_the_option(fail):
 
 def test_warnings_reach_the_terminal_and_the_report(run, problem, monkeypatch):
     def warn_and_fit(model, recordings, fit=JBSS.fit):
-        warnings.warn("In dataset 1, channel 2 is odd.", stacklevel=1)
+        warnings.warn(
+            InputWarning("In $dataset, $channel is odd.", dataset=1, channel=2), stacklevel=1
+        )
         return fit(model, recordings)
 
     monkeypatch.setattr(JBSS, "fit", warn_and_fit)

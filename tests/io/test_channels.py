@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from tt_jbss.io.channels import rate_of_clock, role_by_name, role_by_values
+from tt_jbss.io.channels import choose_channels, role_by_name, role_by_values
 
 T = np.arange(5000)
 
@@ -21,19 +23,18 @@ def test_signals_are_not_taken_for_clocks_or_markers(seed):
     assert {name: role_by_values(s) for name, s in signals.items()} == dict.fromkeys(signals)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_untidy_clocks_give_their_rate(seed):
-    jitter = np.random.default_rng(seed).normal(0, 0.02, len(T)) * (T % 12 == 0)
-    for clock in [1.5e9 + (T / 256 + jitter).round(3), T / 256 + 60 * (T > 3000)]:
-        assert role_by_values(clock) == "time"
-        assert rate_of_clock("stamp", clock)[0] == 256
-
-
 def test_counters_and_markers():
-    assert role_by_values(T) == role_by_values(T % 256) == "time"
-    assert rate_of_clock("n", T) is None and rate_of_clock("n", T % 256) is None
-    assert rate_of_clock("Time (ms)", T)[0] == 1000
+    for clock in [T, T % 256, 2 * T % 256, T % 128 * 1000 // 128, T / 250 % 6, 1.5e9 + T / 256]:
+        assert role_by_values(clock) == "time"
     assert role_by_values((T % 100 == 0) * (T // 100)) == role_by_values(T > 2000) == "marker"
+
+
+def test_a_list_of_numbers_is_all_names_or_all_positions():
+    def used(*entries):
+        return choose_channels(Path(), ["1", "2", "3", "Cz"], entries).used
+
+    assert used("1", "2") == used("0", "1") == used("0-1") == [0, 1]
+    assert used("cz", "3") == [3, 2]
 
 
 def test_names():

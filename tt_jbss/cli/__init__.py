@@ -2,11 +2,11 @@
 
 import importlib
 import signal
-import warnings
 from collections.abc import Sequence
 
 from .console import complain
 from .options import build_parser
+from .wording import in_users_words
 
 INTERRUPTED = 130
 
@@ -17,8 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Treat a kill like Ctrl-C, so that unfinished results are cleared away.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
+        with in_users_words(args):
             importlib.import_module(f".{args.command}", __package__).run(args)
     except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
         complain("error", _explain(error))

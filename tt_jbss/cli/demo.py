@@ -61,7 +61,7 @@ def _read_clips(paths: Sequence[Path]) -> tuple[Array, int]:
         raise ValueError("The demo mixes two or more sound files. Pass those, or none at all.")
     rate = round(io.common_rate(clips) or 0)
     n_samples = min(SECONDS * rate, *(clip.n_samples for clip in clips))
-    signals = np.stack([clip.dataset()[:, :n_samples].mean(axis=0) for clip in clips])
+    signals = np.stack([clip.signals()[:, :n_samples].mean(axis=0) for clip in clips])
     deviations = signals.std(axis=1, keepdims=True)
     if not deviations.all():
         raise ValueError(f"{paths[deviations.argmin()]} starts with silence. Pass another clip.")

@@ -1,45 +1,84 @@
-"""``tt-jbss separate``: fit JBSS to files; write the sources, the model and the report."""
+"""``tt-jbss separate``: fit a model to files; write the sources, the model and the report."""
 
+import contextlib
+import warnings
 from argparse import Namespace
+from pathlib import Path
 
 from .. import io
 from ..core.backend import Array
-from ..separation import JBSS
 from ..viz.report.page import ReportedDataset, render_report
-from .console import is_interactive, progress, say, say_facts
-from .recordings import chosen_columns, in_users_words, read_inputs, source_names, write_sources
+from . import models, origins
+from .console import progress, say, say_facts
+from .inputs import line_up, read_files, read_options
+from .wording import in_users_words
 
 MODEL, REPORT = "model.npz", "report.html"
 
 
 def run(args: Namespace) -> None:
-    names = [MODEL, REPORT, *source_names(args.files)]
-    with io.OutputFolder(args.out, names, inputs=args.files, overwrite=args.overwrite) as out:
-        recordings, datasets, sample_rate = read_inputs(args, chosen_columns(args))
-        if len(recordings) < 2:
-            raise ValueError(
-                "Joint separation needs two or more datasets, one a file. Add a file, or name this "
-                "one twice and give --columns once for each group of its channels."
-            )
-        model = JBSS(args.n_sources, random_state=args.seed, verbose=is_interactive())
-        with in_users_words(recordings) as cautions:
-            sources = model.fit(datasets).transform(datasets)
-        model.channel_names_ = [recording.channels.names for recording in recordings]
-        model.sample_rate_ = sample_rate
-        model.save(out.staging / MODEL)
+    args.files = io.without_continuations(args.files)
+    stems, recordings = io.unique_stems(args.files), list[io.Recording]()
+    folder = io.OutputFolder(
+        args.out,
+        [MODEL, REPORT, *io.result_names(stems, io.SOURCES)],
+        inputs=args.files,
+        overwrite=args.overwrite,
+        outdated=io.result_names(stems + _earlier_stems(args.out), io.SOURCES + io.CLEANED),
+    )
+    with folder as out, in_users_words(args, recordings) as cautions:
+        recordings += read_files(args, read_options(args))
+        sample_rate = line_up(args, recordings)
+        _check_enough(args, recordings)
+        separator = models.fit(args, recordings, sample_rate)
+        sources = separator.sources(recordings, list(range(len(recordings))))
+        origins.remember(separator.model, stems, recordings)
+        separator.model.save(out.staging / MODEL)
 
-        results = list(zip(io.unique_stems(args.files), recordings, sources, strict=True))
-        for result in progress(results, "Writing"):
-            write_sources(out.staging, *result)
-        page = render_report(model, [_reported(*result) for result in results], cautions=cautions)
+        results = list(zip(stems, recordings, sources, strict=True))
+        for stem, recording, own in progress(results, "Writing"):
+            recording.write_sources(out.staging, stem, own)
+        shown = [_reported(*result) for result in results]
+        page = render_report(separator.model, shown, cautions=cautions)
         (out.staging / REPORT).write_text(page, encoding="utf-8", errors="replace")
-    say_facts("Result", model.summary())
+    if args.overwrite and (stray := io.stray_results(args.out, stems)):
+        warnings.warn(
+            f"These in {args.out} are not of this model: {', '.join(stray)}.", stacklevel=1
+        )
+    say_facts("Result", separator.model.summary() | recordings[0].pairing(sources[0].shape[1]))
     say(f"Wrote the sources and {MODEL} to {args.out}. Open {args.out / REPORT}")
 
 
+def _earlier_stems(folder: Path) -> list[str]:
+    """Those of the results of the model in `folder`, if it holds one that can be read."""
+    with contextlib.suppress(ValueError, OSError):
+        return [o.stem for o in origins.recall(models.load(folder / MODEL).model) if o.stem]
+    return []
+
+
+def _check_enough(args: Namespace, recordings: list[io.Recording]) -> None:
+    if len(recordings) > 1:
+        return
+    if not (models.all_sound(recordings) or args.model == "convolutive"):
+        raise ValueError(
+            "Joint separation needs two or more datasets, one a file. Add a file, or name this "
+            "one twice and give --columns once for each group of its channels."
+        )
+    if len(recordings[0].channels.used) == 1:
+        raise ValueError(
+            f"{recordings[0].path} is mono, with one channel. Sounds are told apart by where they "
+            "come from: pass a file with two or more microphones, or add another device's."
+        )
+
+
 def _reported(stem: str, recording: io.Recording, sources: Array) -> ReportedDataset:
-    dataset = ReportedDataset(stem, {"File": str(recording.path), **recording.facts()}, sources)
+    facts = {
+        "File": str(recording.path),
+        **recording.facts(),
+        **recording.pairing(sources.shape[1]),
+    }
+    dataset = ReportedDataset(stem, facts, sources)
     if not isinstance(recording, io.AudioRecording):
         return dataset
-    mixture = recording.frames[: recording.n_samples, recording.channels.used[0]]
+    mixture = recording.frames[recording.kept, recording.channels.used[0]]
     return dataset._replace(mixture=mixture, audio_rate=round(recording.sample_rate or 0))

@@ -1,31 +1,44 @@
 """The files of the command line: a recording or a tensor in, results out."""
 
-from .arrays import read_tensor, write_factors
-from .audio import AudioRecording, write_mono
-from .eeg import as_array
+from .arrays.variables import read_tensor, write_factors
+from .audio import AudioRecording
+from .channels import Channels
+from .eeg.opening import without_continuations
+from .eeg.recording import MNERecording, as_array
 from .files import check_file, require
-from .formats import format_of, read_recording
-from .lineup import CLOCK_TOLERANCE, as_datasets, common_rate, match_lengths
+from .formats import read_recording
+from .likeness import Fingerprint, check_distinct, fingerprint, likelier_order
+from .lineup import CLOCK_TOLERANCE, as_datasets, common_rate, line_up
 from .output import ANY_NUMBER, OutputFolder, unique_stems
 from .recording import ReadOptions, Recording
+from .results import CLEANED, SOURCES, result_names, stray_results
 
 __all__ = [
     "ANY_NUMBER",
+    "CLEANED",
     "CLOCK_TOLERANCE",
+    "SOURCES",
     "AudioRecording",
+    "Channels",
+    "Fingerprint",
+    "MNERecording",
     "OutputFolder",
     "ReadOptions",
     "Recording",
     "as_array",
     "as_datasets",
+    "check_distinct",
     "check_file",
     "common_rate",
-    "format_of",
-    "match_lengths",
+    "fingerprint",
+    "likelier_order",
+    "line_up",
     "read_recording",
     "read_tensor",
     "require",
+    "result_names",
+    "stray_results",
     "unique_stems",
+    "without_continuations",
     "write_factors",
-    "write_mono",
 ]

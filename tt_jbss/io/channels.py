@@ -1,4 +1,4 @@
-"""Which columns of a file are signals, and which are its clock and its markers."""
+"""Which columns of a file are signals, and which are its clock, its markers and other sensors."""
 
 import collections
 import re
@@ -9,14 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.backend import Array
+from .clocks import is_clock
 
 TIME, MARKER = "time", "marker"
 TIME_NAME = re.compile(r"\W*(time(stamp)?s?|date(time)?)(?![a-z\d])", re.IGNORECASE)
 MARKER_NAME = re.compile(
     r"\W*(markers?|trig(gers?)?|events?|stim?|status|labels?|annotations?)(?![a-z])", re.IGNORECASE
 )
-SECONDS_PER = {"ms": 1e-3, "msec": 1e-3, "millis": 1e-3, "milliseconds": 1e-3, "us": 1e-6}
-SECONDS_PER |= {"µs": 1e-6, "μs": 1e-6, "micros": 1e-6, "ns": 1e-9, "min": 60.0}
+FEW_CODES, MOST_CODES = 8, 256
+"""A marker has a few codes, or up to a byte's worth that seldom change."""
+SELDOM = 0.1
+"""The share of samples at which such a marker may change."""
 
 
 class Channels(NamedTuple):
@@ -27,6 +30,20 @@ class Channels(NamedTuple):
     """Of the columns used."""
     left_out: dict[str, str]
     """The reason for each other column, by name."""
+    chosen: bool = False
+    """Whether the user said which to use."""
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.used) + len(self.left_out)
+
+    @property
+    def are_named(self) -> bool:
+        return not all(name.isdigit() for name in self.names)
+
+    def of(self, rows: Array) -> Array:
+        """The used ones among the `rows` of all channels. If all are used, nothing is copied."""
+        return rows if self.used == list(range(len(rows))) else rows[self.used]
 
     def reasons(self) -> str:
         """The columns that are left out, grouped by their reason."""
@@ -46,17 +63,22 @@ def column_names(header: Sequence[str]) -> list[str]:
 def choose_channels(
     path: Path,
     names: Sequence[str],
-    wanted: Sequence[str] | None,
+    wanted: Sequence[str] | Channels | None,
     role: Callable[[int], str | None] = lambda column: None,
 ) -> Channels:
     """The `wanted` columns or else the signals: those to which `role` gives no other role."""
-    if wanted is None:
+    if isinstance(wanted, Channels):
+        used = _find_again(path, names, wanted)
+    else:
+        used = None if wanted is None else _find_all(path, names, wanted)
+    if used is None:
         left_out = {name: reason for i, name in enumerate(names) if (reason := role(i))}
         used = [i for i, name in enumerate(names) if name not in left_out]
     else:
-        used = list(dict.fromkeys(i for entry in wanted for i in _find(path, names, entry)))
-        left_out = {name: "not chosen" for i, name in enumerate(names) if i not in used}
-    channels = Channels(used, [names[i] for i in used], left_out)
+        left_out = dict.fromkeys(
+            (names[i] for i in np.setdiff1d(range(len(names)), used)), "not chosen"
+        )
+    channels = Channels(used, [names[i] for i in used], left_out, wanted is not None)
     if not used:
         raise ValueError(f"{path} has no signal, only {channels.reasons()}. Choose with --columns.")
     return channels
@@ -68,49 +90,48 @@ def role_by_name(name: str) -> str | None:
 
 def role_by_values(values: Array) -> str | None:
     """Tell a marker or a clock from a signal. A flat column counts as a signal."""
-    if len(values) < 8 or values.dtype.kind == "c" or not np.isfinite(values).all():
+    if len(values) < FEW_CODES or values.dtype.kind == "c" or not np.isfinite(values).all():
         return None
     values = values.astype(float, copy=False)
-    steps = np.diff(values)
-    if not steps.any():
+    if not (changes := np.count_nonzero(np.diff(values))):
         return None
     if (values == np.rint(values)).all():
-        # A marker has a few codes, or up to a byte's worth that seldom change.
-        most_codes = 256 if np.count_nonzero(steps) < 0.1 * len(steps) else min(8, len(steps) // 4)
-        if len(np.unique(values)) <= most_codes:
+        few = min(FEW_CODES, len(values) // 4)
+        if len(np.unique(values)) <= (MOST_CODES if changes < SELDOM * len(values) else few):
             return MARKER
-        if np.mean(steps == 1) > 0.9:  # a counter, which may wrap
-            return TIME
-    return TIME if _runs_one_way(values) else None
+    return TIME if is_clock(values) else None
 
 
-def rate_of_clock(name: str, times: Array) -> tuple[float, str] | None:
-    """The sample rate that a time column implies, and a note on it. None for a mere counter."""
-    times = times.astype(float)
-    lag = max(len(times) // 16, 1)  # long enough to average out jitter, too short to span most gaps
-    if not _runs_one_way(times) or (step := np.median(times[lag:] - times[:-lag]) / lag) <= 0:
-        return None
-    unit = next((w for w in re.findall(r"[^\W\d_]+", name.lower()) if w in SECONDS_PER), None)
-    if step == 1 and unit is None:
-        return None
-    rate = float(1 / (step * SECONDS_PER[unit] if unit else step))
-    rate = float(round(rate)) if abs(rate - round(rate)) < 1e-3 * rate else rate
-    return rate, f"The rate comes from column {name}, read in {unit or 'seconds'}."
+def _find_again(path: Path, names: Sequence[str], earlier: Channels) -> list[int] | None:
+    """The columns of an earlier file. Mere numbers mean the same only in a file as wide."""
+    if earlier.are_named:
+        return _find_all(path, names, earlier.names)
+    if len(names) == earlier.n_columns:
+        return earlier.used
+    if earlier.chosen:
+        raise ValueError(
+            f"{path} has {len(names)} columns, and the fit took {', '.join(earlier.names)} of "
+            f"{earlier.n_columns}. Say with --columns which those are now."
+        )
+    return None
 
 
-def _runs_one_way(values: Array) -> bool:
-    """A clock may jitter and step back, but unlike a signal it ends far from where it began."""
-    return bool(abs(values[-1] - values[0]) > 0.5 * abs(np.diff(values)).sum())
-
-
-def _find(path: Path, names: Sequence[str], entry: str) -> Sequence[int]:
-    if entry in names:
-        return [names.index(entry)]
-    if numbers := re.fullmatch(r"(\d+)(?:-(\d+))?", entry):
-        first, last = int(numbers[1]), int(numbers[2] or numbers[1])
-        if first <= last < len(names):
-            return range(first, last + 1)
-    raise ValueError(
-        f"{path} has no column {entry!r}. Give --columns numbers from 0 to {len(names) - 1}, "
-        f"or names from: {', '.join(names)}."
-    )
+def _find_all(path: Path, names: Sequence[str], entries: Sequence[str]) -> list[int]:
+    positions = {name.casefold(): i for i, name in enumerate(names)}
+    positions |= {name: i for i, name in enumerate(names)}
+    # Some caps call their channels 1, 2, 3. A list is then all names, or all counted from 0.
+    by_name = all(entry in positions or entry.casefold() in positions for entry in entries)
+    found: list[int] = []
+    for entry in entries:
+        numbers = None if by_name else re.fullmatch(r"(\d+)(?:-(\d+))?", entry)
+        span = range(int(numbers[1]), int(numbers[2] or numbers[1]) + 1) if numbers else range(0)
+        if span and span[-1] < len(names):
+            found += span
+        elif (position := positions.get(entry, positions.get(entry.casefold()))) is not None:
+            found.append(position)
+        else:
+            raise ValueError(
+                f"{path} has no column {entry!r}. Give --columns numbers from 0 to "
+                f"{len(names) - 1}, or names from: {', '.join(names)}."
+            )
+    return list(dict.fromkeys(found))

@@ -45,8 +45,13 @@ def parsing(path: Path, form: str) -> Iterator[None]:
     """Around a library's reader, which may raise nearly anything on a damaged file."""
     try:
         yield
-    except (MemoryError, PermissionError):
+    except (MemoryError, PermissionError, ImportError):
         raise
+    except FileNotFoundError as error:
+        raise FileNotFoundError(
+            f"{path} needs a file that is missing ({error.filename or str(error).rstrip('.')}). "
+            "Copy all the files of the recording, under their own names."
+        ) from error
     except Exception as error:
         detail = str(error).strip().partition(". ")[0].rstrip(".") or type(error).__name__
         raise ValueError(

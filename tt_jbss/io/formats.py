@@ -1,47 +1,37 @@
-"""Which reader takes which file, and what its results are called."""
+"""Which reader takes which file. soundfile and MNE keep the lists of what they read."""
 
-from collections.abc import Callable
+import contextlib
 from pathlib import Path
-from typing import NamedTuple
 
-from .arrays import read_array
-from .audio import read_audio
-from .eeg import read_eeg
+from .arrays.recording import read_array
+from .arrays.variables import ARRAY_SUFFIXES
+from .audio import is_audio, read_audio
+from .eeg.recording import read_eeg
 from .files import check_file
 from .recording import ReadOptions, Recording
-from .tables import read_table
+from .tables.recording import read_table
 
-
-class Format(NamedTuple):
-    """A family of files. The results' names end in `sources` and `cleaned`."""
-
-    suffixes: str
-    read: Callable[[Path, ReadOptions], Recording]
-    sources: str
-    cleaned: str
-
-
-FORMATS = (
-    Format(".wav .flac .aif .aiff .ogg", read_audio, ".sources.wav", ".cleaned.wav"),
-    Format(".npy .npz", read_array, ".sources.npy", ".cleaned.npy"),
-    Format(".mat", read_array, ".sources.mat", ".cleaned.mat"),
-    Format(".csv .tsv .txt .dat .tab .asc", read_table, ".sources.csv", ".cleaned.csv"),
-    Format("-epo.fif _epo.fif", read_eeg, ".sources.npy", ".cleaned-epo.fif"),
-    Format(".edf .bdf .fif .fif.gz", read_eeg, ".sources.npy", ".cleaned-raw.fif"),
-)
-
-
-def format_of(path: Path) -> Format:
-    """The end of a file's name tells its format."""
-    check_file(path)
-    for form in FORMATS:
-        if path.name.lower().endswith(tuple(form.suffixes.split())):
-            return form
-    known = " ".join(form.suffixes for form in FORMATS)
-    raise ValueError(f"{path} is not of a known type. Convert or rename it to one of: {known}")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
+LOOSE_SUFFIXES = (".txt", ".dat", ".asc")
+"""Mostly tables, but some devices that MNE knows use them too."""
 
 
 def read_recording(path: str | Path, options: ReadOptions | None = None) -> Recording:
-    """Read the dataset in a file."""
-    path = Path(path)
-    return format_of(path).read(path, options or ReadOptions())
+    """Read the dataset in a file. The end of its name tells its format."""
+    path, options = Path(path), options or ReadOptions()
+    suffix = path.suffix.lower()
+    if path.is_dir() and suffix not in ("", *ARRAY_SUFFIXES, *TABLE_SUFFIXES, *LOOSE_SUFFIXES):
+        return read_eeg(path, options)  # CTF and EGI keep a recording in a folder
+    check_file(path)
+    if suffix in ARRAY_SUFFIXES:
+        return read_array(path, options)
+    if suffix in TABLE_SUFFIXES:
+        return read_table(path, options)
+    if suffix in LOOSE_SUFFIXES:
+        try:
+            return read_table(path, options)
+        except ValueError:
+            with contextlib.suppress(ValueError, ImportError):
+                return read_eeg(path, options)
+            raise
+    return read_audio(path, options) if is_audio(path) else read_eeg(path, options)

@@ -1,16 +1,30 @@
-"""Make recordings from several files into datasets whose samples line up."""
+"""Make recordings from several files into datasets whose samples line up.
 
+Each sample gets a slot on the first recording's grid of time, and the slots that every recording
+fills are kept. Nothing is resampled, so a sample is at most half a period off.
+"""
+
+import functools
 import itertools
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from ..separation.data.mne_data import read_mne
-from .eeg import MNERecording, as_raw
+import numpy as np
+
+from ..core.backend import Array
+from .clocks import Clock, gaps
+from .eeg.recording import MNERecording, as_raw
+from .likeness import agreement
 from .recording import Recording
 
 CLOCK_TOLERANCE = 5e-3
 """How far a rate that is estimated from time stamps may be off."""
+SIGNIFICANT = 3
+"""The standard errors by which two clocks must differ to be believed."""
+CLEARLY_BETTER = 2
+"""By this factor the signals must agree better from their first samples to overrule the clocks."""
 
 
 def common_rate(recordings: Sequence[Recording]) -> float | None:
@@ -27,45 +41,158 @@ def common_rate(recordings: Sequence[Recording]) -> float | None:
     return known[0].sample_rate if known else None
 
 
-def match_lengths(recordings: Sequence[Recording], *, trim: bool) -> None:
-    """Refuse unequal lengths, or `trim` the ends to the shortest. Epochs are paired instead."""
-    epoched = [r for r in recordings if isinstance(r, MNERecording) and r.n_epochs]
+def line_up(recordings: Sequence[Recording], *, trim: bool, by_clocks: bool = True) -> None:
+    """Set the samples that each recording keeps, and note what was done.
+
+    Unless clocks tell how they overlap, recordings of unequal lengths are refused, or with `trim`
+    cut to the shortest. Epochs are left for the fit to pair.
+    """
+    epoched = [r for r in recordings if not r.is_continuous]
     if epoched and len(epoched) < len(recordings):
         raise ValueError(
-            f"{epoched[0].path} holds epochs, but not every file does. Epoch them all."
+            f"{epoched[0].path} holds epochs or their average, but not every file does. "
+            "Epoch them all."
         )
     if epoched:
         return
-    shortest = min(recordings, key=lambda recording: recording.n_samples)
-    for recording in recordings:
-        if (excess := recording.n_samples - shortest.n_samples) and not trim:
-            raise ValueError(
-                f"The lengths differ: {recording.path} has {recording.n_samples:,} samples and "
-                f"{shortest.path} has {shortest.n_samples:,}. If they start together, "
-                "pass --trim to cut all to the shortest."
-            )
-        if excess:
-            recording.n_samples -= excess
-            recording.notes.append(f"Samples trimmed from its end: {excess:,}.")
+    clocks = [(r.clock if by_clocks else None) or Clock() for r in recordings]
+    _check_periods(recordings, clocks)
+    for recording, clock in zip(recordings, clocks, strict=True):
+        _note_gaps(recording, clock)
+    ticks = [_ticks(r, clock) for r, clock in zip(recordings, clocks, strict=True)]
+    kept = _by_clocks(recordings, clocks, ticks)
+    if kept is None:
+        if not trim:
+            _check_lengths(recordings, ticks)
+        kept = _common(ticks)
+    for recording, samples in zip(recordings, kept, strict=True):
+        recording.kept = samples
+        if n_dropped := recording.length - recording.n_samples:
+            recording.notes.append(f"Samples left out, which another file lacks: {n_dropped:,}.")
 
 
 def as_datasets(recordings: Sequence[Recording], sample_rate: float | None) -> list[Any]:
-    """What JBSS takes: all arrays or, if any file is MNE's, all MNE objects.
-
-    How these line up is added to the recordings' notes.
-    """
+    """What JBSS takes: all arrays or, if any file is MNE's, all MNE objects."""
     datasets = [recording.dataset() for recording in recordings]
     if sample_rate is None or not any(isinstance(r, MNERecording) for r in recordings):
         return datasets
-    datasets = [
+    return [
         dataset if isinstance(recording, MNERecording) else as_raw(dataset, sample_rate)
         for recording, dataset in zip(recordings, datasets, strict=True)
     ]
-    usable = read_mne(datasets, [dataset.ch_names[:1] for dataset in datasets]).usable
-    for recording in recordings:
-        if isinstance(recording, MNERecording) and recording.n_epochs:
-            n_common = len(usable) * recording.n_epochs // recording.n_samples
-            recording.notes.append(f"The files are paired on their {n_common} common epochs.")
-        if not usable.all():
-            recording.notes.append(f"Samples in a bad segment of any file: {(~usable).sum():,}.")
-    return datasets
+
+
+def _ticks(recording: Recording, clock: Clock) -> Array | range:
+    return range(recording.length) if clock.ticks is None else clock.ticks
+
+
+def _note_gaps(recording: Recording, clock: Clock) -> None:
+    after, lost = gaps(clock.ticks)
+    if len(after):
+        recording.notes.append(
+            f"Gaps in its clock: {len(after):,}, with {lost.sum():,} samples missing; the first "
+            f"follows sample {after[0]:,}."
+        )
+
+
+def _check_periods(recordings: Sequence[Recording], clocks: Sequence[Clock]) -> None:
+    """Clocks in an unknown unit give no rate, but may still show that the rates differ."""
+    vague = [
+        (r, c)
+        for r, c in zip(recordings, clocks, strict=True)
+        if r.sample_rate is None and c.unit is None and c.start is not None
+    ]
+    for (first, a), (other, b) in itertools.product(vague[:1], vague):
+        if not math.isclose(a.period, b.period, rel_tol=CLOCK_TOLERANCE):
+            raise ValueError(
+                f"The sample rates differ: the clock of {first.path} steps by {a.period:g} and "
+                f"that of {other.path} by {b.period:g}. Resample them to one rate, or pass "
+                "--ignore-clocks."
+            )
+
+
+def _check_lengths(recordings: Sequence[Recording], ticks: Sequence[Array | range]) -> None:
+    spans = [int(own[-1]) + 1 for own in ticks]
+    if len(set(spans)) > 1 and len({recording.length for recording in recordings}) > 1:
+        long, short = (recordings[spans.index(pick(spans))] for pick in (max, min))
+        raise ValueError(
+            f"The lengths differ: {long.path} has {max(spans):,} samples and {short.path} has "
+            f"{min(spans):,}. If they start together, pass --trim to cut all to the shortest."
+        )
+
+
+def _common(slots: Sequence[Array | range]) -> list[Array | slice]:
+    """For each recording, its samples in the slots that all fill."""
+    spans = [own for own in slots if isinstance(own, range)]
+    if len(spans) == len(slots):
+        first, stop = max(own.start for own in spans), min(own.stop for own in spans)
+        return [slice(first - own.start, stop - own.start) for own in spans]
+    shared = functools.reduce(np.intersect1d, map(np.asarray, slots))
+    return [np.searchsorted(own, shared) for own in slots]
+
+
+def _by_clocks(
+    recordings: Sequence[Recording], clocks: Sequence[Clock], ticks: Sequence[Array | range]
+) -> list[Array | slice] | None:
+    """The samples to keep, if clocks that all share show the recordings to start or run apart."""
+    timed = [m for m, clock in enumerate(clocks) if clock.start is not None]
+    if len(timed) < 2:
+        return None
+    lead, reference = recordings[timed[0]].path, clocks[timed[0]]
+    if any(abs(clocks[m].period / reference.period - 1) > CLOCK_TOLERANCE for m in timed):
+        return None  # their units differ
+    slots = list(ticks)
+    for m in timed[1:]:
+        slots[m] = _slots(clocks[m], reference, ticks[m])
+    if not (moved := [m for m in timed if slots[m] is not ticks[m]]):
+        return None
+    farthest = max(moved, key=lambda m: abs(slots[m][0]))
+    offset = _offset(recordings[farthest], int(slots[farthest][0]), lead)
+    if max(own[0] for own in slots) >= min(own[-1] for own in slots):
+        verdict = "They were not recorded together, so they are paired from their first samples."
+        recordings[farthest].notes.append(f"By the clocks {offset}. {verdict}")
+        return None
+    if len(timed) < len(clocks):
+        raise ValueError(
+            f"By the clocks {offset}, and not every file has a clock to line it up by. If all "
+            "start together, pass --ignore-clocks."
+        )
+    kept = _common(slots)
+    if _agreement(recordings, _common(ticks)) > CLEARLY_BETTER * _agreement(recordings, kept):
+        verdict = "But the signals agree better from their first samples, so they are paired so."
+        warnings.warn(f"By the clocks {offset}. {verdict}", stacklevel=1)
+        return None
+    rough = " Those give the start to a second only." * any(c.resolution >= 1 for c in clocks)
+    warnings.warn(
+        f"The files are lined up by their clocks, by which {offset}.{rough} If they start "
+        "together all the same, pass --ignore-clocks.",
+        stacklevel=1,
+    )
+    return kept
+
+
+def _slots(clock: Clock, reference: Clock, ticks: Array | range) -> Array | range:
+    """The `ticks` on the grid of `reference`; the same object if the two clocks agree."""
+    assert clock.start is not None and reference.start is not None
+    doubt = max(SIGNIFICANT * math.hypot(clock.precision, reference.precision), clock.period / 2)
+    lag, drift = clock.start - reference.start, (clock.period - reference.period) * ticks[-1]
+    if abs(drift) > doubt:
+        return np.rint((lag + clock.period * np.asarray(ticks)) / reference.period).astype(int)
+    if abs(lag) <= doubt:
+        return ticks
+    shift = round(lag / reference.period)
+    return range(shift, shift + len(ticks)) if isinstance(ticks, range) else ticks + shift
+
+
+def _offset(recording: Recording, n_samples: int, lead: object) -> str:
+    if n_samples == 0:
+        return f"{recording.path} starts with {lead} and drifts away from it"
+    amount = f"{abs(n_samples):,} samples"
+    if recording.sample_rate:
+        amount = f"{abs(n_samples) / recording.sample_rate:,.3f} s"
+    return f"{recording.path} starts {amount} {'after' if n_samples > 0 else 'before'} {lead}"
+
+
+def _agreement(recordings: Sequence[Recording], kept: Sequence[Array | slice]) -> float:
+    signals = [r.all_signals()[:, samples] for r, samples in zip(recordings, kept, strict=True)]
+    return sum(itertools.starmap(agreement, itertools.pairwise(signals)))

@@ -17,15 +17,22 @@ class OutputFolder:
     """A context in which results are written to `staging`, and moved to `folder` if all goes well.
 
     Entering it refuses a folder that holds any of `names`, so that no work is done in vain.
+    With `overwrite`, the files called `outdated` are removed too, unless they are inputs.
     """
 
     def __init__(
-        self, folder: Path, names: Iterable[str], *, inputs: Sequence[Path], overwrite: bool
+        self,
+        folder: Path,
+        names: Iterable[str],
+        *,
+        inputs: Sequence[Path],
+        overwrite: bool,
+        outdated: Iterable[str] = (),
     ) -> None:
         self.folder, self.inputs, self.overwrite = folder, inputs, overwrite
-        # Case is ignored here because some file systems ignore it.
-        patterns = (re.escape(name).replace(ANY_NUMBER, r"\d+") for name in names)
-        self.pattern = re.compile("|".join(patterns), re.IGNORECASE)
+        # Case is ignored for `names`, because some file systems ignore it.
+        self.pattern = re.compile(as_pattern(names), re.IGNORECASE)
+        self.outdated = re.compile(as_pattern(outdated if overwrite else ()))
 
     def __enter__(self) -> Self:
         if self.folder.exists() and not self.folder.is_dir():
@@ -63,11 +70,18 @@ class OutputFolder:
 
     def _publish(self) -> None:
         fresh = {path.name for path in self.staging.iterdir()}
-        for path in self._replaceable():
-            if path.name not in fresh:  # such as the last source of a run that found more
+        inputs = {path.resolve() for path in self.inputs}
+        outdated = (p for p in self.folder.iterdir() if self.outdated.fullmatch(p.name))
+        for path in {*self._replaceable(), *outdated}:
+            if path.name not in fresh and path.is_file() and path.resolve() not in inputs:
                 path.unlink()
         for name in fresh:
             (self.staging / name).replace(self.folder / name)
+
+
+def as_pattern(names: Iterable[str]) -> str:
+    """A regular expression for any of the `names`."""
+    return "|".join(re.escape(name).replace(ANY_NUMBER, r"\d+") for name in names)
 
 
 def unique_stems(paths: Sequence[Path]) -> list[str]:

@@ -1,20 +1,25 @@
 """What every reader takes and gives."""
 
 import abc
-from collections.abc import Mapping, Sequence
+import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from ..core.backend import Array
-from .channels import Channels, rate_of_clock
+from ..core.chunks import first_not_finite
+from .channels import Channels
+from .clocks import Clock
 
 
 class ReadOptions(NamedTuple):
     """What the user may say about a file. Each reader takes what applies to its format."""
 
-    columns: Sequence[str] | None = None
-    """Names, numbers from 0, or ranges such as ``"1-5"``."""
+    columns: Sequence[str] | Channels | None = None
+    """Names, numbers from 0, or ranges such as ``"1-5"``; or the channels of an earlier file."""
     variable: str | None = None
     sample_rate: float | None = None
     """For files that state none."""
@@ -22,6 +27,8 @@ class ReadOptions(NamedTuple):
     decimal: str | None = None
     encoding: str = "utf-8"
     skip_rows: int = 0
+    usual_variable: str | None = None
+    """The variable to take if the file has it and `variable` names none."""
 
 
 @dataclass(kw_only=True)
@@ -30,31 +37,85 @@ class Recording(abc.ABC):
 
     path: Path
     channels: Channels
-    n_samples: int
-    """How many samples are used, from the first. Lowering it trims the recording."""
+    length: int
+    """How many samples the file holds."""
     sample_rate: float | None
     rate_is_estimate: bool = False
+    clock: Clock | None = None
+    variable: str | None = None
+    """Its name, in a file that may hold several recordings."""
+    kept: Array | slice = field(default_factory=lambda: slice(None))
+    """The samples that line up with those of the other files."""
     notes: list[str] = field(default_factory=list)
     """Whatever the reader decided that the user should know."""
 
+    @property
+    def n_samples(self) -> int:
+        """How many samples are kept."""
+        return len(range(self.length)[self.kept] if isinstance(self.kept, slice) else self.kept)
+
+    @property
+    def is_continuous(self) -> bool:
+        """False for epochs and averages, whose samples are paired by their events."""
+        return True
+
+    @property
+    def bad_channels(self) -> list[str]:
+        """The chosen channels that the file marks as bad."""
+        return []
+
     @abc.abstractmethod
+    def all_signals(self) -> Array:
+        """The chosen channels with every sample, as (channels, samples)."""
+
+    @abc.abstractmethod
+    def write_sources(self, folder: Path, stem: str, sources: Array) -> None:
+        """Write (sources, kept samples) signals."""
+
+    @abc.abstractmethod
+    def write_cleaned(self, folder: Path, stem: str, signals: Array) -> None:
+        """Write the file again, with `signals` in place of `all_signals`."""
+
+    def signals(self) -> Array:
+        """The chosen channels with the kept samples."""
+        return self.all_signals()[:, self.kept]
+
     def dataset(self) -> Any:
-        """The chosen channels as JBSS takes them: (channels, samples), or an MNE object."""
+        """The same as JBSS takes them: an array, or an MNE object."""
+        return self.signals()
 
-    @abc.abstractmethod
-    def write_sources(self, path: Path, sources: Array) -> None:
-        """Write (sources, samples) signals."""
+    def whole(self) -> Self:
+        """The recording with all its samples kept."""
+        return dataclasses.replace(self, kept=slice(None))
 
-    @abc.abstractmethod
-    def write_cleaned(self, path: Path, signals: Array) -> None:
-        """Write the recording with its chosen channels replaced by (channels, samples) signals."""
+    def usable(self) -> Array | slice:
+        """The samples outside the segments that the file marks as bad."""
+        return slice(None)
 
-    def estimate_rate(self, clocks: Mapping[str, Array]) -> None:
-        """If the sample rate is unknown, take it from the first time column that gives one."""
-        for name, times in clocks.items():
-            if self.sample_rate is None and (found := rate_of_clock(name, times)):
-                self.sample_rate, self.rate_is_estimate = found[0], True
-                self.notes.append(found[1])
+    def pairing(self, n_paired: int) -> dict[str, str]:
+        """What it means, by label, that a fit paired `n_paired` samples."""
+        return {}
+
+    def check_finite(self) -> None:
+        signals, usable = self.all_signals(), self.usable()
+        if (index := first_not_finite(signals[:, usable])) is not None:
+            channel, sample = index[0], np.arange(self.length)[usable][index[1]]
+            value = "NaN" if np.isnan(signals[channel, sample]) else "infinity"
+            raise ValueError(
+                f"{self.path} has {value} in channel {self.channels.names[channel]} at sample "
+                f"{sample}. Interpolate it, or leave the channel out with --columns."
+            )
+
+    def set_clock(self, clock: Clock | None) -> None:
+        """Keep what the time columns say. They give the sample rate if nothing else has."""
+        self.clock = clock
+        if clock is None or self.sample_rate is not None:
+            return
+        if clock.rate is None:
+            self.notes.append(f"Column {clock.name} gives no sure rate: pass --sample-rate.")
+        else:
+            self.sample_rate, self.rate_is_estimate = clock.rate, True
+            self.notes.append(f"The rate comes from column {clock.name}, read in {clock.unit}.")
 
     def facts(self) -> dict[str, str]:
         """What was read, by label."""
@@ -63,10 +124,10 @@ class Recording(abc.ABC):
             length += f" at {self.sample_rate:g} Hz ({self.n_samples / self.sample_rate:.1f} s)"
         else:
             length += ", at an unknown rate"
-        names, left_out = self.channels.names, self.channels.left_out
+        names = self.channels.names
         facts = {
             "Length": length,
-            "Used": f"{', '.join(names)} ({len(names)} of {len(names) + len(left_out)})",
+            "Used": f"{', '.join(names)} ({len(names)} of {self.channels.n_columns})",
             "Left out": self.channels.reasons(),
             "Notes": " ".join(self.notes),
         }

@@ -17,12 +17,29 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
         "or once for each (default: all but time and markers)",
     )
     add("--trim", action="store_true", help="cut all recordings to the shortest")
+    add(
+        "--ignore-clocks",
+        action="store_true",
+        help="pair the samples by their position, whatever the files' clocks say",
+    )
     add("--sample-rate", type=_rate, metavar="HZ", help="for tables and arrays that state none")
-    add("--variable", metavar="NAME", help="the array to take from NPZ and MAT files")
+    add(
+        "--variable",
+        action="append",
+        metavar="NAME",
+        help="the array to take from an NPZ or MAT file, as in x or EEG.data, or the condition "
+        "from a file of averages; give it once for all files, or once for each",
+    )
+    add(
+        "--encoding",
+        type=_encoding,
+        default="utf-8",
+        metavar="NAME",
+        help="of tables and of EDF annotations (default: utf-8)",
+    )
     add = parser.add_argument_group("text tables").add_argument
     add("--delimiter", type=_delimiter, metavar="CHAR", help="a character, 'tab' or 'space'")
     add("--decimal", choices=[".", ","], metavar="CHAR", help="the decimal mark: . or ,")
-    add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help="default: utf-8")
     add("--skip-rows", type=whole(0), default=0, metavar="N", help="lines above the table")
 
 

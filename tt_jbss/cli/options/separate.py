@@ -6,7 +6,7 @@ from pathlib import Path
 from .common import add_output, add_seed, whole
 from .reading import add_reading
 
-FORMATS = "WAV or FLAC; NPY, NPZ or MAT; CSV or another text table; EDF, BDF or FIF"
+FORMATS = "sound; NPY, NPZ or MAT; CSV or another text table; EDF, FIF or whatever else MNE reads"
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -14,5 +14,12 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("files", nargs="+", type=Path, metavar="FILE", help=f"one dataset each: {FORMATS}")
     add_output(parser, required=True)
     add("--n-sources", type=whole(1), metavar="R", help="default: estimated from the data")
+    add(
+        "--model",
+        choices=["auto", "instantaneous", "convolutive"],
+        default="auto",
+        help="convolutive is for sound with delays and echoes, as in a room "
+        "(default: chosen from the data for sound, and else instantaneous)",
+    )
     add_seed(parser)
     add_reading(parser)

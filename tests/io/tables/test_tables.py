@@ -44,6 +44,7 @@ SAME_TABLE = {
     "quoted": table([[f'"{cell}"' for cell in row] for row in ROWS]),
     "title": 'Session 3 of "rest,,,,\n\n' + table(),
     "comments": "% OpenBCI, raw\n# 250 Hz\n" + table(),
+    "settings": "rate,250\ngain,24\n" + table(),
     "units": table([["s", "µV", "µV", "µV", "-"], *ROWS]),
     "empty rows": table([*ROWS[:9], [""], [""] * 5, *ROWS[9:], [""]]),
     "no header": table(header=None),
@@ -84,6 +85,8 @@ def test_columns_are_chosen_by_name_number_or_range():
 def test_a_row_per_channel_is_recognized():
     recording = read(table([[str(value) for value in row] for row in SIGNALS], header=None))
     np.testing.assert_allclose(recording.dataset(), SIGNALS)
+    recording.write_cleaned(Path(), "a", -SIGNALS)
+    np.testing.assert_allclose(np.loadtxt("a.cleaned.csv", delimiter=","), -SIGNALS)
 
 
 def test_ambiguous_commas_need_the_option():
@@ -110,11 +113,11 @@ def test_other_encodings_need_the_option():
         assert read(text, encoding, encoding=encoding).channels.names[0] == "Fz µV"
 
 
-def test_a_preamble_is_skipped_on_request():
-    text = "rate,250\ngain,24\n" + table()
-    with pytest.raises(ValueError, match="--skip-rows"):
+def test_lines_that_look_like_the_table_are_skipped_on_request():
+    text = "gain,24,24,24,1.5\n" + table()
+    with pytest.raises(ValueError, match="line 1"):
         read(text)
-    np.testing.assert_allclose(read(text, skip_rows=2).dataset(), SIGNALS)
+    np.testing.assert_allclose(read(text, skip_rows=1).dataset(), SIGNALS)
 
 
 BROKEN = {
@@ -145,12 +148,12 @@ def test_a_broken_table_is_refused_with_its_line(message):
 def test_results_keep_the_time_and_hold_no_formula():
     header = ["time", "=1+1", "@Cz", "-Pz", "marker", "note"]
     recording = read(table([[*row, "=cmd()"] for row in ROWS], header))
-    recording.write_cleaned(Path("cleaned.csv"), -SIGNALS)
-    recording.write_sources(Path("sources.csv"), SIGNALS[:2])
-    names, *rows = csv.reader(Path("cleaned.csv").read_text().splitlines())
+    recording.write_cleaned(Path(), "a", -SIGNALS)
+    recording.write_sources(Path(), "a", SIGNALS[:2])
+    names, *rows = csv.reader(Path("a.cleaned.csv").read_text().splitlines())
     assert names == ["time", "'=1+1", "'@Cz", "'-Pz", "marker", "note"]
     assert rows[7] == ["0.028", *map(str, -SIGNALS[:, 7]), "1", "'=cmd()"]
-    sources = np.loadtxt("sources.csv", delimiter=",", skiprows=1).T
+    sources = np.loadtxt("a.sources.csv", delimiter=",", skiprows=1).T
     np.testing.assert_allclose(sources, [np.arange(40) / 250, *SIGNALS[:2]])
 
 
@@ -166,4 +169,4 @@ def test_the_headband_recordings(data, subject):
     expected = np.loadtxt(recording.path, delimiter=",", skiprows=1).T[1:6]
     np.testing.assert_allclose(recording.dataset(), expected, rtol=1e-14)
     assert recording.channels.left_out == {"timestamps": "time", "Marker0": "marker"}
-    assert recording.sample_rate == 256
+    assert recording.sample_rate == 256 and recording.clock.ticks is None

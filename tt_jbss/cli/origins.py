@@ -1,0 +1,92 @@
+"""What a model remembers of the files that it was fitted to, and the checks that `apply` makes."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .. import io
+
+OTHER_UNIT = 100
+"""Signals this much larger or smaller than those of the fit are likely in another unit."""
+
+
+class Origin(NamedTuple):
+    """One file of a fit. A model from Python knows less, or nothing."""
+
+    stem: str | None = None
+    channels: io.Channels | None = None
+    variable: str | None = None
+    bad_channels: Sequence[str] = ()
+    """Those that were marked bad, and chosen all the same."""
+    fingerprint: io.Fingerprint | None = None
+
+
+def remember(model: Any, stems: Sequence[str], recordings: Sequence[io.Recording]) -> None:
+    model.metadata_["files"] = [
+        {
+            "stem": stem,
+            "channels": recording.channels._asdict(),
+            "variable": recording.variable,
+            "bad_channels": recording.bad_channels,
+            "fingerprint": io.fingerprint(recording)._asdict(),
+        }
+        for stem, recording in zip(stems, recordings, strict=True)
+    ]
+
+
+def recall(model: Any) -> list[Origin]:
+    """The files that `remember` stored, if it did."""
+    return [
+        Origin(
+            file["stem"],
+            io.Channels(**file["channels"]),
+            file["variable"],
+            file["bad_channels"],
+            io.Fingerprint(**file["fingerprint"]),
+        )
+        for file in model.metadata_.get("files", [])
+    ]
+
+
+def check_bad_channels(recording: io.Recording, origin: Origin) -> None:
+    """Every source draws on every channel, so cleaning would spread a bad one's noise."""
+    if newly := [name for name in recording.bad_channels if name not in origin.bad_channels]:
+        raise ValueError(
+            f"The model needs {', '.join(newly)}, which {recording.path} marks as bad. Repair that "
+            "with MNE's interpolate_bads, or fit again without it."
+        )
+
+
+def check_settings(
+    recordings: Sequence[io.Recording],
+    origins: Sequence[Origin],
+    order: Sequence[int],
+    *,
+    told: bool,
+) -> None:
+    """Refuse swapped files, or warn if the user `told` the order. Notice another unit."""
+    fitted = [origin.fingerprint for origin in origins if origin.fingerprint]
+    if not fitted:
+        return
+    given = [io.fingerprint(recording) for recording in recordings]
+    if likelier := io.likelier_order(given, fitted, order):
+        k = next(k for k, m in enumerate(order) if likelier[k] != m)
+        finding = (
+            f"The files look swapped: {recordings[k].path} stands for dataset {order[k]} "
+            f"({origins[order[k]].stem}), and resembles dataset {likelier[k]} "
+            f"({origins[likelier[k]].stem})."
+        )
+        if not told:
+            raise ValueError(
+                f"{finding} Pass them in the order of the fit or, if they are, confirm it with "
+                f"--datasets {' '.join(map(str, order))}."
+            )
+        warnings.warn(finding, stacklevel=1)
+    for recording, own, m in zip(recordings, given, order, strict=True):
+        ratio = own.scale / fitted[m].scale if own.scale and fitted[m].scale else 1
+        if not 1 / OTHER_UNIT < ratio < OTHER_UNIT:
+            warnings.warn(
+                f"The signals of {recording.path} are {ratio:.2g} times as large as those of the "
+                "fit. If their unit differs, convert them: the model holds the means of the fit.",
+                stacklevel=1,
+            )

@@ -1,0 +1,1 @@
+"""NPY, NPZ and MAT files. No pickle is ever loaded."""

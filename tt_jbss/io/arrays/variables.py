@@ -1,0 +1,135 @@
+"""Which array in a file is the data, and which of its neighbours give the rate and the times."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from os.path import commonprefix
+from pathlib import Path
+
+import numpy as np
+from scipy.io import savemat
+
+from ...core.backend import Array
+from ..channels import TIME_NAME
+from ..files import check_file, check_size
+from .containers import Container, Npy, Npz
+from .matlab import open_mat
+
+ARRAY_SUFFIXES = (".npy", ".npz", ".mat")
+RATE_NAME = re.compile(r"f_?s(ample)?|sr|s?(ampl(e|ing))?_?rate|s(ampl(e|ing))?_?freq(uency)?")
+NOT_SIGNALS = re.compile(
+    r"\b(\w*locs?|\w*pos(itions?)?|coords?|xyz|chaninfo|ica\w*|(ur)?events?|trl|sampleinfo"
+    r"|markers?|labels?|times?|timestamps?|elec|grad|cfg)\b"
+)
+"""What toolboxes store beside the signals."""
+FEWEST_SAMPLES = 64
+"""A shorter matrix is a list of settings, if the file has a longer one."""
+MOST_LISTED = 12
+
+
+def open_arrays(path: Path) -> Container:
+    suffix = path.suffix.lower()
+    container = open_mat(path) if suffix == ".mat" else Npz(path) if suffix == ".npz" else Npy(path)
+    if not container.shapes:
+        raise ValueError(f"{path} holds no array of numbers. Save the data as one.")
+    return container
+
+
+def read_tensor(path: str | Path, variable: str | None = None) -> Array:
+    """The array in an NPY, NPZ or MAT file. An NPY file is mapped, not read."""
+    path = Path(path)
+    check_file(path)
+    if path.suffix.lower() not in ARRAY_SUFFIXES:
+        raise ValueError(f"{path} is not a tensor file. Pass one of: {', '.join(ARRAY_SUFFIXES)}.")
+    container = open_arrays(path)
+    shapes = container.shapes
+    tensors = [name for name in shapes if _n_axes(shapes[name]) > 2]
+    name = choose(container, variable, tensors or [n for n in shapes if _n_axes(shapes[n])])
+    return (
+        container.read(name) if isinstance(container, Npy) else read_within_limit(container, name)
+    )
+
+
+def write_factors(path: Path, weights: Array, factors: Sequence[Array]) -> None:
+    """Write a CP decomposition to an NPZ or MAT file."""
+    arrays = {"weights": weights} | {f"factor_{n}": f for n, f in enumerate(factors)}
+    if path.suffix.lower() == ".mat":
+        savemat(path, arrays)
+    else:
+        np.savez(path, **arrays)  # type: ignore[arg-type]
+
+
+def read_within_limit(container: Container, name: str) -> Array:
+    """The array, unless it would be too large in double precision."""
+    width = 16 if name in container.complex else 8
+    check_size(container.path, width * math.prod(container.shapes[name]))
+    return container.read(name)
+
+
+def likely_signals(shapes: Mapping[str, tuple[int, ...]]) -> list[str]:
+    """The variables that could be the signals."""
+    arrays = [name for name in shapes if _n_axes(shapes[name])]
+    unnamed = [name for name in arrays if not NOT_SIGNALS.search(name.lower())]
+    long = [name for name in unnamed if max(shapes[name]) >= FEWEST_SAMPLES] or unnamed
+    # A vector beside a matrix is its clock or its labels, unless it is the longer of the two.
+    longest = max((max(shapes[name]) for name in long if _n_axes(shapes[name]) > 1), default=0)
+    return [name for name in long if _n_axes(shapes[name]) > 1 or max(shapes[name]) > longest]
+
+
+def choose(container: Container, wanted: str | None, candidates: Sequence[str]) -> str:
+    """The `wanted` variable, or else the only candidate. A struct stands for those in it."""
+    shapes = container.shapes
+    if isinstance(container, Npy):
+        return ""
+    if wanted is not None:
+        if wanted in shapes:
+            return wanted
+        candidates = [name for name in candidates if re.match(rf"{re.escape(wanted)}[.({{]", name)]
+    if len(candidates) == 1:
+        return candidates[0]
+    listed = candidates or sorted(shapes, key=lambda name: -math.prod(shapes[name]))
+    held = ", ".join(f"{name} {shapes[name]}" for name in listed[:MOST_LISTED])
+    held += f" and {len(listed) - MOST_LISTED} more" * (len(listed) > MOST_LISTED)
+    lacking = "" if wanted is None or candidates else f"no array {wanted!r}, only "
+    raise ValueError(f"{container.path} holds {lacking}{held}. Choose one with --variable.")
+
+
+def stated_rate(container: Container, name: str) -> float | None:
+    """The sample rate that is stored nearest to variable `name`, if there is just one."""
+    scalars = [n for n, shape in container.shapes.items() if math.prod(shape) == 1]
+    nearest = _nearest([n for n in scalars if RATE_NAME.fullmatch(_field(n).lower())], name)
+    rates = {float(container.read(n).real.item()) for n in nearest}
+    for rate in rates:
+        if not 0 < rate < math.inf:
+            raise ValueError(
+                f"{container.path} gives a sample rate of {rate:g}. Correct it, or leave it out."
+            )
+    return rates.pop() if len(rates) == 1 else None
+
+
+def time_vectors(container: Container, name: str, n_samples: int) -> dict[str, Array]:
+    """The vectors beside variable `name` that are called its times."""
+    vectors = [n for n, shape in container.shapes.items() if _n_axes(shape) == 1 and n != name]
+    fitting = [n for n in vectors if max(container.shapes[n]) == n_samples]
+    named = [n for n in fitting if TIME_NAME.match(_field(n)) or re.match(r"t($|_)", _field(n))]
+    nearest = _nearest(named, name)
+    return {n: container.read(n).real.ravel().astype(float) for n in nearest if len(nearest) == 1}
+
+
+def _n_axes(shape: Sequence[int]) -> int:
+    return sum(n > 1 for n in shape) if all(shape) else 0
+
+
+def _field(name: str) -> str:
+    """The last name in a path such as ``data.time{2}``."""
+    return re.split(r"[({]", name.rpartition(".")[2])[0]
+
+
+def _nearest(names: Sequence[str], to: str) -> list[str]:
+    """Those in the same struct as `to` or, failing that, the fewest structs away."""
+
+    def distance(name: str) -> tuple[int, int]:
+        return -len(commonprefix([name.split(".")[:-1], to.split(".")[:-1]])), name.count(".")
+
+    least = min(map(distance, names), default=None)
+    return [name for name in names if distance(name) == least]

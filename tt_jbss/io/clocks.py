@@ -1,0 +1,211 @@
+"""What time stamps and sample counters say: the rate, the start, and the samples that were lost.
+
+The model is ``stamp = start + period * tick + jitter``, fitted by least squares. A tick is the
+number that a sample would have if none had been lost. A stamp that comes late is made up for by
+those after it, and a loss is not: that tells jitter from a gap.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.backend import Array
+
+SECONDS_PER = dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0)
+SECONDS_PER |= dict.fromkeys(["ms", "msec", "millis", "milliseconds"], 1e-3)
+SECONDS_PER |= dict.fromkeys(["us", "µs", "μs", "usec", "micros", "microseconds"], 1e-6)
+SECONDS_PER |= dict.fromkeys(["ns", "nsec", "nanos", "nanoseconds"], 1e-9)
+SECONDS_PER |= dict.fromkeys(["min", "minutes"], 60.0)
+UNIX_TIMES = (6e8, 4e9)
+"""The years 1989 to 2096, in seconds. The size of such a stamp tells its unit."""
+LIKELY_RATES = (9.9, 2e5)
+"""A unit that no name gives is believed only between these rates, in hertz. Milliseconds that
+are read as seconds give less, and days give more."""
+RATE_PRECISION = 2.5e-3
+"""A clock that gives its rate less precisely gives none."""
+REGULAR = 0.9
+"""The share of a counter's steps that are equal."""
+LONG_CYCLE = 500
+"""A ramp of fractions is a sawtooth signal, unless it takes this many samples to wrap."""
+CATCH_UP = 256
+"""The samples within which a late stamp is made up for."""
+INDEPENDENT_STAMPS = 16
+"""Jitter wanders, so a recording's stamps are worth only about this many independent ones."""
+
+
+class Clock(NamedTuple):
+    """When a recording's samples were taken."""
+
+    ticks: Array | None = None
+    """Each sample's number, from 0, counting the lost ones too. None if none was lost."""
+    start: float | None = None
+    """The time of the first sample, in seconds if `unit` is known."""
+    period: float = 1.0
+    """In the unit of `start`."""
+    precision: float = 0.0
+    """The standard error of `start`, and of the time of the last sample."""
+    resolution: float = 0.0
+    """The step to which a header rounds `start`."""
+    unit: str | None = "seconds"
+    rate: float | None = None
+    name: str = ""
+    """The column that gave it."""
+
+
+def is_clock(values: Array) -> bool:
+    """A clock may jitter, step back and wrap, but unlike a signal it keeps going one way."""
+    steps, wraps = _steps(values)
+    if wraps.any():
+        whole = bool((values == np.rint(values)).all())
+        if not (whole or wraps.mean() < 1 / LONG_CYCLE) or np.mean(steps < 0) > 1 - REGULAR:
+            return False
+        if whole and np.mean(steps > 0) < 1 - REGULAR:  # codes that count up, trial after trial
+            return False
+    return bool(abs(steps.sum()) > 0.5 * abs(steps).sum())
+
+
+def read_clock(
+    columns: Iterable[tuple[str, Array]], counters: Iterable[Array] = ()
+) -> Clock | None:
+    """The best clock among named time `columns`. The `counters` may say which samples were lost.
+
+    The columns are taken one by one until one gives a rate. A missing stamp is NaN.
+    """
+    counted = next((found for c in counters if (found := _count(c)) is not None), None)
+    best = None
+    for name, stamps in columns:
+        if (clock := _fit(name, stamps, counted)) and clock.rate:
+            return clock
+        best = best if best and best.start is not None else clock or best
+    return best
+
+
+def gaps(ticks: Array | None) -> tuple[Array, Array]:
+    """The samples after which some are lost, and how many."""
+    lost = np.zeros(0, int) if ticks is None else np.diff(ticks) - 1
+    return np.flatnonzero(lost), lost[lost != 0]
+
+
+def as_ticks(steps: Array) -> Array | None:
+    """The ticks of samples that are `steps` periods apart."""
+    whole = np.rint(steps).astype(np.int64).clip(1)
+    return np.r_[0, whole.cumsum()] if (whole > 1).any() else None
+
+
+def _steps(values: Array) -> tuple[Array, Array]:
+    """The steps of a clock, with a usual one wherever it wraps; and where that is."""
+    steps = np.diff(values)
+    wraps = steps < -0.5 * np.ptp(values)
+    if wraps.any() and (steps > 0).any():
+        forward = steps[steps > 0]
+        steps[wraps] = forward[forward < 2 * np.median(forward)].mean()
+    return steps, wraps
+
+
+def _count(values: Array) -> tuple[Array, float] | None:
+    """The steps of a sample counter in samples, and the samples after which it wraps."""
+    steps = np.diff(values)
+    if not len(steps) or not (values == np.rint(values)).all():
+        return None
+    step = np.median(steps)  # OpenBCI counts in twos with 16 channels
+    cycle = np.ptp(values) + step
+    if step not in (1, 2) or np.mean(steps % cycle == step) < REGULAR:
+        return None
+    return (steps % cycle / step).clip(1), cycle / step
+
+
+def _fit(name: str, stamps: Array, counted: tuple[Array, float] | None) -> Clock | None:
+    rows = np.flatnonzero(np.isfinite(stamps))  # some devices stamp only a packet's first sample
+    if len(rows) < 3:
+        return None
+    steps, wraps = _steps(stamps[rows])
+    if steps.sum() <= 0.5 * abs(steps).sum():
+        return None
+    times = np.r_[0, steps.cumsum()]
+    if np.mean(steps == 0) > 0.5:  # others repeat its stamp, or count whole seconds
+        fresh = np.flatnonzero(steps) + 1
+        first, rows, times = stamps[rows[0]], rows[fresh], times[fresh]
+    else:
+        first = stamps[rows[0]]
+    if len(rows) < 3:
+        return None
+    apart = np.ones(len(stamps) - 1)
+    apart[rows[1:] - 1] += _lost(rows, times)
+    if counted is not None:
+        apart = _reconcile(apart, *counted)
+    ticks = as_ticks(apart)
+    x = (rows if ticks is None else ticks[rows]).astype(float)
+    period, intercept = np.polyfit(x, times, 1)
+    jitter = float(np.std(times - intercept - period * x))
+    precision = 2 * jitter / min(len(x), INDEPENDENT_STAMPS) ** 0.5
+    unit = _unit(name, first, period)
+    scale, error = SECONDS_PER[unit] if unit else 1.0, 2 * precision / np.ptp(times)
+    error += float(wraps.sum() * np.std(steps) / len(steps) / period)  # each wrap's step is a guess
+    is_counter = unit is None and period == round(period) <= 2 and "time" not in name.lower()
+    return Clock(
+        ticks=ticks,
+        start=None if wraps.any() or is_counter else float(first + intercept) * scale,
+        period=float(period) * scale,
+        precision=precision * scale,
+        unit=unit,
+        rate=_tidy(1 / (period * scale), error) if unit and error < RATE_PRECISION else None,
+        name=name,
+    )
+
+
+def _lost(rows: Array, times: Array) -> Array:
+    """How many samples are missing between each stamp and the next."""
+    steps, apart = np.diff(times), np.diff(rows)
+    period = np.median(steps / apart)
+    long = steps - apart * period > 0.5001 * period
+    if period > 0 and (steps - apart * period).min() > -0.5 * period and long.mean() < 1 - REGULAR:
+        # No stamp is early, so each long step is a gap; unless all are due to rounding.
+        straight = times - rows * (times[-1] - times[0]) / (rows[-1] - rows[0])
+        last_digit = abs(np.log10(period) - np.rint(np.log10(period))) < 1e-3
+        if last_digit and long.sum() > INDEPENDENT_STAMPS and np.ptp(straight) < 2 * period:
+            return np.zeros(len(steps))
+        period = steps[~long].sum() / apart[~long].sum()
+        return np.where(long, np.rint(steps / period) - apart, 0)
+    lag = max(len(rows) // INDEPENDENT_STAMPS, 1)  # averages out jitter, and spans few gaps
+    period = np.median((times[lag:] - times[:-lag]) / (rows[lag:] - rows[:-lag]))
+    lost = np.zeros(len(steps))
+    if period <= 0:
+        return lost
+    lateness, reach = times - period * rows, max(CATCH_UP // int(np.median(apart)), 2)
+    blocks = np.pad(lateness, (0, -len(rows) % reach), "edge").reshape(-1, reach)
+    made_up = np.quantile((np.maximum.accumulate(blocks, axis=1) - blocks).max(axis=1), REGULAR)
+    least = 2 * made_up + period
+    jumps = np.flatnonzero(np.diff(lateness) > least) + 1
+    bounds = np.r_[0, jumps, len(rows)]
+    for before, at, after in zip(bounds, jumps, bounds[2:], strict=False):
+        earlier = lateness[max(at - reach, before) : at]
+        shift = lateness[at : min(at + reach, after)].min() - earlier.min()
+        lost[at - 1] = np.rint(shift / period) if shift > least else 0
+    return lost
+
+
+def _reconcile(timed: Array, counted: Array, cycle: float) -> Array:
+    """A counter knows each loss exactly but for whole cycles, which the stamps give."""
+    return counted + cycle * np.rint((timed - counted) / cycle).clip(0)
+
+
+def _unit(name: str, first: float, period: float) -> str | None:
+    """The unit that the name gives or, if the rate is then a likely one, the values' own."""
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z]{3})(?=[A-Z])", " ", name).lower())
+    if named := [word for word in words if word in SECONDS_PER]:
+        return named[-1]
+    since_1970 = (
+        unit
+        for unit in ("milliseconds", "microseconds", "nanoseconds")
+        if UNIX_TIMES[0] < first * SECONDS_PER[unit] < UNIX_TIMES[1]
+    )
+    unit = next(since_1970, "seconds")
+    return unit if LIKELY_RATES[0] < 1 / (period * SECONDS_PER[unit]) < LIKELY_RATES[1] else None
+
+
+def _tidy(rate: float, error: float) -> float:
+    """The whole number of hertz that a device's crystal was cut for, if the rate is that close."""
+    tolerance = max(3 * error, 1e-4)  # crystals are good to about 100 parts in a million
+    return float(round(rate) if abs(rate - round(rate)) < tolerance * rate else f"{rate:.7g}")

@@ -1,0 +1,1 @@
+"""EEG, MEG and whatever else MNE reads."""

@@ -1,0 +1,107 @@
+"""Open a file with MNE, and turn what MNE says of it into errors and notes."""
+
+import contextlib
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..files import cut_short, parsing, require
+from ..recording import ReadOptions
+
+HEADERS = {".eeg": ".vhdr", ".vmrk": ".vhdr", ".dat": ".vhdr", ".fdt": ".set"}
+"""A recording in several files is opened by its header."""
+TRUNCATION = "Invalid tag with only"
+"""MNE reads what is left of a truncated FIF file, with this warning."""
+HARMLESS = re.compile(
+    "This filename .* does not conform|Number of records from the header|The data contains 'bound"
+    "|Channels contain different|Estimated head radius|Not setting positions? of|Online software"
+    "|No coordinate information|Loading an EDF with mixed|Complex objects|pymatreader cannot"
+)
+"""MNE's warnings that do not bear on the signals, or that get a note of our own."""
+
+
+def is_fif(path: Path) -> bool:
+    return path.name.lower().endswith((".fif", ".fif.gz"))
+
+
+def is_edf(path: Path) -> bool:
+    return path.suffix.lower() in (".edf", ".bdf")
+
+
+def form_of(path: Path) -> str:
+    return "FIF" if is_fif(path) else path.suffix[1:].upper()
+
+
+def header_of(path: Path) -> Path:
+    header = path.with_suffix(HEADERS.get(path.suffix.lower(), path.suffix))
+    return header if header.exists() else path
+
+
+@contextlib.contextmanager
+def listening(path: Path, notes: list[str]) -> Iterator[Any]:
+    """Around calls of MNE, which it gives: keep it quiet, and add its warnings to `notes`."""
+    mne = require("mne", f"Reading {path}")
+    with warnings.catch_warnings(record=True) as caught, mne.use_log_level("warning"):
+        warnings.simplefilter("always")
+        yield mne
+    remarks = (" ".join(str(w.message).split()) for w in caught if w.category is RuntimeWarning)
+    for remark in dict.fromkeys(remarks):
+        if remark.startswith(TRUNCATION):
+            raise cut_short(path)
+        if not HARMLESS.match(remark):
+            notes.append(f"MNE warns: {remark}")
+
+
+def open_content(mne: Any, path: Path, options: ReadOptions) -> Any:
+    """The Raw, Epochs or list of Evoked, unread where MNE allows. No projector is applied."""
+    try:
+        with parsing(path, form_of(path)):
+            return _open(mne, path, options)
+    except ValueError as error:
+        cause = error.__cause__
+        if isinstance(cause and cause.__cause__, UnicodeError):
+            raise ValueError(
+                f"The annotations of {path} are not {options.encoding} text. Pass --encoding, "
+                "such as latin1."
+            ) from error
+        if str(cause).startswith("Unsupported file type"):
+            raise ValueError(
+                f"{path} is {'a folder' if path.is_dir() else 'not of a known type'}. Pass sound, "
+                "a table (.csv, .tsv, .txt), an array (.npy, .npz, .mat), or a file that "
+                "mne.io.read_raw opens."
+            ) from error
+        raise
+
+
+def without_continuations(paths: Sequence[Path]) -> list[Path]:
+    """The `paths`, less the later parts of split FIF files. MNE reads those with the first."""
+    return [path for path in paths if not any(_continues(path, first) for first in paths)]
+
+
+def _open(mne: Any, path: Path, options: ReadOptions) -> Any:
+    try:
+        return mne.io.read_raw(path, **({"encoding": options.encoding} if is_edf(path) else {}))
+    except (TypeError, ValueError) as error:
+        if path.suffix.lower() == ".set" and isinstance(error, TypeError):  # "number of trials"
+            return mne.read_epochs_eeglab(path)
+        kind = mne.what(path) if is_fif(path) else None
+        if kind == "epochs":
+            return mne.read_epochs(path, proj=False, preload=False)
+        if kind == "evoked" and (conditions := mne.read_evokeds(path, proj=False)):
+            return conditions
+        raise
+
+
+def _continues(path: Path, first: Path) -> bool:
+    """Whether `path` is named as MNE or BIDS name a later part, and `first` points to a part."""
+    stem = re.sub(r"-\d+(?=\.fif)", "", path.name)
+    bids = re.sub(r"(?<=_split-)\d+", lambda n: "1".zfill(len(n[0])), path.name)
+    if path == first or not is_fif(path) or first not in map(path.with_name, (stem, bids)):
+        return False
+    with listening(first, []) as mne:
+        content = open_content(mne, first, ReadOptions())
+    if isinstance(content, mne.io.BaseRaw):
+        return path.resolve() in [Path(name).resolve() for name in content.filenames]
+    return isinstance(content, mne.BaseEpochs)

@@ -1,0 +1,108 @@
+"""Checks on which file is which: the same data twice, files in the wrong order, a wrong offset.
+
+All compare the steps from one sample to the next, which offsets and drift do not touch.
+"""
+
+import itertools
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigvalsh, orth
+
+from ..core.backend import Array, adjoint
+from ..metrics import correlations, matching
+from .recording import Recording
+
+MOST_STEPS = 20_000
+"""The steps that are compared, spread over the recording."""
+COPY_STEPS = 2_000
+"""Fewer show whether two channels are the same."""
+COPY = 1 - 1e-6
+"""The correlation of a channel with its copy, which may be rounded to 16 bits."""
+MOST_CHANNELS = 32
+"""The channels of a fingerprint, which is stored as text."""
+RIDGE = 1e-3
+"""Added to covariances of unit mean variance: weaker directions hold rounding and noise."""
+FAR, NEARER = 0.1, 0.5
+"""Another order is likelier if the given one is this far off, and the other by this factor less."""
+
+
+class Fingerprint(NamedTuple):
+    """What stays the same from one recording of a setting to the next."""
+
+    covariance: list[list[float]]
+    """Of the steps of some channels, scaled to a mean variance of 1."""
+    scale: float
+    """The root mean square of those steps."""
+
+
+def check_distinct(recordings: Sequence[Recording]) -> None:
+    """Refuse a dataset that is a copy of another, in any order of channels and any unit."""
+    steps = [_steps(recording.signals(), COPY_STEPS) for recording in recordings]
+    for (first, a), (second, b) in itertools.combinations(zip(recordings, steps, strict=True), 2):
+        if first.n_samples != second.n_samples:  # epochs that are not paired yet
+            continue
+        same = abs(correlations(a, b)) > COPY
+        if not same.any():
+            continue
+        if any((same.any(axis) | ~x.any(axis=1)).all() for axis, x in [(1, a), (0, b)]):
+            raise ValueError(
+                f"{first.path} and {second.path} give the same data. Pass other files, or give "
+                "--columns or --variable once for each to take different parts of one."
+            )
+        i, j = np.argwhere(same)[0]
+        warnings.warn(
+            f"Channel {first.channels.names[i]} of {first.path} is the same as channel "
+            f"{second.channels.names[j]} of {second.path}, so it will pass for a shared source. "
+            "Leave one out with --columns.",
+            stacklevel=1,
+        )
+
+
+def agreement(first: Array, second: Array) -> float:
+    """The largest squared canonical correlation of two datasets, less what chance gives."""
+    a, b = (orth(_steps(x, MOST_STEPS).T) for x in (first, second))
+    if not (a.size and b.size):
+        return 0.0
+    chance = (a.shape[1] ** 0.5 + b.shape[1] ** 0.5) ** 2 / len(a)  # Marchenko-Pastur edge
+    return max(float(np.linalg.norm(adjoint(a) @ b, 2)) ** 2 - chance, chance)
+
+
+def fingerprint(recording: Recording) -> Fingerprint:
+    signals = recording.all_signals()
+    steps = _steps(signals[:: -(-len(signals) // MOST_CHANNELS)], MOST_STEPS)
+    norms = np.linalg.norm(steps, axis=0)
+    scale = float(np.median(norms[norms > 0])) if norms.any() else 0.0
+    # Long steps are shortened, so that an artefact does not make a recording look like another.
+    steps = steps / np.maximum(norms, scale or 1)
+    covariance = (steps @ adjoint(steps)).real
+    covariance /= covariance.diagonal().mean() or 1
+    return Fingerprint(covariance.round(5).tolist(), scale)
+
+
+def likelier_order(
+    given: Sequence[Fingerprint], fitted: Sequence[Fingerprint], order: Sequence[int]
+) -> list[int] | None:
+    """Which of the `fitted` datasets the `given` ones are, if clearly not those in `order`."""
+    distances = np.array([[_distance(a, b) for b in fitted] for a in given])
+    if len(given) > len(fitted) or len(set(order)) < len(order):
+        return None
+    best = matching(-distances)[1]
+    moved = np.flatnonzero(best != order)
+    own, other = (distances[moved, np.asarray(m)[moved]].sum() for m in (order, best))
+    return best.tolist() if own > FAR * len(moved) and other < NEARER * own else None
+
+
+def _steps(signals: Array, most: int) -> Array:
+    """Up to `most` differences of neighbouring samples. One that is not finite counts as 0."""
+    at = np.linspace(0, signals.shape[1] - 2, min(most, signals.shape[1] - 1)).astype(int)
+    steps = signals[:, at + 1] * np.float64(1) - signals[:, at]
+    return np.nan_to_num(steps, nan=0, posinf=0, neginf=0)
+
+
+def _distance(first: Fingerprint, second: Fingerprint) -> float:
+    """The affine-invariant distance of two covariances, per channel and apart from their scale."""
+    a, b = (np.array(x.covariance) + RIDGE * np.eye(len(x.covariance)) for x in (first, second))
+    return float(np.log(eigvalsh(a, b)).std()) if a.shape == b.shape else -2 * np.log(RIDGE)

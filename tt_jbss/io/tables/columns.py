@@ -1,0 +1,133 @@
+"""What the columns of a table mean, and whether their cells are what they should be."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...core.backend import Array
+from ..channels import MARKER, TIME, role_by_name, role_by_values
+from ..files import require
+from .layout import DATE_OR_CLOCK
+
+EEG_NAME = re.compile(
+    r"(eeg|exg|raw)[ ._]?(?!counter|interp|rawcq|battery|marker)\w", re.IGNORECASE
+)
+"""How OpenBCI, Mind Monitor and Emotiv name the EEG among their other sensors."""
+HELD = 0.25
+"""A column that changes less often than this, against the liveliest, holds a slower sensor."""
+SAMPLED_CELLS = 1000
+"""Enough to tell text from dates."""
+
+
+def pandas() -> Any:
+    return require("pandas", "Reading a text table")
+
+
+def roles(frame: Any) -> list[str | None]:
+    """Why each column is no signal. One that is partly numbers counts, and is refused later."""
+    found = {name: _role(frame[name]) for name in frame}
+    signals = [name for name, role in found.items() if role is None]
+    if len(eeg := [name for name in signals if EEG_NAME.match(name)]) > 1:
+        found |= {name: "not EEG" for name in signals if name not in eeg}
+        signals = eeg
+    numeric = [name for name in signals if is_numeric(frame[name])]
+    changes = {name: np.count_nonzero(np.diff(frame[name].dropna())) for name in numeric}
+    most = max(changes.values(), default=0)
+    found |= {name: "slower" if n else "flat" for name, n in changes.items() if n < HELD * most}
+    return list(found.values())
+
+
+def is_numeric(column: Any) -> bool:
+    return column.dtype.kind in "iuf"
+
+
+def as_numbers(column: Any, decimal: str) -> Any:
+    """The column with NaN for each cell that is no number."""
+    if is_numeric(column):
+        return column
+    text = column.astype(str)
+    swapped = text.str.translate(str.maketrans(",.", ".,")) if decimal == "," else text
+    return pandas().to_numeric(swapped, errors="coerce")
+
+
+def check_numbers(path: Path, column: Any, decimal: str) -> None:
+    _refuse(path, column, ~np.isfinite(as_numbers(column, decimal).to_numpy(float)), "a number")
+
+
+def check_clock(path: Path, column: Any, decimal: str) -> None:
+    """A row without a time, such as a row of totals, is not a sample."""
+    if column.isna().mean() > 0.5:  # some devices stamp only the first sample of each packet
+        return
+    if _holds_dates(column):
+        _refuse(path, column, ~_looks_like_date(column), "a time")
+    else:
+        check_numbers(path, column, decimal)
+
+
+def stamps(
+    frame: Any, names: Sequence[str], units: Mapping[str, str], decimal: str
+) -> Iterator[tuple[str, Array]]:
+    """The time columns as numbers, each under a name that holds its unit. Dates come last."""
+    dated = [name for name in names if _holds_dates(frame[name])]
+    for name in sorted(
+        set(names) - set(dated), key=lambda n: (not role_by_name(n), names.index(n))
+    ):
+        label = f"{name} ({units[name].strip('[]()')})" if units.get(name) else name
+        yield label, as_numbers(frame[name], decimal).to_numpy(float)
+    for name in dated:
+        yield f"{name} (seconds)", _seconds(frame[name].astype(str))
+
+
+def _role(column: Any) -> str | None:
+    if role := role_by_name(column.name):
+        return role
+    filled = column.dropna()
+    if filled.empty:
+        return "empty"
+    if is_numeric(column):
+        role = role_by_values(filled.to_numpy())
+        if len(filled) < len(column) / 2 and role != TIME:
+            return MARKER if (filled % 1 == 0).all() else "mostly empty"
+        return role
+    if _holds_dates(column):
+        return TIME
+    return None if _some(filled).astype(str).str.match(r"\W*\d").mean() > 0.1 else "text"
+
+
+def _some(column: Any) -> Any:
+    return column.iloc[:: len(column) // SAMPLED_CELLS + 1]
+
+
+def _holds_dates(column: Any) -> bool:
+    if is_numeric(column) or (filled := column.dropna()).empty:
+        return False
+    return bool(_looks_like_date(_some(filled)).mean() > 0.5)
+
+
+def _looks_like_date(column: Any) -> Array:
+    return column.astype(str).str.contains(DATE_OR_CLOCK, na=False).to_numpy(bool)
+
+
+def _seconds(text: Any) -> Array:
+    """Since 1970 for ISO dates. Of others, whose day and month may be swapped, since midnight."""
+    dates = pandas().to_datetime(text, format="ISO8601", errors="coerce", utc=True)
+    if dates.notna().mean() > 0.5:
+        return (dates - pandas().Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
+    parts = text.str.replace(",", ".").str.extract(r"(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)")
+    return parts.astype(float).fillna({0: 0}).to_numpy() @ [3600, 60, 1]
+
+
+def _refuse(path: Path, column: Any, wrong: Array, expected: str) -> None:
+    if not wrong.any():
+        return
+    line = column.index[wrong.argmax()]
+    value = "nothing (or NaN)" if column.isna()[line] else repr(str(column[line])[:40])
+    remedy = "Mend or remove that line, or leave the column out with --columns."
+    if re.fullmatch(r"[-+\d ]*\d,\d[\d ,]*|\d+ [-\d]+", str(column[line])):
+        remedy = "If its commas mark decimals, pass --decimal , (and --delimiter, if need be)."
+    raise ValueError(
+        f"{path}, line {line}: column {column.name} has {value}, not {expected}. {remedy}"
+    )

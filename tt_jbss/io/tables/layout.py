@@ -1,0 +1,200 @@
+"""Where a text table starts, what stands above it, and how its cells and decimals are marked."""
+
+import csv
+import itertools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from ..recording import ReadOptions
+
+HEAD_LINES = 1000
+COMMENT = re.compile(r"\s*(?:#(?![A-Z/0]+[!?]|N/A)|%|//)+")
+"""A spreadsheet's error, such as #DIV/0!, is no comment."""
+NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+DATE_OR_CLOCK = r"\d+[-/]\w+[-/]\d+|\d\d?\.\d\d?\.\d\d|\d+:\d\d|\d\d?,? \d{4}$|\d [A-Za-z]+ \d{4}"
+VALUE = re.compile(r"[^\w#]{0,2}\d|[-+]?(nan|inf)$|\w{3,9}\.? \d\d?,? \d{4}", re.IGNORECASE)
+"""How a number or a date starts. It may go on with a unit, or be mistyped."""
+DECIMAL_COMMA = re.compile(r"[-+]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+([eE][-+]?\d+)?")
+"""A number whose comma cannot be a thousands separator, as that of 1,234 could."""
+POINTED_THOUSANDS = re.compile(r"[-+]?(0|[1-9]\d{0,2}(\.\d{3})*)")
+UNIT = re.compile(
+    r"[\[(].*[\])]|[fpnuµμmk]?(v|s|sec|t|hz|a|g|pa)|(micro|milli)?(volts?|seconds?)|min|a\.?u\.?"
+    r"|\W+|counts?|deg.*|°c|n/?a|none|units?|\w{1,3}/.*",
+    re.IGNORECASE,
+)
+STATED_RATE = re.compile(
+    r"\b(?:sampl\w*[ _]?(?:rate|freq\w*)|(?<![a-z] )rate|srate|sfreq|fs)"
+    r"(?: ?[\[(_]hz[\])]?)?[\s\"=:,;]+(?:eeg_)?"
+    r"(\d+(?:\.\d+|,\d+(?= ?k?hz))?(?:e[-+]?\d+)?) ?(k(?=hz))?",
+    re.IGNORECASE,
+)
+
+
+class Layout(NamedTuple):
+    """Lines are counted from 0."""
+
+    delimiter: str
+    """A space stands for any run of blanks."""
+    decimal: str
+    width: int
+    header: list[str] | None
+    units: list[str]
+    first_row: int
+    """The line at which the numbers start."""
+    tabular: set[int]
+    """The lines above it that are split into cells: the header and the units."""
+    n_skipped: int
+    """The lines of titles, comments and units above it."""
+    sample_rate: float | None
+    """As those lines state it."""
+
+
+def find_layout(path: Path, file: TextIO, options: ReadOptions) -> Layout:
+    """Judge a table by its first lines. One in the middle stands for the rows of numbers."""
+    head = itertools.islice(enumerate(file), options.skip_rows, options.skip_rows + HEAD_LINES)
+    written = {n: line.strip("\ufeff\n") for n, line in head if line.strip('\ufeff \t\n,;"')}
+    if any("\0" in line for line in written.values()):
+        raise UnicodeError("text holds no null character")
+    plain = [n for n, line in written.items() if not COMMENT.match(line)]
+    if len(plain) < 2:
+        raise ValueError(f"{path} has no table of numbers. It needs a row per sample.")
+    middle = [written[n] for n in plain[len(plain) // 2 :][:9]]  # one may be an event, or damaged
+    sample = sorted(middle, key=lambda line: len(re.findall(r"\d+", line)))[len(middle) // 2]
+    delimiter = options.delimiter or _delimiter(sample)
+    rows, typical = {n: cells(written[n], delimiter) for n in plain}, cells(sample, delimiter)
+    first_full = next((n for n in plain if _is_sample(rows[n], typical)), plain[1])
+    above = [n for n in written if n < first_full]
+    for n in above:  # numpy.savetxt writes its header as a comment, with any delimiter
+        if n not in rows:
+            text = COMMENT.sub("", written[n], 1)
+            rows[n] = cells(text, delimiter if delimiter in text.strip() else _delimiter(text))
+    header_at, units_at = _find_header({n: rows[n] for n in above}, typical, set(plain))
+    tabular = {n for n in (header_at, units_at) if n is not None}
+    body = [n for n in plain if n > max(tabular, default=-1)]
+    body = list(
+        itertools.dropwhile(lambda n: n < first_full and _is_remark(rows[n], typical), body)
+    )
+    header = None if header_at is None else rows[header_at]
+    preamble = "\n".join(written[n] for n in above if n < body[0] and n not in tabular)
+    return Layout(
+        delimiter=delimiter,
+        decimal=options.decimal or _decimal(path, [rows[n] for n in body], delimiter),
+        width=_width(header, typical, [rows[n] for n in body]),
+        header=header,
+        units=[] if units_at is None else rows[units_at],
+        first_row=body[0],
+        tabular=tabular & set(plain),
+        n_skipped=sum(n < body[0] for n in written) - (header is not None),
+        sample_rate=_stated_rate(preamble),
+    )
+
+
+def cells(line: str, delimiter: str) -> list[str]:
+    line = line.replace("\t", " ").strip() if delimiter == " " else line
+    row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    return [cell.strip() for cell in row]
+
+
+def _delimiter(line: str) -> str:
+    unquoted = re.sub(r'"[^"]*"', "", line)
+    return next((mark for mark in "\t;|," if mark in unquoted), " ")
+
+
+def _decimal(path: Path, rows: Sequence[Sequence[str]], delimiter: str) -> str:
+    if any(DECIMAL_COMMA.fullmatch(cell) for row in rows for cell in row) and (
+        delimiter != "," or not any(re.fullmatch(r"[-+]?\d*\.\d+", c) for r in rows for c in r)
+    ):
+        return ","
+    for column in zip(*rows, strict=False) if delimiter != "," else ():
+        dotted = [cell for cell in column if "." in cell]
+        if 0 < len(dotted) < len(column) and all(map(POINTED_THOUSANDS.fullmatch, column)):
+            raise ValueError(
+                f"{path} has numbers such as {dotted[0]}, whose point may mark thousands. If it "
+                "marks decimals, pass --decimal . or else save the table without separators."
+            )
+    return "."
+
+
+def _stated_rate(preamble: str) -> float | None:
+    if not (stated := STATED_RATE.search(preamble)):
+        return None
+    return float(stated[1].replace(",", ".")) * (1000 if stated[2] else 1) or None
+
+
+def _width(header: list[str] | None, typical: list[str], rows: Sequence[list[str]]) -> int:
+    """Rows may leave off their last cells. One lone row with a number too many is damaged."""
+    if header is not None:
+        return max(len(header), len(typical))
+    longer = [row for row in rows if len(row) > len(typical)]
+    believed = [row for row in longer if len(longer) > 1 or not NUMBER.fullmatch(row[-1])]
+    return max(map(len, [typical, *believed]))
+
+
+def _is_value(cell: str) -> bool:
+    return bool(VALUE.match(cell))
+
+
+def _filled(row: Sequence[str]) -> list[str]:
+    return [cell for cell in row if cell]
+
+
+def _is_sample(row: Sequence[str], typical: Sequence[str]) -> bool:
+    """Whether a row has values in most places where the typical one has."""
+    pairs = itertools.zip_longest(row, typical, fillvalue="")
+    hits = [_is_value(cell) for cell, usual in pairs if _is_value(usual)]
+    stands_in = _numbers_columns(row, typical) or _is_filler(row, typical)
+    return 2 * sum(hits) > len(hits) and not stands_in and not _has_names(row, typical)
+
+
+def _numbers_columns(row: Sequence[str], typical: Sequence[str]) -> bool:
+    """Whether a row is the header 0, 1, 2 that pandas writes."""
+    counts = len(filled := _filled(row)) > 1 and filled == [str(i) for i in range(len(filled))]
+    return counts and (not row[0] or not all(cell.lstrip("-").isdigit() for cell in typical))
+
+
+def _is_filler(row: Sequence[str], typical: Sequence[str]) -> bool:
+    """Whether a row is the zeros that OpenBCI has in place of a header: even its time is one."""
+    return set(row) == {"0.0"} and any(":" in cell for cell in typical)
+
+
+def _has_names(row: Sequence[str], typical: Sequence[str]) -> bool:
+    """Whether a row has words where others have numbers. Its own numbers must be whole."""
+    if any(_is_value(cell) and re.search(r"\d[.,:]\d", cell) for cell in row):
+        return False
+    pairs = zip(row, typical, strict=False)
+    return any(cell and not _is_value(cell) and _is_value(usual) for cell, usual in pairs)
+
+
+def _is_header(row: Sequence[str], typical: Sequence[str], *, commented: bool) -> bool:
+    filled, width = _filled(row), len(_filled(typical))
+    if commented:  # any comment is words, so it must fit exactly
+        return width <= len(filled) <= len(typical) and not re.search("[=:]", "".join(row))
+    if not any(map(_is_value, filled)):  # a header that is too short is an error, not a title
+        return len(filled) >= max(width / 2, min(width, 2))
+    wide = len(filled) >= max(width - 1, 3)  # and so no setting, such as "rate,250"
+    return _numbers_columns(row, typical) or (wide and _has_names(row, typical))
+
+
+def _is_units(row: Sequence[str]) -> bool:
+    filled = _filled(row)
+    return 2 * sum(bool(UNIT.fullmatch(cell)) for cell in filled) > len(filled)
+
+
+def _is_remark(row: Sequence[str], typical: Sequence[str]) -> bool:
+    """Whether a line above the first whole row is no row at all: not damaged, nor an event."""
+    if _is_filler(row, typical) or len(row) < len(_filled(typical)):
+        return True
+    return not any(_is_value(cell) for cell in row[: 1 if len(_filled(row)) < 3 else None])
+
+
+def _find_header(
+    above: dict[int, list[str]], typical: list[str], plain: set[int]
+) -> tuple[int | None, int | None]:
+    """The lines of the header and of the units: the last ones `above` the numbers that fit."""
+    headers = [n for n in above if _is_header(above[n], typical, commented=n not in plain)]
+    for header, units in reversed(list(itertools.pairwise(above))):
+        if header in headers and units >= headers[-1] and _is_units(above[units]):
+            return header, units
+    return (headers[-1] if headers else None), None
