@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import soundfile
+from scipy.io import loadmat, savemat
 
 from tt_jbss import JBSS
 
@@ -76,3 +77,85 @@ def test_an_edf_is_cleaned_in_its_chosen_channels_only(succeed, data, need):
 def test_what_does_not_fit_the_model_is_refused(fail, problem, model, arguments, cause):
     np.save("a.npy", problem.recordings[0])
     assert cause in fail("apply", "--out", "out", *arguments.split())
+
+
+@pytest.fixture
+def fitted(succeed, problem):
+    """Fit to a.npy and b.npy, with these options."""
+    for stem, x in zip("ab", problem.recordings, strict=True):
+        np.save(stem, x)
+    return lambda *options: succeed("separate", "a.npy", "b.npy", "--out", "fit", *options)
+
+
+def test_the_columns_of_the_fit_are_taken_again(succeed, fail, fitted, problem):
+    fitted("--columns", "2,0,1")
+    succeed("apply", "fit/model.npz", "a.npy", "b.npy", "--out", "out")
+    np.testing.assert_allclose(np.load("out/a.sources.npy"), np.load("fit/a.sources.npy"))
+    np.save("wider.npy", np.vstack([np.arange(4000), problem.recordings[0]]))
+    assert "took 2, 0, 1 of 3" in fail("apply", "fit/model.npz", "wider.npy", "b.npy", "--out", "o")
+
+
+def test_the_variables_of_the_fit_are_taken_again(succeed, problem):
+    savemat("pair.mat", dict(zip("xy", problem.recordings, strict=True)))
+    files = "pair.mat", "pair.mat"
+    succeed("separate", *files, "--variable", "x", "--variable", "y", "--out", "fit")
+    succeed("apply", "fit/model.npz", *files, "--out", "out", "--exclude", 0)
+    cleaned = loadmat("out/pair_1.cleaned.mat")
+    np.testing.assert_array_equal(cleaned["x"], problem.recordings[0])
+    assert np.linalg.matrix_rank(cleaned["y"] - problem.recordings[1], tol=1e-8) == 1
+
+
+def test_swapped_files_are_stopped_unless_confirmed(run, fail, fitted):
+    fitted()
+    command = "apply", "fit/model.npz", "b.npy", "a.npy", "--out", "out"
+    assert "b.npy stands for dataset 0 (a), and resembles dataset 1 (b)" in fail(*command)
+    outcome = run(*command, "--datasets", 0, 1)
+    assert outcome.status == 0 and "look swapped" in outcome.err
+
+
+def test_the_input_is_checked_as_for_a_fit(run, fail, fitted, problem):
+    fitted()
+    command = "apply", "fit/model.npz", "a.npy", "new.npy", "--out", "out"
+    np.save("new.npy", np.where(np.arange(4000) == 9, np.inf, problem.recordings[1]))
+    assert "new.npy has infinity in channel 0 at sample 9" in fail(*command)
+    np.save("new.npy", problem.recordings[0])
+    assert "same data" in fail(*command)
+    np.save("new.npy", problem.recordings[1] * [[1], [0], [1]])
+    assert "Channel 1 of new.npy is flat" in fail(*command)
+    np.save("new.npy", 1e-6 * problem.recordings[1])
+    assert "1e-06 times as large" in run(*command).err
+
+
+def test_a_channel_that_is_now_bad_is_refused(succeed, fail, problem, need):
+    mne = need("mne")
+    raws = [
+        mne.io.RawArray(x, mne.create_info(["Fz", "Cz", "Pz"], 100.0, "eeg"))
+        for x in problem.recordings
+    ]
+    for stem, raw in zip("ab", raws, strict=True):
+        raw.save(f"{stem}-raw.fif")
+    raws[0].info["bads"] = ["Cz"]
+    raws[0].save("later-raw.fif")
+    succeed("separate", "a-raw.fif", "b-raw.fif", "--out", "fit")
+    line = fail("apply", "fit/model.npz", "later-raw.fif", "b-raw.fif", "--out", "out")
+    assert "needs Cz, which later-raw.fif marks as bad" in line
+
+
+def test_cleaning_keeps_the_samples_that_the_other_file_lacks(succeed, fitted, problem):
+    fitted()
+    np.save("short.npy", problem.recordings[1][:, :3000])
+    succeed("apply", "fit/model.npz", "a.npy", "short.npy", "--trim", "--out", "o", "--exclude", 1)
+    model = JBSS.load("fit/model.npz")
+    expected = model.inverse_transform(model.transform(problem.recordings), exclude=[1])[0]
+    np.testing.assert_allclose(np.load("o/a.cleaned.npy"), expected, atol=1e-10)
+    assert np.load("o/a.sources.npy").shape == (3, 3000)
+
+
+@pytest.mark.parametrize("name", ["estimated", "paper"])
+def test_models_of_format_1_apply(succeed, data, name):
+    stored = np.load(data.parent / "formats/v1_expected.npz")
+    for m, x in enumerate(stored["recordings"]):
+        np.save(str(m), x)
+    files = [f"{m}.npy" for m in range(len(stored["recordings"]))]
+    succeed("apply", data.parent / f"formats/v1_{name}.npz", *files, "--out", "out")
+    np.testing.assert_allclose(np.load("out/1.sources.npy"), stored[name][1], atol=1e-6)

@@ -6,7 +6,7 @@ import pytest
 import soundfile
 from scipy.io import loadmat, savemat
 
-from tt_jbss import JBSS, datasets, metrics
+from tt_jbss import JBSS, datasets, io, metrics
 from tt_jbss.core.errors import InputWarning
 from tt_jbss.io import files
 
@@ -153,3 +153,58 @@ def test_files_that_cannot_be_read(fail):
     causes = {"empty.wav": "empty", "notes.docx": "known type", "folder.npy": "folder"}
     for name, cause in (causes | {"new\nline.wav": "does not exist"}).items():
         assert cause in fail("separate", name, name, "--out", "out")
+
+
+def test_overwriting_leaves_no_result_of_the_earlier_model(run, succeed, problem):
+    succeed("separate", *save_arrays(problem.recordings), "--out", "out")
+    succeed("apply", "out/model.npz", "a.npy", "b.npy", "--out", "out", "--overwrite", "--exclude")
+    Path("b.npy").rename("c.npy")
+    Path("out/mine.sources.csv").write_text("kept")
+    outcome = run("separate", "out/a.cleaned.npy", "c.npy", "--out", "out", "--overwrite")
+    kept = {"a.cleaned.npy", "mine.sources.csv"}  # an input, and a file that no model claims
+    fresh = {"a.cleaned.sources.npy", "c.sources.npy", "model.npz", "report.html"}
+    assert {path.name for path in Path("out").iterdir()} == kept | fresh
+    assert "not of this model: a.cleaned.npy, mine.sources.csv" in outcome.err
+
+
+def test_clocks_line_the_files_up(run, problem, need):
+    need("pandas")
+    for name, x, rows in zip("ab", problem.recordings, [np.s_[:-12], np.s_[12:]], strict=True):
+        table = np.column_stack([1.7e9 + np.arange(4000) / 250, x.T])[rows]
+        np.savetxt(f"{name}.csv", table, delimiter=",", header="timestamp,Fz,Cz,Pz")
+    outcome = run("separate", "a.csv", "b.csv", "--out", "out")
+    assert "b.csv starts 0.048 s after a.csv" in outcome.err
+    assert "starts 0.048 s after" in Path("out/report.html").read_text()
+    a, b = (np.loadtxt(f"out/{name}.sources.csv", delimiter=",", skiprows=1).T for name in "ab")
+    np.testing.assert_array_equal(a[0], b[0])
+    truth = [s[:, 12:-12] for s in problem.sources]
+    assert metrics.matched_correlations([a[1:], b[1:]], truth).min() > 0.99
+
+
+def save_as(suffix, path, x, need):
+    """Write signals of about 0.1 as users' libraries do."""
+    if suffix in ("vhdr", "set", "edf", "bdf"):
+        mne = need("mne")
+        need({"vhdr": "pybv", "set": "eeglabio"}.get(suffix, "edfio"))
+        mne.io.RawArray(1e-3 * x, mne.create_info(["a", "b", "c"], 250.0, "eeg")).export(
+            path, verbose="error"
+        )
+    elif suffix == "csv":
+        need("pandas").DataFrame(x.T).to_csv(path)
+    elif suffix == "txt":
+        need("pandas")
+        np.savetxt(path, x)
+    else:
+        soundfile.write(path, x.T, 8000)
+
+
+@pytest.mark.parametrize("suffix", ["vhdr", "set", "edf", "bdf", "csv", "txt", "w64", "caf"])
+def test_a_file_gives_the_sources_of_its_array(succeed, problem, need, suffix):
+    recordings = [0.9 * x / abs(x).max() for x in problem.recordings]
+    for stem, x in zip("ab", recordings, strict=True):
+        save_as(suffix, f"{stem}.{suffix}", x, need)
+    succeed("separate", f"a.{suffix}", f"b.{suffix}", "--out", "out")
+    found = [io.read_recording(next(Path("out").glob(f"{s}.sources.*"))).signals() for s in "ab"]
+    unmixed = [w @ x for w, x in zip(JBSS.load("out/model.npz").unmixing_, recordings, strict=True)]
+    assert metrics.matched_correlations(found, unmixed).min() > 0.99999
+    assert metrics.matched_correlations(found, problem.sources).min() > 0.99

@@ -24,7 +24,15 @@ def test_signals_are_not_taken_for_clocks_or_markers(seed):
 
 
 def test_counters_and_markers():
-    for clock in [T, T % 256, 2 * T % 256, T % 128 * 1000 // 128, T / 250 % 6, 1.5e9 + T / 256]:
+    for clock in [
+        T,
+        T % 256,
+        2 * T % 256,
+        T // 2 % 100,
+        T % 128 * 1000 // 128,
+        T / 250 % 6,
+        1.5e9 + T / 256,
+    ]:
         assert role_by_values(clock) == "time"
     assert role_by_values((T % 100 == 0) * (T // 100)) == role_by_values(T > 2000) == "marker"
 

@@ -73,3 +73,23 @@ def test_a_counter_gives_the_losses_that_jitter_hides(step):
     ticks = np.delete(T, [500, 2000, 2001, *range(6000, 6600)])
     found = clock(in_packets(ticks, 250, 0), counter=step * ticks % 256)
     np.testing.assert_array_equal(found.ticks, ticks)
+
+
+@pytest.mark.parametrize("n", [1500, 10_000])
+def test_bursts_are_no_gaps(n):
+    """A serial port hands over half a second at once. Each sample is stamped as it is parsed."""
+    found = clock(1.7e9 + (T[:n] // 120 * 0.48 + T[:n] % 120 * 2e-5), counter=T[:n] % 256)
+    assert found.ticks is None and found.rate in (None, pytest.approx(250, rel=0.005))
+    assert found.rate or n < 5000
+
+
+def test_a_counter_that_the_stamps_contradict_is_ignored():
+    counter = np.where(T % 128 == 127, 230, T % 128)  # Emotiv sends its battery level there
+    assert clock(T / 128, counter=counter).ticks is None
+
+
+def test_a_stamp_of_zero_is_a_missing_one():
+    found = clock((1.7e9 + T / 250) * (T % 3000 > 0))
+    assert (
+        found.rate == 250 and found.ticks is None and found.start == pytest.approx(1.7e9, abs=1e-4)
+    )

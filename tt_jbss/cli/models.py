@@ -1,11 +1,11 @@
-"""The two kinds of model behind one interface: from recordings to sources, and back."""
+"""The kinds of model behind one interface: from recordings to sources, and back."""
 
 import abc
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from .console import is_interactive, say
 from .origins import Origin, recall
 
 LAGS = (0, 1, 2)
-"""Copies of a lone sound file at these lags serve as its datasets."""
+"""Copies of one array's sound at these lags serve as its datasets."""
 
 
 class Separator(abc.ABC):
@@ -30,9 +30,9 @@ class Separator(abc.ABC):
         self.model = model
 
     @property
-    @abc.abstractmethod
     def sample_rate(self) -> float | None:
         """That of the fit."""
+        return self.model.sample_rate_
 
     @abc.abstractmethod
     def origins(self, n_given: int) -> list[Origin]:
@@ -57,24 +57,15 @@ class Separator(abc.ABC):
         """Each recording and its signals less the sources in `exclude`."""
 
 
-class Instantaneous(Separator):
+class Group(Separator):
     """`JBSS`, with a dataset for each file."""
 
     @classmethod
-    def fit(
-        cls, args: Namespace, recordings: Sequence[io.Recording], rate: float | None
-    ) -> "Instantaneous":
-        datasets = io.as_datasets(recordings, rate)
-        if len(datasets) == 1:
-            datasets = [np.roll(datasets[0], lag, axis=1) for lag in LAGS]
-        model = JBSS(args.n_sources, random_state=args.seed, verbose=is_interactive()).fit(datasets)
-        names = [recording.channels.names for recording in recordings]
-        model.channel_names_, model.sample_rate_ = names * (len(datasets) // len(names)), rate
+    def fit(cls, args: Namespace, recordings: Sequence[io.Recording], rate: float | None) -> Self:
+        model = JBSS(args.n_sources, **_options(args)).fit(io.as_datasets(recordings, rate))
+        model.channel_names_ = [recording.channels.names for recording in recordings]
+        model.sample_rate_ = rate
         return cls(model)
-
-    @property
-    def sample_rate(self) -> float | None:
-        return self.model.sample_rate_
 
     def origins(self, n_given: int) -> list[Origin]:
         named = self.model.channel_names_ or [[] for _ in self.model.mixing_]
@@ -92,10 +83,9 @@ class Instantaneous(Separator):
         self.model.channel_names_ = None  # the channels are chosen, and in the model's order
 
     def sources(self, recordings: Sequence[io.Recording], order: list[int]) -> Sequence[Array]:
-        # The plain inverse amplifies sensor noise, which listeners mind more than crosstalk.
-        noisy = self.model.method_ == "cross-dataset" and all_sound(recordings)
         datasets = io.as_datasets(recordings, io.common_rate(recordings))
-        return self.model.transform(datasets, datasets=order, wiener=noisy or None)
+        wiener = _wiener(self.model) if all_sound(recordings) else None
+        return self.model.transform(datasets, datasets=order, wiener=wiener)
 
     def cleaned(
         self,
@@ -112,24 +102,16 @@ class Instantaneous(Separator):
         return [self.cleaned(*own, self.sources(*own), exclude)[0] for own in alone]
 
 
-class Convolutive(Separator):
-    """`ConvolutiveJBSS`, with the channels of all files as the microphones of one room."""
-
-    @classmethod
-    def fit(
-        cls, args: Namespace, recordings: Sequence[io.Recording], rate: float | None
-    ) -> "Convolutive":
-        if rate is None or not recordings[0].is_continuous:
-            raise ValueError(
-                "The convolutive model takes continuous sound at a known rate. Pass sound files, "
-                "or --sample-rate."
-            )
-        options = {"sample_rate": rate, "random_state": args.seed, "verbose": is_interactive()}
-        return cls(ConvolutiveJBSS(args.n_sources, **options).fit(_microphones(recordings)))
+class OneArray(Separator):
+    """A model that takes the channels of all files as the microphones of one array."""
 
     @property
-    def sample_rate(self) -> float | None:
-        return self.model.sample_rate
+    @abc.abstractmethod
+    def n_microphones(self) -> int: ...
+
+    @abc.abstractmethod
+    def without(self, audio: Array, sources: Array, exclude: Sequence[int]) -> Array:
+        """The `audio` less some sources, given those of the first file."""
 
     def origins(self, n_given: int) -> list[Origin]:
         return recall(self.model) or [Origin()] * n_given
@@ -137,19 +119,13 @@ class Convolutive(Separator):
     def check(self, recordings: Sequence[io.Recording], order: list[int]) -> None:
         given = [len(recording.channels.used) for recording in recordings]
         fitted = [len(origin.channels.used) for origin in recall(self.model) if origin.channels]
-        complete = order == list(range(len(order))) and sum(given) == self.model.n_microphones_
+        complete = order == list(range(len(order))) and sum(given) == self.n_microphones
         if not complete or given != (fitted or given):
-            counts = " + ".join(map(str, fitted or [self.model.n_microphones_]))
+            counts = " + ".join(map(str, fitted or [self.n_microphones]))
             raise ValueError(
-                f"A model of a room needs all its {counts} microphones, in the order of the fit, "
-                f"and the files give {' + '.join(map(str, given))}. Pass every file, or --columns."
+                f"This model needs all its {counts} microphones, in the order of the fit, and the "
+                f"files give {' + '.join(map(str, given))}. Pass every file, or --columns."
             )
-
-    def sources(self, recordings: Sequence[io.Recording], order: list[int]) -> Sequence[Array]:
-        """Each file gets the talkers as its first live microphone hears them."""
-        live, starts = self.model.microphones_, [0, *_ends(recordings)[:-1]]
-        first = [next((i for i in live if i >= start), live[0]) for start in starts]
-        return self.model.transform(_microphones(recordings), microphone=first)
 
     def cleaned(
         self,
@@ -158,10 +134,7 @@ class Convolutive(Separator):
         sources: Sequence[Array],
         exclude: Sequence[int],
     ) -> list[tuple[io.Recording, Array]]:
-        audio = self.model.inverse_transform(
-            sources[0], exclude=exclude, audio=_microphones(recordings)
-        )
-        cleaned = []
+        audio, cleaned = self.without(_microphones(recordings), sources[0], exclude), []
         for recording, own in zip(recordings, np.split(audio, _ends(recordings)), strict=False):
             if recording.n_samples < recording.length:  # the rest lacks microphones, and stays
                 own, changed = recording.all_signals().copy(), own
@@ -170,35 +143,101 @@ class Convolutive(Separator):
         return cleaned
 
 
+class Lagged(OneArray):
+    """`JBSS` on sound without echoes that is one dataset. Lagged copies of it are the others."""
+
+    @classmethod
+    def fit(cls, args: Namespace, recordings: Sequence[io.Recording], rate: float | None) -> Self:
+        audio = _microphones(recordings)
+        model = JBSS(args.n_sources, **_options(args))
+        model.fit([audio[:, LAGS[-1] - lag : audio.shape[1] - lag] for lag in LAGS])
+        model.sample_rate_, model.metadata_["lags"] = rate, LAGS
+        return cls(model)
+
+    @property
+    def n_microphones(self) -> int:
+        return len(self.model.mixing_[0])
+
+    def sources(self, recordings: Sequence[io.Recording], order: list[int]) -> Sequence[Array]:
+        return self._transform(_microphones(recordings)) * len(recordings)
+
+    def without(self, audio: Array, sources: Array, exclude: Sequence[int]) -> Array:
+        return self.model.inverse_transform(self._transform(audio), exclude=exclude)[0]
+
+    def _transform(self, audio: Array) -> list[Array]:
+        return self.model.transform([audio], datasets=[0], wiener=_wiener(self.model))
+
+
+class Room(OneArray):
+    """`ConvolutiveJBSS`."""
+
+    @classmethod
+    def fit(cls, args: Namespace, recordings: Sequence[io.Recording], rate: float | None) -> Self:
+        if rate is None or not recordings[0].is_continuous:
+            raise ValueError(
+                "The convolutive model takes continuous sound at a known rate. Pass sound files, "
+                "or --sample-rate."
+            )
+        model = ConvolutiveJBSS(args.n_sources, sample_rate=rate, **_options(args))
+        return cls(model.fit(_microphones(recordings)))
+
+    @property
+    def sample_rate(self) -> float | None:
+        return self.model.sample_rate
+
+    @property
+    def n_microphones(self) -> int:
+        return self.model.n_microphones_
+
+    def sources(self, recordings: Sequence[io.Recording], order: list[int]) -> Sequence[Array]:
+        """Each file gets the talkers as its first live microphone hears them."""
+        live, starts = self.model.microphones_, [0, *_ends(recordings)[:-1]]
+        first = [next((i for i in live if i >= start), live[0]) for start in starts]
+        return self.model.transform(_microphones(recordings), microphone=first)
+
+    def without(self, audio: Array, sources: Array, exclude: Sequence[int]) -> Array:
+        return self.model.inverse_transform(sources, exclude=exclude, audio=audio)
+
+
 def fit(args: Namespace, recordings: Sequence[io.Recording], rate: float | None) -> Separator:
     """Fit the kind of model that the user asks for or, to sound, the one that suits it."""
-    kind = args.model
+    widths = [len(recording.channels.used) for recording in recordings]
+    kind, one_array = args.model, all_sound(recordings) and (len(widths) == 1 or max(widths) == 1)
     if kind == "auto" and all_sound(recordings):
-        echoes = is_convolutive([recording.signals() for recording in recordings])
-        kind = "convolutive" if echoes else "instantaneous"
-        finding = "delays or echoes" if echoes else "no delays and no echoes"
-        say(f"The sound has {finding}, so the model is {kind}. --model chooses otherwise.")
+        if is_convolutive([recording.signals() for recording in recordings]):
+            kind, reason = "convolutive", "The sound has delays or echoes"
+        elif one_array and (args.n_sources or 0) > sum(widths):
+            kind, reason = "convolutive", "The sources outnumber the microphones"
+        else:
+            kind, reason = "instantaneous", "The sound has no delays and no echoes"
+        say(f"{reason}, so the model is {kind}. --model chooses otherwise.")
     if kind == "convolutive":
-        return Convolutive.fit(args, recordings, rate)
-    return Instantaneous.fit(args, recordings, rate)
+        return Room.fit(args, recordings, rate)
+    return (Lagged if one_array else Group).fit(args, recordings, rate)
 
 
 def load(path: Path) -> Separator:
-    """The model in a file, of either kind."""
+    """The model in a file, of any kind."""
     io.check_file(path)
-    if _format_of(path) == ROOM_FORMAT:
-        return Convolutive(ConvolutiveJBSS.load(path))
-    return Instantaneous(JBSS.load(path))
+    with open_archive(path, dict.fromkeys([ROOM_FORMAT, FORMAT], sys.maxsize)) as (header, _):
+        is_room = header["format"] == ROOM_FORMAT
+    if is_room:
+        return Room(ConvolutiveJBSS.load(path))
+    model = JBSS.load(path)
+    return Lagged(model) if "lags" in model.metadata_ else Group(model)
 
 
 def all_sound(recordings: Sequence[io.Recording]) -> bool:
     return all(isinstance(recording, io.AudioRecording) for recording in recordings)
 
 
-def _format_of(path: Path) -> str:
-    any_version = dict.fromkeys([ROOM_FORMAT, FORMAT], sys.maxsize)
-    with open_archive(path, any_version) as (header, _):
-        return header["format"]
+def _options(args: Namespace) -> dict[str, Any]:
+    return {"random_state": args.seed, "verbose": is_interactive()}
+
+
+def _wiener(model: JBSS) -> bool | None:
+    """Sound gets the estimate of least error, since the plain inverse amplifies sensor noise."""
+    return model.method_ == "cross-dataset" or None
 
 
 def _microphones(recordings: Sequence[io.Recording]) -> Array:

@@ -19,6 +19,7 @@ class Origin(NamedTuple):
     bad_channels: Sequence[str] = ()
     """Those that were marked bad, and chosen all the same."""
     fingerprint: io.Fingerprint | None = None
+    flat_channels: Sequence[int] | None = None
 
 
 def remember(model: Any, stems: Sequence[str], recordings: Sequence[io.Recording]) -> None:
@@ -28,6 +29,7 @@ def remember(model: Any, stems: Sequence[str], recordings: Sequence[io.Recording
             "channels": recording.channels._asdict(),
             "variable": recording.variable,
             "bad_channels": recording.bad_channels,
+            "flat_channels": _flat(recording),
             "fingerprint": io.fingerprint(recording)._asdict(),
         }
         for stem, recording in zip(stems, recordings, strict=True)
@@ -43,17 +45,25 @@ def recall(model: Any) -> list[Origin]:
             file["variable"],
             file["bad_channels"],
             io.Fingerprint(**file["fingerprint"]),
+            file["flat_channels"],
         )
         for file in model.metadata_.get("files", [])
     ]
 
 
 def check_bad_channels(recording: io.Recording, origin: Origin) -> None:
-    """Every source draws on every channel, so cleaning would spread a bad one's noise."""
+    """Every source draws on every channel, so cleaning would spread a bad one's fault."""
     if newly := [name for name in recording.bad_channels if name not in origin.bad_channels]:
         raise ValueError(
             f"The model needs {', '.join(newly)}, which {recording.path} marks as bad. Repair that "
             "with MNE's interpolate_bads, or fit again without it."
+        )
+    if origin.flat_channels is not None and (
+        dead := set(_flat(recording)) - {*origin.flat_channels}
+    ):
+        raise ValueError(
+            f"Channel {recording.channels.names[min(dead)]} of {recording.path} is flat, and the "
+            "model needs it. Interpolate it, or fit again without it."
         )
 
 
@@ -69,7 +79,9 @@ def check_settings(
     if not fitted:
         return
     given = [io.fingerprint(recording) for recording in recordings]
-    if likelier := io.likelier_order(given, fitted, order):
+    places = {origin.stem: m for m, origin in enumerate(origins)}
+    by_name = [places.get(stem) for stem in io.unique_stems([r.path for r in recordings])]
+    if likelier := io.likelier_order(given, fitted, order, by_name):
         k = next(k for k, m in enumerate(order) if likelier[k] != m)
         finding = (
             f"The files look swapped: {recordings[k].path} stands for dataset {order[k]} "
@@ -90,3 +102,7 @@ def check_settings(
                 "fit. If their unit differs, convert them: the model holds the means of the fit.",
                 stacklevel=1,
             )
+
+
+def _flat(recording: io.Recording) -> list[int]:
+    return [i for i, row in enumerate(recording.all_signals()) if (row == row[0]).all()]

@@ -3,12 +3,13 @@
 from .arrays.variables import read_tensor, write_factors
 from .audio import AudioRecording
 from .channels import Channels
+from .clocks import CLOCK_TOLERANCE
 from .eeg.opening import without_continuations
 from .eeg.recording import MNERecording, as_array
 from .files import check_file, require
 from .formats import read_recording
 from .likeness import Fingerprint, check_distinct, fingerprint, likelier_order
-from .lineup import CLOCK_TOLERANCE, as_datasets, common_rate, line_up
+from .lineup import as_datasets, common_rate, line_up
 from .output import ANY_NUMBER, OutputFolder, unique_stems
 from .recording import ReadOptions, Recording
 from .results import CLEANED, SOURCES, result_names, stray_results

@@ -104,7 +104,7 @@ def role_by_values(values: Array) -> str | None:
 
 def _find_again(path: Path, names: Sequence[str], earlier: Channels) -> list[int] | None:
     """The columns of an earlier file. Mere numbers mean the same only in a file as wide."""
-    if earlier.are_named:
+    if earlier.are_named and not all(name.isdigit() for name in names):
         return _find_all(path, names, earlier.names)
     if len(names) == earlier.n_columns:
         return earlier.used

@@ -23,16 +23,18 @@ UNIX_TIMES = (6e8, 4e9)
 LIKELY_RATES = (9.9, 2e5)
 """A unit that no name gives is believed only between these rates, in hertz. Milliseconds that
 are read as seconds give less, and days give more."""
-RATE_PRECISION = 2.5e-3
-"""A clock that gives its rate less precisely gives none."""
+CLOCK_TOLERANCE = 5e-3
+"""How far a rate from time stamps may be off. A clock with half this error gives none."""
 REGULAR = 0.9
 """The share of a counter's steps that are equal."""
 LONG_CYCLE = 500
 """A ramp of fractions is a sawtooth signal, unless it takes this many samples to wrap."""
 CATCH_UP = 256
 """The samples within which a late stamp is made up for."""
-INDEPENDENT_STAMPS = 16
-"""Jitter wanders, so a recording's stamps are worth only about this many independent ones."""
+STRETCHES = 16
+"""Jitter wanders, so its effect is judged by the means of this many stretches."""
+MISCOUNT = 1.1
+"""A counter is not believed if its gaps leave this many times the jitter in the stamps."""
 
 
 class Clock(NamedTuple):
@@ -52,6 +54,16 @@ class Clock(NamedTuple):
     rate: float | None = None
     name: str = ""
     """The column that gave it."""
+
+
+class Line(NamedTuple):
+    """Stamps against ticks, by least squares."""
+
+    ticks: Array | None
+    period: float
+    intercept: float
+    jitter: float
+    precision: float
 
 
 def is_clock(values: Array) -> bool:
@@ -117,63 +129,75 @@ def _count(values: Array) -> tuple[Array, float] | None:
 
 
 def _fit(name: str, stamps: Array, counted: tuple[Array, float] | None) -> Clock | None:
-    rows = np.flatnonzero(np.isfinite(stamps))  # some devices stamp only a packet's first sample
-    if len(rows) < 3:
+    known = np.isfinite(stamps)  # some devices stamp only a packet's first sample
+    if known.any() and np.median(stamps[known]) > UNIX_TIMES[0]:
+        known &= stamps != 0
+    if len(rows := np.flatnonzero(known)) < 3:
         return None
-    steps, wraps = _steps(stamps[rows])
-    if steps.sum() <= 0.5 * abs(steps).sum():
-        return None
+    first, (steps, wraps) = stamps[rows[0]], _steps(stamps[rows])
     times = np.r_[0, steps.cumsum()]
     if np.mean(steps == 0) > 0.5:  # others repeat its stamp, or count whole seconds
         fresh = np.flatnonzero(steps) + 1
-        first, rows, times = stamps[rows[0]], rows[fresh], times[fresh]
-    else:
-        first = stamps[rows[0]]
-    if len(rows) < 3:
+        rows, times = rows[fresh], times[fresh]
+    if len(rows) < 3 or steps.sum() <= 0.5 * abs(steps).sum():
         return None
     apart = np.ones(len(stamps) - 1)
     apart[rows[1:] - 1] += _lost(rows, times)
+    line = _regress(rows, times, as_ticks(apart))
     if counted is not None:
-        apart = _reconcile(apart, *counted)
-    ticks = as_ticks(apart)
-    x = (rows if ticks is None else ticks[rows]).astype(float)
-    period, intercept = np.polyfit(x, times, 1)
-    jitter = float(np.std(times - intercept - period * x))
-    precision = 2 * jitter / min(len(x), INDEPENDENT_STAMPS) ** 0.5
+        recounted = _regress(rows, times, as_ticks(_reconcile(apart, *counted)))
+        line = recounted if recounted.jitter <= MISCOUNT * line.jitter else line
+    if (period := line.period) <= 0:
+        return None
     unit = _unit(name, first, period)
-    scale, error = SECONDS_PER[unit] if unit else 1.0, 2 * precision / np.ptp(times)
+    scale, error = SECONDS_PER[unit] if unit else 1.0, 2 * line.precision / np.ptp(times)
     error += float(wraps.sum() * np.std(steps) / len(steps) / period)  # each wrap's step is a guess
-    is_counter = unit is None and period == round(period) <= 2 and "time" not in name.lower()
+    is_counter = unit is None and round(period, 6) in (1, 2) and "time" not in name.lower()
     return Clock(
-        ticks=ticks,
-        start=None if wraps.any() or is_counter else float(first + intercept) * scale,
-        period=float(period) * scale,
-        precision=precision * scale,
+        ticks=line.ticks,
+        start=None if wraps.any() or is_counter else float(first + line.intercept) * scale,
+        period=period * scale,
+        precision=line.precision * scale,
         unit=unit,
-        rate=_tidy(1 / (period * scale), error) if unit and error < RATE_PRECISION else None,
+        rate=_tidy(1 / (period * scale), error) if unit and 2 * error < CLOCK_TOLERANCE else None,
         name=name,
     )
+
+
+def _regress(rows: Array, times: Array, ticks: Array | None) -> Line:
+    x = (rows if ticks is None else ticks[rows]).astype(float)
+    period, intercept = np.polyfit(x, times, 1).tolist()
+    residuals = times - intercept - period * x
+    means = [part.mean() for part in np.array_split(residuals, min(len(x), STRETCHES))]
+    precision = 2 * float(np.std(means)) / len(means) ** 0.5  # at the ends, twice the middle's
+    precision += 0 if ticks is None else float(residuals.std()) / 2  # a gap's size is as unsure
+    return Line(ticks, period, intercept, float(residuals.std()), precision)
 
 
 def _lost(rows: Array, times: Array) -> Array:
     """How many samples are missing between each stamp and the next."""
     steps, apart = np.diff(times), np.diff(rows)
     period = np.median(steps / apart)
-    long = steps - apart * period > 0.5001 * period
-    if period > 0 and (steps - apart * period).min() > -0.5 * period and long.mean() < 1 - REGULAR:
-        # No stamp is early, so each long step is a gap; unless all are due to rounding.
-        straight = times - rows * (times[-1] - times[0]) / (rows[-1] - rows[0])
-        last_digit = abs(np.log10(period) - np.rint(np.log10(period))) < 1e-3
-        if last_digit and long.sum() > INDEPENDENT_STAMPS and np.ptp(straight) < 2 * period:
-            return np.zeros(len(steps))
-        period = steps[~long].sum() / apart[~long].sum()
-        return np.where(long, np.rint(steps / period) - apart, 0)
-    lag = max(len(rows) // INDEPENDENT_STAMPS, 1)  # averages out jitter, and spans few gaps
-    period = np.median((times[lag:] - times[:-lag]) / (rows[lag:] - rows[:-lag]))
-    lost = np.zeros(len(steps))
-    if period <= 0:
+    excess = (steps - apart * period) / (period if period > 0 else np.nan)
+    long = excess > 0.5001
+    in_bursts = _period_over(len(rows) // 4, rows, times) > 1.5 * period
+    if in_bursts or not excess.min() > -0.5 or long.mean() > 1 - REGULAR:
+        return _lost_under_jitter(rows, times)
+    # No stamp is early, so each long step is a gap; unless all are due to rounding.
+    straight = times - rows * (times[-1] - times[0]) / (rows[-1] - rows[0])
+    last_digit = abs(np.log10(period) - np.rint(np.log10(period))) < 1e-3
+    if last_digit and long.sum() > STRETCHES and np.ptp(straight) < 2 * period:
+        return np.zeros(len(steps))
+    period = steps[~long].sum() / apart[~long].sum()
+    return np.where(long, np.rint(steps / period) - apart, 0)
+
+
+def _lost_under_jitter(rows: Array, times: Array) -> Array:
+    """A gap is a lasting rise in the stamps' lateness, well above what they ever make up."""
+    lost = np.zeros(len(rows) - 1)
+    if (period := _period_over(len(rows) // STRETCHES, rows, times)) <= 0:
         return lost
-    lateness, reach = times - period * rows, max(CATCH_UP // int(np.median(apart)), 2)
+    lateness, reach = times - period * rows, max(CATCH_UP // int(np.median(np.diff(rows))), 2)
     blocks = np.pad(lateness, (0, -len(rows) % reach), "edge").reshape(-1, reach)
     made_up = np.quantile((np.maximum.accumulate(blocks, axis=1) - blocks).max(axis=1), REGULAR)
     least = 2 * made_up + period
@@ -184,6 +208,12 @@ def _lost(rows: Array, times: Array) -> Array:
         shift = lateness[at : min(at + reach, after)].min() - earlier.min()
         lost[at - 1] = np.rint(shift / period) if shift > least else 0
     return lost
+
+
+def _period_over(lag: int, rows: Array, times: Array) -> float:
+    """The median period over `lag` stamps, which averages out jitter and ignores a few gaps."""
+    lag = max(lag, min(CATCH_UP, len(rows) // 4), 1)
+    return float(np.median((times[lag:] - times[:-lag]) / (rows[lag:] - rows[:-lag])))
 
 
 def _reconcile(timed: Array, counted: Array, cycle: float) -> Array:

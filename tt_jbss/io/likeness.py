@@ -17,16 +17,18 @@ from .recording import Recording
 
 MOST_STEPS = 20_000
 """The steps that are compared, spread over the recording."""
-COPY_STEPS = 2_000
+COPY_STEPS = 500
 """Fewer show whether two channels are the same."""
-COPY = 1 - 1e-6
+COPY = 1 - 1e-5
 """The correlation of a channel with its copy, which may be rounded to 16 bits."""
 MOST_CHANNELS = 32
 """The channels of a fingerprint, which is stored as text."""
 RIDGE = 1e-3
 """Added to covariances of unit mean variance: weaker directions hold rounding and noise."""
-FAR, NEARER = 0.1, 0.5
-"""Another order is likelier if the given one is this far off, and the other by this factor less."""
+FAR = 0.1
+"""Two recordings of one setting may be this far apart by chance."""
+NEARER, SAME = 0.5, 0.01
+"""The factor by which another order must be nearer, if the given one is that far, and if not."""
 
 
 class Fingerprint(NamedTuple):
@@ -40,7 +42,7 @@ class Fingerprint(NamedTuple):
 
 def check_distinct(recordings: Sequence[Recording]) -> None:
     """Refuse a dataset that is a copy of another, in any order of channels and any unit."""
-    steps = [_steps(recording.signals(), COPY_STEPS) for recording in recordings]
+    steps = [_clipped(_steps(recording.signals(), COPY_STEPS)) for recording in recordings]
     for (first, a), (second, b) in itertools.combinations(zip(recordings, steps, strict=True), 2):
         if first.n_samples != second.n_samples:  # epochs that are not paired yet
             continue
@@ -83,16 +85,23 @@ def fingerprint(recording: Recording) -> Fingerprint:
 
 
 def likelier_order(
-    given: Sequence[Fingerprint], fitted: Sequence[Fingerprint], order: Sequence[int]
+    given: Sequence[Fingerprint],
+    fitted: Sequence[Fingerprint],
+    order: Sequence[int],
+    by_name: Sequence[int | None] = (),
 ) -> list[int] | None:
-    """Which of the `fitted` datasets the `given` ones are, if clearly not those in `order`."""
-    distances = np.array([[_distance(a, b) for b in fitted] for a in given])
-    if len(given) > len(fitted) or len(set(order)) < len(order):
+    """Which of the `fitted` datasets the `given` ones are, if clearly not those in `order`.
+
+    If the files' names say the same, `by_name`, any better match is clear enough.
+    """
+    if len(set(order)) < len(order):
         return None
-    best = matching(-distances)[1]
-    moved = np.flatnonzero(best != order)
+    distances = np.array([[_distance(a, b) for b in fitted] for a in given])
+    best = matching(-distances)[1].tolist()
+    moved = np.flatnonzero(np.not_equal(best, order))
     own, other = (distances[moved, np.asarray(m)[moved]].sum() for m in (order, best))
-    return best.tolist() if own > FAR * len(moved) and other < NEARER * own else None
+    margin = 1 if best == list(by_name) else NEARER if own > FAR * len(moved) else SAME
+    return best if other < margin * own else None
 
 
 def _steps(signals: Array, most: int) -> Array:
@@ -100,6 +109,12 @@ def _steps(signals: Array, most: int) -> Array:
     at = np.linspace(0, signals.shape[1] - 2, min(most, signals.shape[1] - 1)).astype(int)
     steps = signals[:, at + 1] * np.float64(1) - signals[:, at]
     return np.nan_to_num(steps, nan=0, posinf=0, neginf=0)
+
+
+def _clipped(steps: Array) -> Array:
+    """With the longest tenth shortened: one jump in all channels must not make them alike."""
+    limits = np.quantile(abs(steps), 0.9, axis=1, keepdims=True)
+    return np.sign(steps) * np.minimum(abs(steps), limits)
 
 
 def _distance(first: Fingerprint, second: Fingerprint) -> float:

@@ -14,13 +14,11 @@ from typing import Any
 import numpy as np
 
 from ..core.backend import Array
-from .clocks import Clock, gaps
+from .clocks import CLOCK_TOLERANCE, Clock, gaps
 from .eeg.recording import MNERecording, as_raw
 from .likeness import agreement
 from .recording import Recording
 
-CLOCK_TOLERANCE = 5e-3
-"""How far a rate that is estimated from time stamps may be off."""
 SIGNIFICANT = 3
 """The standard errors by which two clocks must differ to be believed."""
 CLEARLY_BETTER = 2

@@ -12,7 +12,7 @@ import numpy as np
 from ..core.backend import Array
 from ..core.chunks import first_not_finite
 from .channels import Channels
-from .clocks import Clock
+from .clocks import CLOCK_TOLERANCE, Clock
 
 
 class ReadOptions(NamedTuple):
@@ -109,9 +109,12 @@ class Recording(abc.ABC):
     def set_clock(self, clock: Clock | None) -> None:
         """Keep what the time columns say. They give the sample rate if nothing else has."""
         self.clock = clock
-        if clock is None or self.sample_rate is not None:
+        if clock is None:
             return
-        if clock.rate is None:
+        if self.sample_rate is not None:
+            if clock.rate and abs(clock.rate / self.sample_rate - 1) > CLOCK_TOLERANCE:
+                self.notes.append(f"By column {clock.name} the rate would be {clock.rate:g} Hz.")
+        elif clock.rate is None:
             self.notes.append(f"Column {clock.name} gives no sure rate: pass --sample-rate.")
         else:
             self.sample_rate, self.rate_is_estimate = clock.rate, True

@@ -71,7 +71,8 @@ class Mat(Container):
             self.add(name, array.shape, array.dtype.kind == "c")
 
     def read(self, name: str) -> Array:
-        return self.nested[name] if name in self.nested else self._load([name])[name]
+        array = self.nested[name] if name in self.nested else self._load([name])[name]
+        return array if isinstance(array, np.ndarray) else array.toarray()  # a sparse mask
 
     def write_copy(self, path: Path, name: str, array: Array) -> None:
         """Only the variable that holds the array is written anew. The others keep their bytes."""

@@ -50,7 +50,9 @@ def listening(path: Path, notes: list[str]) -> Iterator[Any]:
     for remark in dict.fromkeys(remarks):
         if remark.startswith(TRUNCATION):
             raise cut_short(path)
-        if not HARMLESS.match(remark):
+        if remark.startswith("Omitted") and "outside data range" in remark:
+            warnings.warn(f"{path} has events beyond its signals: is it truncated?", stacklevel=1)
+        elif not HARMLESS.match(remark):
             notes.append(f"MNE warns: {remark}")
 
 

@@ -183,9 +183,15 @@ def _check_whole(path: Path, content: Any, header: edf.Header | None, notes: lis
     if header and header.n_stated != header.n_records:
         notes.append(f"Its header does not count its {header.n_records:,} records. All are read.")
     if path.suffix.lower() == ".vhdr":
-        stated = re.search(rb"(?m)^DataPoints=(\d+)", path.read_bytes())
+        text = path.read_text("latin1")
+        stated = re.search(r"(?m)^DataPoints=(\d+)", text)
         if content.n_times < (int(stated[1]) if stated else 1):
             raise cut_short(path)
+        if (
+            "DataFormat=BINARY" in text
+            and Path(content.filenames[0]).stat().st_size % content.n_times
+        ):
+            raise cut_short(path)  # it ends within a sample
 
 
 def _close_gaps(

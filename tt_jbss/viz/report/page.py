@@ -96,17 +96,18 @@ def _section(heading: str, advice: str, content: str) -> str:
 
 
 def _matrices(model: Any, names: Sequence[str]) -> str:
-    """What an instantaneous model says. It may have more datasets than are shown."""
-    sharing = _heat_table(to_host(model.sharing_).T[: len(names)], "Dataset", names)
+    """What an instantaneous model says of its datasets, unless they are one array's lags."""
+    evidence = _section("Evidence for the number of sources", *_evidence(model))
+    if "lags" in model.metadata_:
+        maps = _mixing_map("All microphones", model.mixing_[0], None)
+        return _section("Mixing map", MIXING, maps) + evidence
+    sharing = _heat_table(to_host(model.sharing_).T, "Dataset", names)
     channels = model.channel_names_ or [None] * len(names)
     maps = "".join(map(_mixing_map, names, model.mixing_, channels))
     return (
         _section("Which datasets share them", SHARING, f'<div class="wide">{sharing}</div>')
-        * (len(names) > 1)
         + _section("Mixing maps", MIXING, f'<div class="maps">{maps}</div>')
-        + _section(
-            "Evidence for the number of sources", *_evidence(model.evidence_, model.n_sources_)
-        )
+        + evidence
     )
 
 
@@ -152,7 +153,8 @@ def _mixing_map(name: str, mixing: Tensor, channels: Sequence[str] | None) -> st
     return f'<div class="wide">{_text("h3", name)}{table}</div>'
 
 
-def _evidence(evidence: Any, n_kept: int) -> tuple[str, str]:
+def _evidence(model: Any) -> tuple[str, str]:
+    evidence, n_kept = model.evidence_, model.n_sources_
     if evidence is None:
         return "The number of sources was given, not estimated.", ""
     pairs = np.column_stack([evidence.strength, evidence.threshold])[: n_kept + REJECTS_SHOWN]

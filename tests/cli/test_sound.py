@@ -1,0 +1,105 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from tt_jbss import JBSS, ConvolutiveJBSS, datasets, metrics
+
+
+def save(name, signals):
+    soundfile.write(name, signals.T, 16_000, "DOUBLE")
+    return name
+
+
+def load(name):
+    return soundfile.read(name, always_2d=True)[0].T
+
+
+def least_correlation(found, truth):
+    return metrics.matched_correlations([found], [truth]).min()
+
+
+@pytest.fixture(scope="module")
+def room():
+    return datasets.room_problem(2, 4, random_state=0)
+
+
+@pytest.fixture
+def talkers():
+    return datasets.speech_like(2, 48_000, random_state=0)
+
+
+def test_one_file_from_a_room(succeed, room):
+    audio, images = room
+    printed = succeed("separate", save("room.wav", audio), "--out", "fit", "--n-sources", 2)
+    assert "delays or echoes, so the model is convolutive" in printed
+    assert least_correlation(load("fit/room.sources.wav"), images[0]) > 0.8
+    page = Path("fit/report.html").read_text()
+    assert page.count("<audio") == page.count('alt="Spectrogram') == 3
+
+
+def test_two_devices_each_hear_the_talkers_and_are_cleaned(succeed, fail, room):
+    audio, images = room
+    files = save("left.wav", audio[:2]), save("right.wav", audio[2:])
+    succeed("separate", *files, "--out", "fit", "--n-sources", 2)
+    found = load("fit/right.sources.wav")
+    assert least_correlation(found, images[2]) > 0.8
+    succeed("apply", "fit/model.npz", *files, "--out", "out", "--exclude", 0)
+    np.testing.assert_allclose(load("out/right.sources.wav"), found, atol=1e-6)
+    model = ConvolutiveJBSS.load("fit/model.npz")
+    expected = model.inverse_transform(model.transform(audio), exclude=[0])
+    cleaned = np.vstack([load("out/left.cleaned.wav"), load("out/right.cleaned.wav")])
+    np.testing.assert_allclose(cleaned, expected, atol=1e-4 * abs(audio).max())
+    assert "2 + 2 microphones" in fail(
+        "apply", "fit/model.npz", "left.wav", "--datasets", 0, "--out", "o"
+    )
+    assert "swapped" in fail("apply", "fit/model.npz", *files[::-1], "--out", "o")
+
+
+def test_a_model_of_a_room_from_python_applies(succeed, room):
+    model = ConvolutiveJBSS(2).fit(room[0][:, :64_000])
+    model.save("model.npz")
+    succeed("apply", "model.npz", save("new.wav", room[0][:, 64_000:]), "--out", "out")
+    expected = model.transform(room[0][:, 64_000:])
+    assert least_correlation(load("out/new.sources.wav"), expected) > 0.99999
+
+
+def test_a_dead_microphone_is_named_by_its_file(run, room):
+    files = save("left.wav", room[0][:2]), save("right.wav", room[0][2:] * [[0], [1]])
+    outcome = run("separate", *files, "--out", "out", "--n-sources", 2)
+    assert outcome.status == 0 and "hannel 0 of right.wav is dead" in outcome.err
+
+
+@pytest.mark.parametrize("in_one_file", [True, False])
+def test_a_mix_without_echoes_is_undone_exactly(succeed, talkers, in_one_file):
+    mixing = np.array([[0.9, 0.4], [0.3, 0.8]])
+    parts = np.split(mixing @ talkers, 1 if in_one_file else 2)
+    files = [save(f"{m}.wav", part) for m, part in enumerate(parts)]
+    assert "model is instantaneous" in succeed("separate", *files, "--out", "fit")
+    assert least_correlation(load("fit/0.sources.wav"), talkers) > 0.999
+    succeed("apply", "fit/model.npz", *files, "--out", "out", "--exclude", 0)
+    cleaned = np.vstack([load(f"out/{m}.cleaned.wav") for m in range(len(files))])
+    assert abs(metrics.correlations(cleaned, talkers)).max(axis=1).min() > 0.999
+
+
+def test_either_model_can_be_forced(succeed, talkers):
+    save("mix.wav", np.array([[0.9, 0.4], [0.3, 0.8]]) @ talkers)
+    for kind, opener in [("convolutive", ConvolutiveJBSS), ("instantaneous", JBSS)]:
+        printed = succeed("separate", "mix.wav", "--model", kind, "--n-sources", 2, "--out", kind)
+        assert "so the model is" not in printed
+        assert opener.load(f"{kind}/model.npz").n_sources_ == 2
+
+
+def test_mono_is_refused(fail, talkers):
+    assert "one.wav is mono" in fail("separate", save("one.wav", talkers[:1]), "--out", "out")
+
+
+def test_noisy_sound_gets_the_wiener_estimate(succeed, talkers):
+    linked = datasets.linked_sources(talkers, 3, random_state=0)
+    recordings = datasets.mix(linked, snr=10, random_state=0).recordings
+    succeed("separate", *(save(f"{m}.wav", x) for m, x in enumerate(recordings)), "--out", "out")
+    model = JBSS.load("out/model.npz")
+    assert model.method_ == "cross-dataset"
+    best = model.transform(recordings, wiener=True)[0]
+    assert least_correlation(load("out/0.sources.wav"), best) > 0.99999
