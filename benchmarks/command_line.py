@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from scipy.signal import fftconvolve
 
 from tt_jbss import datasets, metrics
 
@@ -18,17 +19,22 @@ RUNS = 5
 def whole_process():
     table = Table(
         "The command line",
-        f"The median of {RUNS} runs, from the start of Python to its exit. `separate` reads three "
-        "24-bit WAV files that mix three real talkers (10 s, 16 kHz, a new draw each run), "
-        "estimates the number of sources, and writes them, the model and the report.",
+        f"The median of {RUNS} runs, from the start of Python to its exit. `separate` estimates "
+        "the number of sources, and writes them, the model and the report. Each run draws new "
+        "real talkers (10 s, 16 kHz, 24-bit WAV). The mixtures are three files of three talkers "
+        "under simulated instantaneous mixing. The office is one stereo file of two talkers, "
+        "through measured responses. The correlation is with the true sources or, in the office, "
+        "with the talkers as microphone 0 hears them.",
         ["command", "seconds", "lowest correlation in any run"],
     )
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for command in ["--help", "demo"]:
             table.add(f"`{command}`", np.median([_run(folder, command) for _ in range(RUNS)]), "")
-        seconds, lowest = np.transpose([_separate(folder, seed) for seed in fresh_seeds(RUNS)])
-        table.add("`separate`", np.median(seconds), f"{lowest.min():.6f}")
+        for label, draw in [("mixtures", _mixtures), ("office", _office)]:
+            runs = [_separate(folder, *draw(np.random.default_rng(s))) for s in fresh_seeds(RUNS)]
+            seconds, lowest = np.transpose(runs)
+            table.add(f"`separate`, {label}", np.median(seconds), f"{lowest.min():.6f}")
     return table
 
 
@@ -37,16 +43,35 @@ def _run(folder, *arguments):
     return timed(lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True))[0]
 
 
-def _separate(folder, seed):
-    rng = np.random.default_rng(seed)
-    talkers = rng.choice(sorted(DATA.glob("audio/speech_*.flac")), 3, replace=False)
-    clips = np.stack([soundfile.read(path, 160_000)[0] for path in talkers])
-    problem = datasets.mix(datasets.linked_sources(clips, 3, random_state=rng), random_state=rng)
-    for m, x in enumerate(problem.recordings):
-        soundfile.write(folder / f"{m}.wav", 0.9 * x.T / abs(x).max(), 16_000, "PCM_24")
-    seconds = _run(folder, "separate", "0.wav", "1.wav", "2.wav", "--out", ".", "--overwrite")
-    found = [soundfile.read(folder / f"{m}.sources.wav")[0].T for m in range(3)]
-    return seconds, metrics.matched_correlations(found, problem.sources).min()
+def _talkers(rng, count):
+    paths = rng.choice(sorted(DATA.glob("audio/speech_*.flac")), count, replace=False)
+    clips = np.stack([soundfile.read(path, 160_000)[0] for path in paths])
+    return clips / clips.std(axis=1, keepdims=True)
+
+
+def _mixtures(rng):
+    linked = datasets.linked_sources(_talkers(rng, 3), 3, random_state=rng)
+    problem = datasets.mix(linked, random_state=rng)
+    return problem.recordings, problem.sources
+
+
+def _office(rng):
+    responses = np.load(DATA / "rooms/surrey_office.npy")[[rng.integers(15), rng.integers(22, 37)]]
+    images = fftconvolve(_talkers(rng, 2)[:, None], responses, axes=2)[..., :160_000]
+    return [images.sum(axis=0)], [images[:, 0]]
+
+
+def _separate(folder, recordings, truth):
+    files = [f"{m}.wav" for m in range(len(recordings))]
+    for name, x in zip(files, recordings, strict=True):
+        soundfile.write(folder / name, 0.9 * x.T / abs(x).max(), 16_000, "PCM_24")
+    seconds = _run(folder, "separate", *files, "--out", ".", "--overwrite")
+    found = [
+        soundfile.read(folder / f"{Path(f).stem}.sources.wav", always_2d=True)[0].T for f in files
+    ]
+    if len(found[0]) != len(truth[0]):
+        return seconds, 0.0  # the count is wrong
+    return seconds, metrics.matched_correlations(found, truth).min()
 
 
 TABLES = [whole_process]

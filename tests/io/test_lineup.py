@@ -51,7 +51,7 @@ def test_clocks_that_drift_apart(pair):
 
 
 def test_the_signals_overrule_clocks_that_were_set_apart(pair):
-    with pytest.warns(UserWarning, match="agree better from their first samples"):
+    with pytest.warns(UserWarning, match="agree better without that"):
         kept, _ = lined_up(pair, [T, T], [T / 250, 3 + T / 250])
     np.testing.assert_array_equal(kept, [T, T])
 

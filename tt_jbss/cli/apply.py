@@ -40,10 +40,8 @@ def run(args: Namespace) -> None:
             recordings[m].write_sources(out.staging, stems[m], sources[m])
         if args.exclude is not None:
             cleaned = separator.cleaned(recordings, order, sources, args.exclude)
-            for stem, (recording, signals) in zip(
-                progress(stems, "Cleaning"), cleaned, strict=True
-            ):
-                recording.write_cleaned(out.staging, stem, signals)
+            for m in progress(range(len(recordings)), "Cleaning"):
+                recordings[m].write_cleaned(out.staging, stems[m], cleaned[m])
     what = "the sources" if args.exclude is None else "the sources and the cleaned recordings"
     say(f"Wrote {what} to {args.out}")
 

@@ -1,11 +1,11 @@
-"""The kinds of model behind one interface: from recordings to sources, and back."""
+"""The kinds of model behind one interface: from files to sources, and back."""
 
 import abc
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -19,12 +19,14 @@ from ..separation.data.storage import FORMAT
 from .console import is_interactive, say
 from .origins import Origin, recall
 
+Files: TypeAlias = Sequence[io.Recording]
+
 LAGS = (0, 1, 2)
 """Copies of one array's sound at these lags serve as its datasets."""
 
 
 class Separator(abc.ABC):
-    """A fitted model. In its methods `order` says which of the fitted files the recordings are."""
+    """A fitted model. In its methods `order` says which of the fit's files the given ones are."""
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -39,31 +41,27 @@ class Separator(abc.ABC):
         """The files of the fit, as far as the model knows them."""
 
     @abc.abstractmethod
-    def check(self, recordings: Sequence[io.Recording], order: list[int]) -> None:
-        """Refuse recordings that do not have the channels of the fit."""
+    def check(self, files: Files, order: list[int]) -> None:
+        """Refuse files that do not have the channels of the fit."""
 
     @abc.abstractmethod
-    def sources(self, recordings: Sequence[io.Recording], order: list[int]) -> Sequence[Array]:
+    def sources(self, files: Files, order: list[int]) -> Sequence[Array]:
         """The (sources, kept samples) of each recording."""
 
     @abc.abstractmethod
     def cleaned(
-        self,
-        recordings: Sequence[io.Recording],
-        order: list[int],
-        sources: Sequence[Array],
-        exclude: Sequence[int],
-    ) -> list[tuple[io.Recording, Array]]:
-        """Each recording and its signals less the sources in `exclude`."""
+        self, files: Files, order: list[int], sources: Sequence[Array], exclude: Sequence[int]
+    ) -> list[Array]:
+        """Each file's signals with all their samples, less the sources in `exclude`."""
 
 
 class Group(Separator):
     """`JBSS`, with a dataset for each file."""
 
     @classmethod
-    def fit(cls, args: Namespace, recordings: Sequence[io.Recording], rate: float | None) -> Self:
-        model = JBSS(args.n_sources, **_options(args)).fit(io.as_datasets(recordings, rate))
-        model.channel_names_ = [recording.channels.names for recording in recordings]
+    def fit(cls, args: Namespace, files: Files, rate: float | None) -> Self:
+        model = JBSS(args.n_sources, **_options(args)).fit(io.as_datasets(files, rate))
+        model.channel_names_ = [recording.channels.names for recording in files]
         model.sample_rate_ = rate
         return cls(model)
 
@@ -72,8 +70,8 @@ class Group(Separator):
         channels = (io.Channels(list(range(len(names))), names, {}) for names in named)
         return recall(self.model) or [Origin(channels=c if c.are_named else None) for c in channels]
 
-    def check(self, recordings: Sequence[io.Recording], order: list[int]) -> None:
-        for recording, m in zip(recordings, order, strict=True):
+    def check(self, files: Files, order: list[int]) -> None:
+        for recording, m in zip(files, order, strict=True):
             if len(recording.channels.used) != (n_fitted := len(self.model.mixing_[m])):
                 raise ValueError(
                     f"{recording.path} gives {len(recording.channels.used)} channels, and dataset "
@@ -82,23 +80,19 @@ class Group(Separator):
                 )
         self.model.channel_names_ = None  # the channels are chosen, and in the model's order
 
-    def sources(self, recordings: Sequence[io.Recording], order: list[int]) -> Sequence[Array]:
-        datasets = io.as_datasets(recordings, io.common_rate(recordings))
-        wiener = _wiener(self.model) if all_sound(recordings) else None
+    def sources(self, files: Files, order: list[int]) -> Sequence[Array]:
+        datasets = io.as_datasets(files, io.common_rate(files))
+        wiener = _wiener(self.model) if all_sound(files) else None
         return self.model.transform(datasets, datasets=order, wiener=wiener)
 
     def cleaned(
-        self,
-        recordings: Sequence[io.Recording],
-        order: list[int],
-        sources: Sequence[Array],
-        exclude: Sequence[int],
-    ) -> list[tuple[io.Recording, Array]]:
-        if all(recording.n_samples == recording.length for recording in recordings):
+        self, files: Files, order: list[int], sources: Sequence[Array], exclude: Sequence[int]
+    ) -> list[Array]:
+        if all(recording.n_samples == recording.length for recording in files):
             signals = self.model.inverse_transform(sources, exclude=exclude)
-            return list(zip(recordings, map(io.as_array, signals), strict=True))
+            return [io.as_array(own) for own in signals]
         # A sample that the other files lack must not be lost, so each file is cleaned by itself.
-        alone = [([r.whole()], [m]) for r, m in zip(recordings, order, strict=True)]
+        alone = [([r.whole()], [m]) for r, m in zip(files, order, strict=True)]
         return [self.cleaned(*own, self.sources(*own), exclude)[0] for own in alone]
 
 
@@ -116,8 +110,8 @@ class OneArray(Separator):
     def origins(self, n_given: int) -> list[Origin]:
         return recall(self.model) or [Origin()] * n_given
 
-    def check(self, recordings: Sequence[io.Recording], order: list[int]) -> None:
-        given = [len(recording.channels.used) for recording in recordings]
+    def check(self, files: Files, order: list[int]) -> None:
+        given = [len(recording.channels.used) for recording in files]
         fitted = [len(origin.channels.used) for origin in recall(self.model) if origin.channels]
         complete = order == list(range(len(order))) and sum(given) == self.n_microphones
         if not complete or given != (fitted or given):
@@ -128,18 +122,14 @@ class OneArray(Separator):
             )
 
     def cleaned(
-        self,
-        recordings: Sequence[io.Recording],
-        order: list[int],
-        sources: Sequence[Array],
-        exclude: Sequence[int],
-    ) -> list[tuple[io.Recording, Array]]:
-        audio, cleaned = self.without(_microphones(recordings), sources[0], exclude), []
-        for recording, own in zip(recordings, np.split(audio, _ends(recordings)), strict=False):
+        self, files: Files, order: list[int], sources: Sequence[Array], exclude: Sequence[int]
+    ) -> list[Array]:
+        audio, cleaned = self.without(_microphones(files), sources[0], exclude), []
+        for recording, own in zip(files, np.split(audio, _ends(files)), strict=False):
             if recording.n_samples < recording.length:  # the rest lacks microphones, and stays
                 own, changed = recording.all_signals().copy(), own
                 own[:, recording.kept] = changed
-            cleaned.append((recording, own))
+            cleaned.append(own)
         return cleaned
 
 
@@ -147,8 +137,8 @@ class Lagged(OneArray):
     """`JBSS` on sound without echoes that is one dataset. Lagged copies of it are the others."""
 
     @classmethod
-    def fit(cls, args: Namespace, recordings: Sequence[io.Recording], rate: float | None) -> Self:
-        audio = _microphones(recordings)
+    def fit(cls, args: Namespace, files: Files, rate: float | None) -> Self:
+        audio = _microphones(files)
         model = JBSS(args.n_sources, **_options(args))
         model.fit([audio[:, LAGS[-1] - lag : audio.shape[1] - lag] for lag in LAGS])
         model.sample_rate_, model.metadata_["lags"] = rate, LAGS
@@ -158,8 +148,8 @@ class Lagged(OneArray):
     def n_microphones(self) -> int:
         return len(self.model.mixing_[0])
 
-    def sources(self, recordings: Sequence[io.Recording], order: list[int]) -> Sequence[Array]:
-        return self._transform(_microphones(recordings)) * len(recordings)
+    def sources(self, files: Files, order: list[int]) -> Sequence[Array]:
+        return self._transform(_microphones(files)) * len(files)
 
     def without(self, audio: Array, sources: Array, exclude: Sequence[int]) -> Array:
         return self.model.inverse_transform(self._transform(audio), exclude=exclude)[0]
@@ -172,14 +162,14 @@ class Room(OneArray):
     """`ConvolutiveJBSS`."""
 
     @classmethod
-    def fit(cls, args: Namespace, recordings: Sequence[io.Recording], rate: float | None) -> Self:
-        if rate is None or not recordings[0].is_continuous:
+    def fit(cls, args: Namespace, files: Files, rate: float | None) -> Self:
+        if rate is None or not files[0].is_continuous:
             raise ValueError(
                 "The convolutive model takes continuous sound at a known rate. Pass sound files, "
                 "or --sample-rate."
             )
         model = ConvolutiveJBSS(args.n_sources, sample_rate=rate, **_options(args))
-        return cls(model.fit(_microphones(recordings)))
+        return cls(model.fit(_microphones(files)))
 
     @property
     def sample_rate(self) -> float | None:
@@ -189,22 +179,22 @@ class Room(OneArray):
     def n_microphones(self) -> int:
         return self.model.n_microphones_
 
-    def sources(self, recordings: Sequence[io.Recording], order: list[int]) -> Sequence[Array]:
+    def sources(self, files: Files, order: list[int]) -> Sequence[Array]:
         """Each file gets the talkers as its first live microphone hears them."""
-        live, starts = self.model.microphones_, [0, *_ends(recordings)[:-1]]
+        live, starts = self.model.microphones_, [0, *_ends(files)[:-1]]
         first = [next((i for i in live if i >= start), live[0]) for start in starts]
-        return self.model.transform(_microphones(recordings), microphone=first)
+        return self.model.transform(_microphones(files), microphone=first)
 
     def without(self, audio: Array, sources: Array, exclude: Sequence[int]) -> Array:
         return self.model.inverse_transform(sources, exclude=exclude, audio=audio)
 
 
-def fit(args: Namespace, recordings: Sequence[io.Recording], rate: float | None) -> Separator:
+def fit(args: Namespace, files: Files, rate: float | None) -> Separator:
     """Fit the kind of model that the user asks for or, to sound, the one that suits it."""
-    widths = [len(recording.channels.used) for recording in recordings]
-    kind, one_array = args.model, all_sound(recordings) and (len(widths) == 1 or max(widths) == 1)
-    if kind == "auto" and all_sound(recordings):
-        if is_convolutive([recording.signals() for recording in recordings]):
+    widths = [len(recording.channels.used) for recording in files]
+    kind, one_array = args.model, all_sound(files) and (len(widths) == 1 or max(widths) == 1)
+    if kind == "auto" and all_sound(files):
+        if is_convolutive([recording.signals() for recording in files]):
             kind, reason = "convolutive", "The sound has delays or echoes"
         elif one_array and (args.n_sources or 0) > sum(widths):
             kind, reason = "convolutive", "The sources outnumber the microphones"
@@ -212,8 +202,8 @@ def fit(args: Namespace, recordings: Sequence[io.Recording], rate: float | None)
             kind, reason = "instantaneous", "The sound has no delays and no echoes"
         say(f"{reason}, so the model is {kind}. --model chooses otherwise.")
     if kind == "convolutive":
-        return Room.fit(args, recordings, rate)
-    return (Lagged if one_array else Group).fit(args, recordings, rate)
+        return Room.fit(args, files, rate)
+    return (Lagged if one_array else Group).fit(args, files, rate)
 
 
 def load(path: Path) -> Separator:
@@ -227,8 +217,8 @@ def load(path: Path) -> Separator:
     return Lagged(model) if "lags" in model.metadata_ else Group(model)
 
 
-def all_sound(recordings: Sequence[io.Recording]) -> bool:
-    return all(isinstance(recording, io.AudioRecording) for recording in recordings)
+def all_sound(files: Files) -> bool:
+    return all(isinstance(recording, io.AudioRecording) for recording in files)
 
 
 def _options(args: Namespace) -> dict[str, Any]:
@@ -240,11 +230,11 @@ def _wiener(model: JBSS) -> bool | None:
     return model.method_ == "cross-dataset" or None
 
 
-def _microphones(recordings: Sequence[io.Recording]) -> Array:
-    signals = [recording.signals() for recording in recordings]
+def _microphones(files: Files) -> Array:
+    signals = [recording.signals() for recording in files]
     return signals[0] if len(signals) == 1 else np.vstack(signals)
 
 
-def _ends(recordings: Sequence[io.Recording]) -> list[int]:
+def _ends(files: Files) -> list[int]:
     """Where each file's channels end among the microphones."""
-    return np.cumsum([len(recording.channels.used) for recording in recordings]).tolist()
+    return np.cumsum([len(recording.channels.used) for recording in files]).tolist()

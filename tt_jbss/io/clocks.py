@@ -48,8 +48,10 @@ class Clock(NamedTuple):
     """In the unit of `start`."""
     precision: float = 0.0
     """The standard error of `start`, and of the time of the last sample."""
-    resolution: float = 0.0
-    """The step to which a header rounds `start`."""
+    is_rough: bool = False
+    """Whether `start` is rounded to a second."""
+    is_cropped: bool = False
+    """Whether someone has cut off the beginning."""
     unit: str | None = "seconds"
     rate: float | None = None
     name: str = ""

@@ -6,10 +6,10 @@ from pathlib import Path
 from .arrays.recording import read_array
 from .arrays.variables import ARRAY_SUFFIXES
 from .audio import is_audio, read_audio
-from .eeg.recording import read_eeg
+from .eeg.reading import read_eeg
 from .files import check_file
 from .recording import ReadOptions, Recording
-from .tables.recording import read_table
+from .tables.reading import read_table
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 LOOSE_SUFFIXES = (".txt", ".dat", ".asc")

@@ -22,7 +22,7 @@ from .recording import Recording
 SIGNIFICANT = 3
 """The standard errors by which two clocks must differ to be believed."""
 CLEARLY_BETTER = 2
-"""By this factor the signals must agree better from their first samples to overrule the clocks."""
+"""By this factor the signals must agree better in one pairing to overrule the likelier one."""
 
 
 def common_rate(recordings: Sequence[Recording]) -> float | None:
@@ -156,11 +156,20 @@ def _by_clocks(
             "start together, pass --ignore-clocks."
         )
     kept = _common(slots)
-    if _agreement(recordings, _common(ticks)) > CLEARLY_BETTER * _agreement(recordings, kept):
-        verdict = "But the signals agree better from their first samples, so they are paired so."
-        warnings.warn(f"By the clocks {offset}. {verdict}", stacklevel=1)
+    # Files that were cropped to one length have most likely been lined up, by a trigger.
+    prepared = any(c.is_cropped for c in clocks) and len({r.length for r in recordings}) == 1
+    ratio = _agreement(recordings, _common(ticks)) / (_agreement(recordings, kept) or 1)
+    if ratio > (1 / CLEARLY_BETTER if prepared else CLEARLY_BETTER):
+        reason = (
+            "are cropped to one length" if ratio <= CLEARLY_BETTER else "agree better without that"
+        )
+        warnings.warn(
+            f"By the clocks {offset}. But the signals {reason}, so they are paired from their "
+            "first samples.",
+            stacklevel=1,
+        )
         return None
-    rough = " Those give the start to a second only." * any(c.resolution >= 1 for c in clocks)
+    rough = " Those give the start to a second only." * any(c.is_rough for c in clocks)
     warnings.warn(
         f"The files are lined up by their clocks, by which {offset}.{rough} If they start "
         "together all the same, pass --ignore-clocks.",

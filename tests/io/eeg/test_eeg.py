@@ -198,3 +198,26 @@ def test_channels_are_sorted_by_type_unless_chosen(mne):
     assert read_recording("a-raw.fif").channels.left_out == {"Cz": "marked bad", "VEOG": "eog"}
     chosen = read_recording("a-raw.fif", ReadOptions(columns=["VEOG", "Cz"]))
     np.testing.assert_array_equal(as_array(chosen.dataset()), SIGNALS[[2, 1]])
+
+
+@pytest.mark.parametrize("related", [True, False])
+def test_files_cropped_to_one_length_keep_their_pairing_unless_the_signals_object(
+    mne, raw, related
+):
+    raw.set_meas_date(1_700_000_000).copy().crop(0, 15).save("a-raw.fif")
+    noise = np.random.default_rng(1).normal(0, 2e-5, SIGNALS.shape)
+    raw[:] = related * SIGNALS + noise
+    raw.crop(2, 17).save("b-raw.fif")
+    recordings = [read_recording(f"{stem}-raw.fif") for stem in "ab"]
+    with pytest.warns(UserWarning, match="b-raw.fif starts 2.000 s after a-raw.fif"):
+        io.line_up(recordings, trim=False)
+    assert recordings[0].n_samples == 3751 - 500 * related
+
+
+def test_names_that_fif_cannot_hold_are_spelled_out(mne):
+    path = write_edf(EEG | {"Temp?rature": MICROVOLTS[0]})
+    path.write_bytes(path.read_bytes().replace(b"Temp?", b"Temp\xe9"))
+    recording = read_recording(path)
+    with pytest.warns(UserWarning, match="Température to"):
+        recording.write_cleaned(Path(), "a", recording.all_signals())
+    assert mne.io.read_raw("a.cleaned-raw.fif").ch_names == [*NAMES, r"Temp\xe9rature"]

@@ -18,6 +18,8 @@ class Header(NamedTuple):
     """The records that the header gives: -1 if the recorder never wrote their number."""
     n_records: int
     """The whole records in the file."""
+    duration: float
+    """Of a record, in seconds."""
     rates: list[float]
     """Of each signal, in hertz."""
     units: list[str]
@@ -48,8 +50,8 @@ def read_header(path: Path) -> Header:
             onsets = np.array([float(s[0]) for s in stamps if s]) if all(stamps) else None
     signals = [i for i in range(n_signals) if i not in notes]
     duration = float(_text(top[244:252])) or 1.0
-    rates = [counts[i] / duration for i in signals]
-    return Header(int(_text(top[236:244])), n_records, rates, [units[i] for i in signals], onsets)
+    rates, units = [counts[i] / duration for i in signals], [units[i] for i in signals]
+    return Header(int(_text(top[236:244])), n_records, duration, rates, units, onsets)
 
 
 def _text(field: str) -> str:

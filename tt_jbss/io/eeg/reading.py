@@ -1,0 +1,149 @@
+"""From a file that MNE opens to a recording: check it, load it, and choose its channels."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..channels import choose_channels
+from ..files import check_size, cut_short, parsing
+from ..recording import ReadOptions
+from . import edf, timing
+from .opening import form_of, header_of, is_edf, is_fif, listening, open_content
+from .recording import MNERecording
+from .roles import data_channels, roles
+
+ELECTRODE = re.compile(r"^eeg[ ._-]?|\.+$|-(ref|le|avg|[am][12])$")
+"""What labels add to the name of an electrode, as in "EEG Fp1-REF" and "Cz.."."""
+STANDARD_NAMES = 0.8
+"""The share of names that must be standard. A few of BioSemi's A1 to H32 are so by accident."""
+
+
+def read_eeg(path: Path, options: ReadOptions) -> MNERecording:
+    notes: list[str] = []
+    with listening(path, notes) as mne:
+        content = open_content(mne, header_of(path), options)
+        if conditions := content if isinstance(content, list) else []:
+            content = _condition(path, conditions, options)
+            notes.append(f"It is the average of the condition {content.comment}.")
+        elif isinstance(content, mne.BaseEpochs):
+            notes.append(f"It has {len(content.events)} epochs.")
+        check_size(path, 8 * len(content.ch_names) * _length(mne, content))
+        with parsing(path, form_of(path)):
+            header = edf.read_header(path) if is_edf(path) else None
+        _check_whole(header_of(path), content, header, notes)
+        with parsing(path, form_of(path)):
+            if not content.preload:
+                content.load_data()
+            if header:
+                timing.move_annotations(mne, path, content, header, options.encoding)
+            found = roles(mne, content.info, header, typed=is_fif(path))
+        channels = choose_channels(path, content.ch_names, options.columns, found.__getitem__)
+        picked = _pick(mne, path, content, channels.used, header, options)
+    if _place_electrodes(mne, picked):
+        notes.append("The electrodes are placed by their names in the 10-05 system.")
+    recording = MNERecording(
+        path=path,
+        channels=channels,
+        length=_length(mne, picked),
+        sample_rate=picked.info["sfreq"],
+        notes=notes,
+        variable=content.comment if conditions else None,
+        content=content,
+        picked=picked,
+        conditions=conditions,
+    )
+    if recording.is_continuous:
+        recording.clock = timing.clock_of(picked, header)
+        timing.warn_of_breaks(path, picked)
+        _mark_padding(recording)
+    if n_bad := recording.length - len(np.arange(recording.length)[recording.usable()]):
+        notes.append(f"Samples in bad segments, which are not fitted: {n_bad:,}.")
+    return recording
+
+
+def _length(mne: Any, content: Any) -> int:
+    if isinstance(content, mne.io.BaseRaw):
+        return int(content.n_times)
+    return len(content.times) * (len(content.events) if isinstance(content, mne.BaseEpochs) else 1)
+
+
+def _condition(path: Path, conditions: list[Any], options: ReadOptions) -> Any:
+    names = [evoked.comment for evoked in conditions]
+    wanted = options.variable or options.usual_variable
+    if wanted in names:
+        return conditions[names.index(wanted)]
+    if len(names) == 1 and options.variable is None:
+        return conditions[0]
+    raise ValueError(
+        f"{path} holds the conditions {', '.join(map(str, names))}. Choose one with --variable."
+    )
+
+
+def _check_whole(path: Path, content: Any, header: edf.Header | None, notes: list[str]) -> None:
+    """MNE takes the length of these formats from the file's size, whatever the header says."""
+    if header and not header.n_stated <= header.n_records > 0:
+        raise cut_short(path)
+    if header and header.n_stated != header.n_records:
+        notes.append(f"Its header does not count its {header.n_records:,} records. All are read.")
+    if path.suffix.lower() == ".vhdr":
+        text = path.read_text("latin1")
+        stated = re.search(r"(?m)^DataPoints=(\d+)", text)
+        if content.n_times < (int(stated[1]) if stated else 1):
+            raise cut_short(path)
+        if (
+            "DataFormat=BINARY" in text
+            and Path(content.filenames[0]).stat().st_size % content.n_times
+        ):
+            raise cut_short(path)  # it ends within a sample
+
+
+def _pick(
+    mne: Any,
+    path: Path,
+    content: Any,
+    used: list[int],
+    header: edf.Header | None,
+    options: ReadOptions,
+) -> Any:
+    names = [content.ch_names[i] for i in used]
+    if header and max(header.rates[i] for i in used) < content.info["sfreq"] * (1 - 1e-9):
+        chosen = {"include": names, "exclude_after_unique": True, "encoding": options.encoding}
+        picked = mne.io.read_raw(path, preload=True, verbose="error", **chosen)
+        picked.reorder_channels(names).set_annotations(content.annotations, verbose="error")
+    else:
+        picked = content.copy().pick(used, verbose="error")
+    # JBSS takes good data channels only, but those that the user chose count whatever they are.
+    picked.info["bads"] = []
+    data = data_channels(mne, picked.info)
+    if others := [name for i, name in enumerate(names) if i not in data]:
+        picked.set_channel_types(dict.fromkeys(others, "eeg"), verbose="error")
+    return picked
+
+
+def _place_electrodes(mne: Any, picked: Any) -> bool:
+    """Give standard positions, for scalp maps, to EEG that has none and has standard names."""
+    channels = [picked.info["chs"][i] for i in mne.pick_types(picked.info, eeg=True)]
+    if not channels or any(np.nan_to_num(channel["loc"][:3]).any() for channel in channels):
+        return False
+    with mne.use_log_level("error"):
+        montage = mne.channels.make_standard_montage("standard_1005")
+        montage.apply_trans(mne.channels.compute_native_head_t(montage))
+    places = {name.lower(): xyz for name, xyz in montage.get_positions()["ch_pos"].items()}
+    found = [places.get(ELECTRODE.sub("", channel["ch_name"].lower())) for channel in channels]
+    if np.mean([xyz is not None for xyz in found]) < STANDARD_NAMES:
+        return False
+    for channel, xyz in zip(channels, found, strict=True):
+        channel["loc"][:3] = np.nan if xyz is None else xyz
+    return True
+
+
+def _mark_padding(recording: MNERecording) -> None:
+    """EDF fills its last record with zeros. Mark them as a bad segment, and say so."""
+    raw, live = recording.picked, np.asarray(recording.all_signals().any(axis=0))
+    if (n_zeros := int(live[::-1].argmax())) > 1:
+        rate = raw.info["sfreq"]
+        start = raw.first_time + (len(live) - n_zeros) / rate
+        raw.annotations.append(start, n_zeros / rate, "BAD_padding")
+        recording.notes.append(f"The last {n_zeros} samples are zero, and count as a bad segment.")

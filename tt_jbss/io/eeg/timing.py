@@ -1,0 +1,54 @@
+"""When the samples of a continuous recording were taken: its start, its gaps and its cuts."""
+
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...core.backend import Array
+from ..clocks import Clock, as_ticks
+from .edf import Header
+
+BREAK = re.compile("boundary|New Segment")
+"""How EEGLAB and BrainVision mark a place where the recording was cut or paused."""
+
+
+def clock_of(raw: Any, header: Header | None) -> Clock:
+    rate, date, ticks = raw.info["sfreq"], raw.info["meas_date"], None
+    start = None if date is None else date.timestamp() + raw.first_time
+    if header and header.onsets is not None:
+        start = start and start + header.onsets[0]
+        if len(_after_gaps(raw, header)):
+            slots = header.onsets[:, None] * rate + np.arange(raw.n_times // header.n_records)
+            ticks = as_ticks(np.diff(slots.ravel()))
+    rough = start is not None and start % 1 == 0
+    return Clock(ticks, start, 1 / rate, is_rough=rough, is_cropped=raw.first_samp > 0)
+
+
+def move_annotations(mne: Any, path: Path, raw: Any, header: Header, encoding: str) -> None:
+    """MNE joins the records on either side of a gap, but leaves the annotations where they were."""
+    if header.onsets is None or not len(joints := _after_gaps(raw, header)):
+        return
+    onsets, notes = header.onsets - header.onsets[0], mne.read_annotations(path, encoding=encoding)
+    record, duration = (np.searchsorted(onsets, notes.onset, "right") - 1).clip(0), header.duration
+    notes.onset = record * duration + (notes.onset - onsets[record]).clip(max=duration)
+    notes.append(joints * duration, np.zeros(len(joints)), ["EDGE boundary"] * len(joints))
+    raw.set_annotations(notes, emit_warning=False)
+
+
+def warn_of_breaks(path: Path, raw: Any) -> None:
+    times = [n["onset"] - raw.first_time for n in raw.annotations if BREAK.match(n["description"])]
+    if inside := [time for time in times if 1 < time * raw.info["sfreq"] < raw.n_times - 2]:
+        warnings.warn(
+            f"{path} was cut or paused at {inside[0]:.2f} s (discontinuities in all: "
+            f"{len(inside)}). It lines up with the other files only if they have the same gaps.",
+            stacklevel=1,
+        )
+
+
+def _after_gaps(raw: Any, header: Header) -> Array:
+    """The records that start later than the one before them ends."""
+    steps = np.diff(() if header.onsets is None else header.onsets)
+    return np.flatnonzero(steps - header.duration > 0.5 / raw.info["sfreq"]) + 1
