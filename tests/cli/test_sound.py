@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -103,3 +104,14 @@ def test_noisy_sound_gets_the_wiener_estimate(succeed, talkers):
     assert model.method_ == "cross-dataset"
     best = model.transform(recordings, wiener=True)[0]
     assert least_correlation(load("out/0.sources.wav"), best) > 0.99999
+
+
+@pytest.mark.parametrize("late", [800, 40_000])
+def test_devices_that_start_apart_are_lined_up_by_their_sound(run, room, late):
+    audio, images = room
+    files = save("left.wav", audio[:2, late:]), save("right.wav", audio[2:, :-3000])
+    outcome = run("separate", *files, "--out", "out", "--n-sources", 2)
+    offset = re.search(r"right.wav starts (\S+) s before left.wav", outcome.err)
+    assert float(offset[1]) == pytest.approx(late / 16_000, abs=0.002)  # sound takes time, too
+    found = load("out/left.sources.wav")
+    assert least_correlation(found, images[0][:, late : late + found.shape[1]]) > 0.8

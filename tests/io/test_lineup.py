@@ -3,7 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tt_jbss import io
+from tt_jbss import datasets, io
+from tt_jbss.io.likeness import sound_offset
 
 T = np.arange(4000)
 
@@ -98,3 +99,14 @@ def test_new_recordings_show_which_setting_they_are_from(seed):
     assert io.likelier_order([a, b, c], fitted, [0, 1, 2]) is None
     assert io.likelier_order([c, b, a], fitted, [0, 1, 2]) == [2, 1, 0]
     assert io.likelier_order([b], fitted, [0]) == [1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("late", [0, 800, -9000])
+def test_sound_shows_its_offset_to_the_sample(seed, late):
+    linked = datasets.linked_sources(
+        datasets.speech_like(2, 48_000, random_state=seed), 2, random_state=seed
+    )
+    a, b = datasets.mix(linked, snr=20, random_state=seed).recordings
+    assert sound_offset(a[:, max(-late, 0) :], b[:, max(late, 0) :], 16_000) == late
+    assert sound_offset(a, b[:, ::-1], 16_000) == 0

@@ -1,6 +1,6 @@
 """Checks on which file is which: the same data twice, files in the wrong order, a wrong offset.
 
-All compare the steps from one sample to the next, which offsets and drift do not touch.
+They compare steps from one sample to the next, or phases, which offsets and drift do not touch.
 """
 
 import itertools
@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy.fft
 from scipy.linalg import eigvalsh, orth
 
 from ..core.backend import Array, adjoint
@@ -29,6 +30,12 @@ FAR = 0.1
 """Two recordings of one setting may be this far apart by chance."""
 NEARER, SAME = 0.5, 0.01
 """The factor by which another order must be nearer, if the given one is that far, and if not."""
+SEARCHED, TRAVEL = 30.0, 0.03
+"""The seconds of sound in which an offset is sought, and those that sound takes to cross a room."""
+NEAR = 8
+"""The samples by which noise may move the peak of a cross-correlation."""
+PROMINENT = 2
+"""By this factor an offset's peak must top those within `TRAVEL`, and those far from it."""
 
 
 class Fingerprint(NamedTuple):
@@ -70,6 +77,32 @@ def agreement(first: Array, second: Array) -> float:
         return 0.0
     chance = (a.shape[1] ** 0.5 + b.shape[1] ** 0.5) ** 2 / len(a)  # Marchenko-Pastur edge
     return max(float(np.linalg.norm(adjoint(a) @ b, 2)) ** 2 - chance, chance)
+
+
+def sound_offset(first: Array, second: Array, rate: float) -> int:
+    """The samples by which sound `second` starts after `first`; 0 if unclear, or a mere delay.
+
+    The first channels' cross-correlation under the phase transform (GCC-PHAT) finds it roughly, and
+    the `agreement` of all channels exactly.
+    """
+    first, second = (x[:, : round(SEARCHED * rate)] for x in (first, second))
+    size = scipy.fft.next_fast_len(first.shape[1] + second.shape[1], real=True)
+    # Tapers keep the files' edges from passing for a shared click.
+    tapered = ((x - x.mean()) * np.hanning(len(x)) ** 0.25 for x in (first[0], second[0]))
+    a, b = (scipy.fft.rfft(x, size) for x in tapered)
+    scores = abs(scipy.fft.irfft(np.sign(a * b.conj()), size))
+    lags = np.arange(size) - size * (np.arange(size) >= first.shape[1])
+    best = int(lags[scores.argmax()])
+    others = (abs(lags) <= TRAVEL * rate) | (abs(lags - best) > 10 * TRAVEL * rate)
+    if scores.max() <= PROMINENT * scores[others].max():
+        return 0
+
+    def agreement_at(lag: int) -> float:
+        a, b = first[:, max(lag, 0) :], second[:, max(-lag, 0) :]
+        length = min(a.shape[1], b.shape[1])
+        return agreement(a[:, :length], b[:, :length]) if length > 1 else 0.0
+
+    return max(range(best - NEAR, best + NEAR + 1), key=agreement_at)
 
 
 def fingerprint(recording: Recording) -> Fingerprint:

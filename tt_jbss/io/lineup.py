@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from ..core.backend import Array
+from .audio import AudioRecording
 from .clocks import CLOCK_TOLERANCE, Clock, gaps
 from .eeg.recording import MNERecording, as_raw
-from .likeness import agreement
+from .likeness import agreement, sound_offset
 from .recording import Recording
 
 SIGNIFICANT = 3
@@ -42,8 +43,8 @@ def common_rate(recordings: Sequence[Recording]) -> float | None:
 def line_up(recordings: Sequence[Recording], *, trim: bool, by_clocks: bool = True) -> None:
     """Set the samples that each recording keeps, and note what was done.
 
-    Unless clocks tell how they overlap, recordings of unequal lengths are refused, or with `trim`
-    cut to the shortest. Epochs are left for the fit to pair.
+    Unless clocks or sounds tell how they overlap, recordings of unequal lengths are refused, or
+    with `trim` cut to the shortest. Epochs are left for the fit to pair.
     """
     epoched = [r for r in recordings if not r.is_continuous]
     if epoched and len(epoched) < len(recordings):
@@ -59,6 +60,8 @@ def line_up(recordings: Sequence[Recording], *, trim: bool, by_clocks: bool = Tr
         _note_gaps(recording, clock)
     ticks = [_ticks(r, clock) for r, clock in zip(recordings, clocks, strict=True)]
     kept = _by_clocks(recordings, clocks, ticks)
+    if by_clocks and all(isinstance(recording, AudioRecording) for recording in recordings):
+        kept = _by_sound(recordings)
     if kept is None:
         if not trim:
             _check_lengths(recordings, ticks)
@@ -176,6 +179,23 @@ def _by_clocks(
         stacklevel=1,
     )
     return kept
+
+
+def _by_sound(recordings: Sequence[Recording]) -> list[Array | slice] | None:
+    """The samples to keep, if sound files, which have no clocks, are heard to start apart."""
+    lead, *others = recordings
+    heard = [recording.all_signals() for recording in recordings]
+    shifts = [0, *(sound_offset(heard[0], own, lead.sample_rate or 1) for own in heard[1:])]
+    slots = [range(n, n + r.length) for n, r in zip(shifts, recordings, strict=True)]
+    if not any(shifts) or max(shifts) >= min(own.stop for own in slots):
+        return None
+    offsets = [_offset(r, n, lead.path) for r, n in zip(others, shifts[1:], strict=True) if n]
+    warnings.warn(
+        f"The files are lined up by their sound, by which {' and '.join(offsets)}. If they start "
+        "together all the same, pass --ignore-clocks.",
+        stacklevel=1,
+    )
+    return _common(slots)
 
 
 def _slots(clock: Clock, reference: Clock, ticks: Array | range) -> Array | range:

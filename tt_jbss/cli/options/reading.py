@@ -20,7 +20,7 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     add(
         "--ignore-clocks",
         action="store_true",
-        help="pair the samples by their position, whatever the files' clocks say",
+        help="pair the samples by their position, whatever the files' clocks or sounds say",
     )
     add("--sample-rate", type=_rate, metavar="HZ", help="for tables and arrays that state none")
     add(

@@ -51,7 +51,8 @@ def listening(path: Path, notes: list[str]) -> Iterator[Any]:
         if remark.startswith(TRUNCATION):
             raise cut_short(path)
         if remark.startswith("Omitted") and "outside data range" in remark:
-            warnings.warn(f"{path} has events beyond its signals: is it truncated?", stacklevel=1)
+            if not is_edf(path):  # whose header would tell, and whose gaps cause this too
+                warnings.warn(f"{path} has events past its end: is it truncated?", stacklevel=1)
         elif not HARMLESS.match(remark):
             notes.append(f"MNE warns: {remark}")
 
