@@ -93,3 +93,16 @@ def test_a_stamp_of_zero_is_a_missing_one():
     assert (
         found.rate == 250 and found.ticks is None and found.start == pytest.approx(1.7e9, abs=1e-4)
     )
+
+
+@pytest.mark.parametrize("jitter", [0.1, 0.2, 0.3, 1.0])
+def test_slight_jitter_makes_no_gap_and_hides_no_longer_one(jitter):
+    for seed in range(10):
+        ticks = np.delete(T, range(4000, 4010))
+        noise = np.random.default_rng(seed).uniform(-jitter, jitter, len(ticks))
+        np.testing.assert_array_equal(clock((ticks + noise) / 250).ticks, ticks)
+
+
+def test_a_signal_that_drifts_one_way_times_nothing():
+    found = clock(1 - np.exp(-T / 3000) + 1e-3 * (T > 5000), "temperature")
+    assert found.start is found.rate is found.ticks is None

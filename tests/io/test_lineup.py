@@ -110,3 +110,11 @@ def test_sound_shows_its_offset_to_the_sample(seed, late):
     a, b = datasets.mix(linked, snr=20, random_state=seed).recordings
     assert sound_offset(a[:, max(-late, 0) :], b[:, max(late, 0) :], 16_000) == late
     assert sound_offset(a, b[:, ::-1], 16_000) == 0
+
+
+def test_row_numbers_that_start_apart_line_up_if_the_signals_agree(pair):
+    rows = [T[:-12], T[12:]]
+    with pytest.warns(UserWarning, match="lined up by their clocks.*12 samples after"):
+        np.testing.assert_array_equal(*lined_up(pair, rows, rows)[0])
+    with pytest.warns(UserWarning, match="paired from their first samples"):
+        np.testing.assert_array_equal(*lined_up(pair, [T, T], [T, T + 1])[0])

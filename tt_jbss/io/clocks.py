@@ -29,6 +29,8 @@ REGULAR = 0.9
 """The share of a counter's steps that are equal."""
 LONG_CYCLE = 500
 """A ramp of fractions is a sawtooth signal, unless it takes this many samples to wrap."""
+STEADY = 0.35
+"""The periods by which a step may fall short in a clock whose stamps are only rounded."""
 CATCH_UP = 256
 """The samples within which a late stamp is made up for."""
 STRETCHES = 16
@@ -50,8 +52,8 @@ class Clock(NamedTuple):
     """The standard error of `start`, and of the time of the last sample."""
     is_rough: bool = False
     """Whether `start` is rounded to a second."""
-    is_cropped: bool = False
-    """Whether someone has cut off the beginning."""
+    is_loose: bool = False
+    """Whether `start` says little: the file was cropped, or it only numbers its rows."""
     unit: str | None = "seconds"
     rate: float | None = None
     name: str = ""
@@ -87,13 +89,13 @@ def read_clock(
 
     The columns are taken one by one until one gives a rate. A missing stamp is NaN.
     """
-    counted = next((found for c in counters if (found := _count(c)) is not None), None)
-    best = None
+    counted = next(filter(None, map(_count, counters)), None)
+    found: list[Clock] = []
     for name, stamps in columns:
         if (clock := _fit(name, stamps, counted)) and clock.rate:
             return clock
-        best = best if best and best.start is not None else clock or best
-    return best
+        found += [clock] if clock else []
+    return min(found, key=lambda clock: (clock.start is None, clock.is_loose), default=None)
 
 
 def gaps(ticks: Array | None) -> tuple[Array, Array]:
@@ -154,14 +156,16 @@ def _fit(name: str, stamps: Array, counted: tuple[Array, float] | None) -> Clock
     unit = _unit(name, first, period)
     scale, error = SECONDS_PER[unit] if unit else 1.0, 2 * line.precision / np.ptp(times)
     error += float(wraps.sum() * np.std(steps) / len(steps) / period)  # each wrap's step is a guess
-    is_counter = unit is None and round(period, 6) in (1, 2) and "time" not in name.lower()
+    if 2 * error >= CLOCK_TOLERANCE:  # it may even be a signal that drifts
+        return Clock(None if counted is None else line.ticks, unit=None, name=name)
     return Clock(
         ticks=line.ticks,
-        start=None if wraps.any() or is_counter else float(first + line.intercept) * scale,
+        start=None if wraps.any() else float(first + line.intercept) * scale,
         period=period * scale,
         precision=line.precision * scale,
+        is_loose=unit is None and round(period, 6) == 1,
         unit=unit,
-        rate=_tidy(1 / (period * scale), error) if unit and 2 * error < CLOCK_TOLERANCE else None,
+        rate=_tidy(1 / (period * scale), error) if unit else None,
         name=name,
     )
 
@@ -183,7 +187,7 @@ def _lost(rows: Array, times: Array) -> Array:
     excess = (steps - apart * period) / (period if period > 0 else np.nan)
     long = excess > 0.5001
     in_bursts = _period_over(len(rows) // 4, rows, times) > 1.5 * period
-    if in_bursts or not excess.min() > -0.5 or long.mean() > 1 - REGULAR:
+    if in_bursts or not excess.min() > -STEADY or long.mean() > 1 - REGULAR:
         return _lost_under_jitter(rows, times)
     # No stamp is early, so each long step is a gap; unless all are due to rounding.
     straight = times - rows * (times[-1] - times[0]) / (rows[-1] - rows[0])
@@ -202,7 +206,7 @@ def _lost_under_jitter(rows: Array, times: Array) -> Array:
     lateness, reach = times - period * rows, max(CATCH_UP // int(np.median(np.diff(rows))), 2)
     blocks = np.pad(lateness, (0, -len(rows) % reach), "edge").reshape(-1, reach)
     made_up = np.quantile((np.maximum.accumulate(blocks, axis=1) - blocks).max(axis=1), REGULAR)
-    least = 2 * made_up + period
+    least = 1.5 * made_up + period / 4  # what they make up varies, hence the margin
     jumps = np.flatnonzero(np.diff(lateness) > least) + 1
     bounds = np.r_[0, jumps, len(rows)]
     for before, at, after in zip(bounds, jumps, bounds[2:], strict=False):

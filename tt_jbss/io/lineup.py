@@ -160,12 +160,10 @@ def _by_clocks(
         )
     kept = _common(slots)
     # Files that were cropped to one length have most likely been lined up, by a trigger.
-    prepared = any(c.is_cropped for c in clocks) and len({r.length for r in recordings}) == 1
+    prepared = any(c.is_loose for c in clocks) and len({r.length for r in recordings}) == 1
     ratio = _agreement(recordings, _common(ticks)) / (_agreement(recordings, kept) or 1)
     if ratio > (1 / CLEARLY_BETTER if prepared else CLEARLY_BETTER):
-        reason = (
-            "are cropped to one length" if ratio <= CLEARLY_BETTER else "agree better without that"
-        )
+        reason = "are cut to one length" if ratio <= CLEARLY_BETTER else "agree better without that"
         warnings.warn(
             f"By the clocks {offset}. But the signals {reason}, so they are paired from their "
             "first samples.",

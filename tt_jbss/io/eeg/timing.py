@@ -24,7 +24,7 @@ def clock_of(raw: Any, header: Header | None) -> Clock:
             slots = header.onsets[:, None] * rate + np.arange(raw.n_times // header.n_records)
             ticks = as_ticks(np.diff(slots.ravel()))
     rough = start is not None and start % 1 == 0
-    return Clock(ticks, start, 1 / rate, is_rough=rough, is_cropped=raw.first_samp > 0)
+    return Clock(ticks, start, 1 / rate, is_rough=rough, is_loose=raw.first_samp > 0)
 
 
 def move_annotations(mne: Any, path: Path, raw: Any, header: Header, encoding: str) -> None:
