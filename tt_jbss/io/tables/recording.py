@@ -49,6 +49,7 @@ class TableRecording(Recording):
         lines, places = self.lines, self.channels.used
         if self.transposed:
             lines, places, signals = lines[places], list(range(self.length)), signals.T
+        others, numbers = {*range(layout.width)} - {*places}, "%.15g " * len(places)
         samples = dict(zip(lines.tolist(), range(len(lines)), strict=True))
         with (
             self.path.open(encoding=self.encoding) as old,
@@ -63,14 +64,16 @@ class TableRecording(Recording):
                 else:
                     writer.writerow(map(_as_text, row))
             for line, row in self._rows(old):
-                fresh = {}
-                if line in samples:
-                    values = (f"{value:.15g}" for value in signals[:, samples[line]].tolist())
-                    fresh = {
-                        i: v.replace(".", layout.decimal)
-                        for i, v in zip(places, values, strict=True)
-                    }
-                writer.writerow([fresh.get(i) or _as_text(cell) for i, cell in enumerate(row)])
+                is_sample = line in samples
+                for i in others if is_sample else range(len(row)):
+                    row[i : i + 1] = map(_as_text, row[i : i + 1])  # the row may end before it
+                if is_sample:
+                    text = numbers % tuple(signals[:, samples[line]].tolist())
+                    for i, cell in zip(
+                        places, text.replace(".", layout.decimal).split(), strict=True
+                    ):
+                        row[i] = cell
+                writer.writerow(row)
 
     def _rows(self, file: TextIO) -> Iterator[tuple[int, list[str]]]:
         """The cells of each row from the first sample on, as typed, with its line from 1."""
