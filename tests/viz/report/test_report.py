@@ -6,8 +6,10 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 import soundfile
+from PIL import Image
 
-from tt_jbss import JBSS, datasets
+from tt_jbss import JBSS, ConvolutiveJBSS, datasets
+from tt_jbss.viz.report import media
 from tt_jbss.viz.report import page as report
 from tt_jbss.viz.report.page import ReportedDataset, render_report
 
@@ -92,3 +94,25 @@ def test_a_given_count_has_no_evidence(recordings):
     page = render(JBSS(3, random_state=0).fit(recordings), recordings)
     assert "Kept" not in page.texts and not page.embedded("audio")
     assert any("given, not estimated" in text for text in page.texts)
+
+
+@pytest.mark.parametrize("rate", [8000, 48_000])
+def test_a_spectrogram_shows_when_and_how_high_a_tone_is(rate):
+    time = np.arange(4 * rate) / rate
+    (file,) = Page(media.spectrogram(np.sin(2000 * np.pi * time) * (time > 3), rate, "")).embedded(
+        "img"
+    )
+    ink = np.asarray(Image.open(file))[::-1].astype(int)
+    top = min(rate / 2, 8000)
+    assert ink[:, -9].argmax() / (len(ink) - 1) * top == pytest.approx(1000, abs=16)
+    assert ink.any(axis=0).argmax() / ink.shape[1] == pytest.approx(0.75, abs=0.01)
+
+
+def test_a_room_shows_how_loud_each_talker_is():
+    audio = datasets.room_problem(2, 2, random_state=0)[0]
+    model = ConvolutiveJBSS(2)
+    talkers = model.fit_transform(audio)
+    page = Page(render_report(model, [ReportedDataset("room", {}, talkers, audio[0], 16_000)]))
+    cells = [float(text) for text in page.texts if re.fullmatch(r"\d\.\d\d", text)]
+    np.testing.assert_allclose(cells, talkers.var(axis=1) / talkers.var(axis=1).sum(), atol=0.005)
+    assert len(page.embedded("img")) == len(page.embedded("audio")) == 3
