@@ -216,3 +216,37 @@ def test_input_that_requires_gradients(need):
 def test_bad_input_is_refused(call, error_type, message):
     with pytest.raises(error_type, match=message):
         call(MinorSubspaceTracker(2), np.random.default_rng(0).standard_normal((4, 100)))
+
+
+@each_problem
+def test_a_new_forgetting_applies_from_the_next_sample(problem):
+    signals, rank = scene(problem, 300)[0], problem[2]
+    tracker = MinorSubspaceTracker(rank, forgetting=1).partial_fit(signals[..., :200])
+    for t in range(200, 300):
+        if t == 230:
+            tracker.set_params(forgetting=0.98)
+        tracker.partial_fit(signals[..., t])
+        if t % 20 < 5:  # some samples are read at once, and others wait
+            assert_orthonormal(tracker.principal_basis_)
+    weights = 0.98 ** np.minimum(np.arange(300), 70)[::-1]
+    values, vectors = np.linalg.eigh((signals * weights) @ adjoint(signals) / weights.sum())
+    assert error(tracker.basis_, vectors[..., rank:]).max() < 2e-3
+    np.testing.assert_allclose(tracker.eigenvalues_.sum(-1), values[..., :rank].sum(-1), rtol=0.02)
+
+
+def test_a_new_rank_is_refused_until_a_fit():
+    signals = scene(PROBLEMS["exact"], 50)[0]
+    tracker = MinorSubspaceTracker(2).partial_fit(signals).set_params(rank=3)
+    for method in (tracker.partial_fit, tracker.track):
+        with pytest.raises(ValueError, match="rank is now 3.*Call fit"):
+            method(signals)
+    assert tracker.fit(signals, None).partial_fit(signals, y=None).basis_.shape == (8, 3)
+
+
+@pytest.mark.parametrize("forgetting", [0.9, 1])
+def test_single_samples_leave_the_principal_basis_orthonormal(forgetting):
+    signals = np.tile(scene(PROBLEMS["few sources"], 500)[0], 10)
+    bases = MinorSubspaceTracker(25, forgetting=forgetting).track(signals, principal=True)
+    assert_orthonormal(bases)
+    exact = np.linalg.eigh(weighted_covariance(signals, forgetting))[1][:, :25]
+    assert error(bases[-1], exact) < 0.01

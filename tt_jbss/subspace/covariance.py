@@ -10,9 +10,11 @@ from ..core import backend
 from ..core.backend import Array, Tensor, adjoint
 from ..core.checks import check_count, check_finite, check_memory
 from ..core.chunks import map_reduce, spans
+from ..core.errors import InputError
+from ..core.tracing import check_readable
 
-PIECE_ENTRIES = 2**19
-"""Samples are read in pieces of this many entries, so that no copy of them is large."""
+CHUNK_ENTRIES = 2**19
+"""Samples are read in chunks of this many entries, so that no copy of them is large."""
 
 
 def double_dtype(x: Tensor) -> np.dtype[Any]:
@@ -22,6 +24,7 @@ def double_dtype(x: Tensor) -> np.dtype[Any]:
 
 def to_double(x: Tensor) -> Array:
     """`x` on the host in double precision. It may share the memory of `x`."""
+    check_readable(x, "The input")
     return backend.to_host(x).astype(double_dtype(x), copy=False)
 
 
@@ -39,74 +42,83 @@ def is_hermitian(x: Tensor) -> bool:
     return bool(np.all(asymmetry <= precision(x) ** 0.5 * abs(matrix).max(axis=(-2, -1))))
 
 
-def check_covariance(covariance: Tensor) -> None:
-    """Refuse anything but finite Hermitian matrices. Traced values cannot be read, and pass."""
+def check_covariance(covariance: Tensor, *, readable: bool = True) -> None:
+    """Refuse anything but finite Hermitian matrices; if they are not `readable`, only by shape."""
     shape = tuple(covariance.shape)
     if len(shape) < 2 or shape[-1] != shape[-2] or 0 in shape:
-        raise ValueError(
-            f"covariance has shape {shape}, which is not square. If these are snapshots X, "
+        raise InputError(
+            f"$argument has shape {shape}, which is not square. If these are snapshots X, "
             "(channels, samples), pass X @ X.conj().T / samples, or use MinorSubspace(rank).fit(X) "
-            "or minor_subspace(X, rank, mode=0)."
+            "or minor_subspace(X, rank, mode=0).",
+            argument="covariance",
         )
-    check_finite(covariance, "covariance")
-    if not (backend.is_traced(covariance) or is_hermitian(covariance)):
-        raise ValueError(
-            "covariance is not Hermitian (symmetric, if real). From snapshots X, form "
-            "X @ X.conj().T / samples; to remove a small asymmetry, pass (R + R.conj().T) / 2."
+    if not readable:
+        return
+    check_readable(covariance, "covariance")
+    check_finite(backend.to_host(covariance), "covariance")
+    if not is_hermitian(covariance):
+        raise InputError(
+            "$argument is not Hermitian (symmetric, if real). From snapshots X, form "
+            "X @ X.conj().T / samples; to remove a small asymmetry, pass (R + R.conj().T) / 2.",
+            argument="covariance",
         )
 
 
 def check_semidefinite(lowest: Array, rounding: Array) -> None:
     """Refuse a smallest eigenvalue that is negative by more than `rounding`."""
     if np.any(lowest < -rounding):
-        raise ValueError(
-            f"covariance has the negative eigenvalue {np.min(lowest):.3g}, so it is not positive "
+        raise InputError(
+            f"$argument has the negative eigenvalue {np.min(lowest):.3g}, so it is not positive "
             "semidefinite. Pass a covariance, or add a multiple of the identity: that keeps the "
-            "eigenvectors."
+            "eigenvectors.",
+            argument="covariance",
         )
 
 
 def check_rank(rank: Any, n_channels: int) -> int:
     """The dimension of a proper subspace of `n_channels` dimensions."""
     if check_count(rank, "rank") >= n_channels:
-        raise ValueError(
-            f"rank is {rank}, but there are only {n_channels} channels. Pass a rank below their "
-            "number; signals are (channels, samples)."
+        raise InputError(
+            f"$argument is {rank}, but there are only {n_channels} channels. Pass a rank below "
+            "their number; signals are (channels, samples).",
+            argument="rank",
         )
     return int(rank)
 
 
 def mode_covariance(tensor: Tensor, mode: int, name: str) -> Array:
     """XXᴴ / N for the N columns of the `mode` unfolding X: one pass, summed in double precision."""
+    check_readable(tensor, name)
     size = tensor.shape[mode]
     check_memory(16 * size**2, f"The covariance of {name}", "Is it (channels, samples)?")
     tensor = backend.detach(tensor)
-    pieces = _pieces(backend.namespace(tensor).moveaxis(tensor, mode, 0))
+    chunks = _chunks(backend.namespace(tensor).moveaxis(tensor, mode, 0))
     with backend.double_precision(tensor), np.errstate(over="ignore", invalid="ignore"):
-        (total,) = map_reduce(_host_gram, ([piece] for piece in pieces))
+        (total,) = map_reduce(_host_gram, ([chunk] for chunk in chunks))
     power = float(total.diagonal().real.max())
     if not np.isfinite(total).all() or (power < 1e-290 and bool((tensor != 0).any())):
         check_finite(tensor, name)
-        raise ValueError(
-            f"The squares of {name} overflow or underflow. Divide it by its largest entry."
+        raise InputError(
+            "The squares of $argument overflow or underflow. Divide it by its largest entry.",
+            argument=name,
         )
     return total / (math.prod(tensor.shape) // size)
 
 
-def _pieces(tensor: Tensor) -> Iterator[Tensor]:
+def _chunks(tensor: Tensor) -> Iterator[Tensor]:
     """Slices along the longest axis but the first."""
     axis = 1 + int(np.argmax(tensor.shape[1:]))
-    entries = max(PIECE_ENTRIES, 4 * tensor.shape[0] ** 2)
+    entries = max(CHUNK_ENTRIES, 4 * tensor.shape[0] ** 2)
     width = max(1, entries * tensor.shape[axis] // math.prod(tensor.shape))
     for span in spans(tensor.shape[axis], width):
         yield tensor[(slice(None),) * axis + (span,)]
 
 
-def _host_gram(piece: Tensor) -> tuple[Array]:
-    return (backend.to_host(_gram(piece)),)
+def _host_gram(chunk: Tensor) -> tuple[Array]:
+    return (backend.to_host(_gram(chunk)),)
 
 
 @backend.compiled
-def _gram(piece: Tensor) -> Tensor:
-    rows = backend.astype(piece, double_dtype(piece)).reshape(piece.shape[0], -1)
+def _gram(chunk: Tensor) -> Tensor:
+    rows = backend.astype(chunk, double_dtype(chunk)).reshape(chunk.shape[0], -1)
     return rows @ adjoint(rows)

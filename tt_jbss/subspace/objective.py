@@ -5,6 +5,8 @@ import numpy as np
 from ..core import backend
 from ..core.backend import Tensor, adjoint
 from ..core.checks import as_float_tensor, check_finite
+from ..core.errors import InputError
+from ..core.tracing import is_transformed
 from .covariance import check_covariance, precision, to_double
 
 
@@ -78,14 +80,16 @@ def check_domain(weights: Tensor, covariance: Tensor, name: str) -> None:
 def _checked(weights: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
     weights = as_float_tensor(weights, "weights")
     covariance = as_float_tensor(covariance, "covariance")
-    check_covariance(covariance)
+    readable = not (is_transformed(weights) or is_transformed(covariance))
+    check_covariance(covariance, readable=readable)
     if weights.ndim < 2 or weights.shape[-2] != covariance.shape[-1] or 0 in weights.shape:
-        raise ValueError(
-            f"weights has shape {tuple(weights.shape)}. Pass a ({covariance.shape[-1]}, rank) "
-            "matrix; a single vector is a column."
+        raise InputError(
+            f"$argument has shape {tuple(weights.shape)}. Pass a ({covariance.shape[-1]}, rank) "
+            "matrix; a single vector is a column.",
+            argument="weights",
         )
-    check_finite(weights, "weights")
-    if not (backend.is_traced(weights) or backend.is_traced(covariance)):
+    if readable:
+        check_finite(backend.to_host(weights), "weights")
         check_domain(weights, covariance, "weights")
     dtype = np.result_type(backend.dtype_of(weights), backend.dtype_of(covariance))
     return backend.astype(weights, dtype), backend.astype(covariance, dtype)

@@ -14,7 +14,7 @@ from ..core.checks import (
     check_finite,
     check_number,
 )
-from ..core.errors import ConvergenceWarning
+from ..core.errors import ConvergenceWarning, InputError
 from .covariance import check_covariance, check_rank, precision, to_double
 from .objective import ascent, check_domain, products
 
@@ -152,17 +152,22 @@ def step_limit(covariance: Tensor, rank: int, *, rule: Rule = "xu") -> float:
 def _decompose(covariance: Tensor, rank: int, rule: Rule) -> tuple[Array, Array, Array]:
     """The checked covariance on the host, its ascending eigenvalues and its eigenvectors."""
     if rule not in DIRECTIONS:
-        raise ValueError(f"rule is {rule!r}. Choose from {', '.join(DIRECTIONS)}.")
+        raise InputError(
+            f"$argument is {rule!r}. Choose from {', '.join(DIRECTIONS)}.", argument="rule"
+        )
     check_covariance(covariance)
     if covariance.ndim != 2:
-        raise ValueError(f"covariance has {covariance.ndim} axes. Pass one (n, n) matrix.")
+        raise InputError(
+            f"$argument has {covariance.ndim} axes. Pass one (n, n) matrix.", argument="covariance"
+        )
     matrix = to_double(covariance)
     check_rank(rank, len(matrix))
     spectrum, vectors = np.linalg.eigh(matrix)
     if spectrum[0] <= precision(covariance) * spectrum[-1]:
-        raise ValueError(
-            f"covariance has the eigenvalue {spectrum[0]:.3g}, but the learning rules need a "
-            "positive definite one. For a singular covariance, use minor_subspace."
+        raise InputError(
+            f"$argument has the eigenvalue {spectrum[0]:.3g}, but the learning rules need a "
+            "positive definite one. For a singular covariance, use minor_subspace.",
+            argument="covariance",
         )
     return matrix, spectrum, vectors
 
@@ -184,7 +189,9 @@ def _start(init: Tensor | None, rank: int, metric: Array, random_state: Seed) ->
         return adjoint(np.linalg.solve(root, adjoint(weights)))
     init = as_float_tensor(init, "init")
     if tuple(init.shape) != shape:
-        raise ValueError(f"init has shape {tuple(init.shape)}. Pass a {shape} matrix.")
+        raise InputError(
+            f"$argument has shape {tuple(init.shape)}. Pass a {shape} matrix.", argument="init"
+        )
     check_finite(init, "init")
     check_domain(init, metric, "initial weights")
     return to_double(init).copy()

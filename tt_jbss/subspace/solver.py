@@ -9,8 +9,10 @@ import scipy.linalg
 from ..core import backend
 from ..core.backend import Array, Tensor, to_backend
 from ..core.checks import as_tensor, check_count, check_finite
+from ..core.errors import InputError
 from ..core.estimator import Estimator
 from ..core.linalg import signed
+from ..core.tracing import check_readable, is_recorded, is_transformed, moveaxis
 from .covariance import (
     check_covariance,
     check_rank,
@@ -20,6 +22,7 @@ from .covariance import (
     precision,
     to_double,
 )
+from .differentiable import lowest_eigenpairs, mode_gram
 from .iteration import GUARDS, inverse_iteration
 
 Method: TypeAlias = Literal["auto", "direct", "iterative"]
@@ -65,6 +68,11 @@ def minor_subspace(
     basis : (..., n, rank) tensor
     eigenvalues : (..., rank) tensor, ascending
 
+    Notes
+    -----
+    On PyTorch and JAX it works under jit, vmap and grad. Gradients stay finite where eigenvalues
+    repeat.
+
     References
     ----------
     Xu, Gao, Kong & Du (2019), doi:10.11959/j.issn.1000-436x.2019216.
@@ -76,15 +84,28 @@ def minor_subspace(
     (array([1., 2.]), array([1, 2]))
     """
     tensor = as_tensor(covariance, "covariance" if mode is None else "tensor")
+    readable = not is_transformed(tensor)
     if mode is None:
-        check_covariance(tensor)
-        matrix = to_double(tensor)
+        check_covariance(tensor, readable=readable)
     else:
-        matrix = _unfolded_covariance(tensor, mode, "tensor")
+        mode = _check_unfolding(tensor, mode, "tensor")
+    if not readable:
+        return _followed(tensor, rank, mode, whiten)
+    matrix = to_double(tensor) if mode is None else mode_covariance(tensor, mode, "tensor")
     basis, eigenvalues, _ = solve(matrix, rank, precision(tensor), method)
     if whiten:
         basis = _whitened(basis, eigenvalues, _rounding(matrix, tensor, mode is not None))
+    if is_recorded(tensor):  # the solution above has refused what has none
+        return _followed(tensor, rank, mode, whiten)
     return Subspace(to_backend(basis, tensor), to_backend(eigenvalues, tensor))
+
+
+def _followed(tensor: Tensor, rank: int, mode: int | None, whiten: bool) -> Subspace:
+    """`minor_subspace` in the operations of the tensor's framework, and in its precision."""
+    tensor = backend.astype(tensor, backend.float_dtype(tensor))
+    matrix = tensor if mode is None else mode_gram(tensor, mode)
+    basis, eigenvalues = lowest_eigenpairs(matrix, rank=check_rank(rank, matrix.shape[-1]))
+    return Subspace(basis / eigenvalues[..., None, :] ** 0.5 if whiten else basis, eigenvalues)
 
 
 class MinorSubspace(Estimator):
@@ -113,15 +134,19 @@ class MinorSubspace(Estimator):
         self.mode = mode
         self.method = method
 
-    def fit(self, samples: Tensor) -> Self:
-        """Find the minor subspace of `samples`."""
+    def fit(self, samples: Tensor, y: None = None) -> Self:
+        """Find the minor subspace of `samples`. `y` is ignored."""
         samples = as_tensor(samples, "samples")
+        check_readable(samples, "samples")
         if samples.ndim == 2 and is_hermitian(samples):
-            raise ValueError(
-                "samples is a square Hermitian matrix, like a covariance. Pass (channels, samples) "
-                "signals, or call minor_subspace(covariance, rank)."
+            raise InputError(
+                "$argument is a square Hermitian matrix, like a covariance. Pass (channels, "
+                "samples) signals, or call minor_subspace(covariance, rank).",
+                argument="samples",
             )
-        matrix = _unfolded_covariance(samples, self.mode, "samples")
+        matrix = mode_covariance(
+            samples, _check_unfolding(samples, self.mode, "samples"), "samples"
+        )
         basis, eigenvalues, self.n_iter_ = solve(matrix, self.rank, precision(samples), self.method)
         self.basis_ = to_backend(basis, samples)
         self.eigenvalues_ = to_backend(eigenvalues, samples)
@@ -129,7 +154,7 @@ class MinorSubspace(Estimator):
         self._rounding = _rounding(matrix, samples, from_samples=True)
         return self
 
-    def fit_transform(self, samples: Tensor) -> Subspace:
+    def fit_transform(self, samples: Tensor, y: None = None) -> Subspace:
         """Fit, and return the decomposition, as TensorLy's classes do."""
         return self.fit(samples).decomposition_
 
@@ -146,15 +171,16 @@ class MinorSubspace(Estimator):
         samples = as_tensor(samples, "samples")
         mode, n = _check_mode(samples, self.mode, "samples"), self.basis_.shape[0]
         if samples.shape[mode] != n:
-            raise ValueError(
-                f"samples has {samples.shape[mode]} channels along mode {mode}. "
-                f"Pass the {n} that were fitted."
+            raise InputError(
+                f"$argument has {samples.shape[mode]} channels along mode {mode}. "
+                f"Pass the {n} that were fitted.",
+                argument="samples",
             )
-        check_finite(samples, "samples")
-        xp = backend.namespace(samples)
+        if not is_transformed(samples):
+            check_finite(samples, "samples")
         dtype = np.result_type(backend.float_dtype(samples), backend.dtype_of(self.basis_))
-        rows = xp.moveaxis(backend.astype(samples, dtype), mode, -1)
-        return xp.moveaxis(rows @ backend.astype(self.basis_, dtype).conj(), -1, mode)
+        rows = moveaxis(backend.astype(samples, dtype), mode, -1)
+        return moveaxis(rows @ backend.astype(self.basis_, dtype).conj(), -1, mode)
 
     def summary(self) -> dict[str, str]:
         if not hasattr(self, "basis_"):
@@ -172,7 +198,9 @@ def solve(
 ) -> tuple[Array, Array, int]:
     """The basis, eigenvalues and steps for host matrices that were rounded to precision `eps`."""
     if method not in METHODS:
-        raise ValueError(f"method is {method!r}. Choose from {', '.join(METHODS)}.")
+        raise InputError(
+            f"$argument is {method!r}. Choose from {', '.join(METHODS)}.", argument="method"
+        )
     if method == "iterative" and matrix.ndim > 2:
         raise ValueError("method='iterative' takes one covariance. For a batch, leave method out.")
     n = matrix.shape[-1]
@@ -210,20 +238,26 @@ def _whitened(basis: Array, eigenvalues: Array, rounding: Array) -> Array:
 
 def _check_mode(tensor: Tensor, mode: int, name: str) -> int:
     if tensor.ndim < 2 or 0 in tensor.shape:
-        raise ValueError(
-            f"{name} has shape {tuple(tensor.shape)}. Pass (channels, samples) signals or a tensor."
+        raise InputError(
+            f"$argument has shape {tuple(tensor.shape)}. "
+            "Pass (channels, samples) signals or a tensor.",
+            argument=name,
         )
     if check_count(mode, "mode", minimum=-tensor.ndim) >= tensor.ndim:
-        raise ValueError(f"mode is {mode}, but {name} has {tensor.ndim} modes, counted from 0.")
+        raise InputError(
+            f"$argument is {mode}, but {name} has {tensor.ndim} modes, counted from 0.",
+            argument="mode",
+        )
     return int(mode) % tensor.ndim
 
 
-def _unfolded_covariance(tensor: Tensor, mode: int, name: str) -> Array:
+def _check_unfolding(tensor: Tensor, mode: int, name: str) -> int:
     mode = _check_mode(tensor, mode, name)
     if tensor.ndim == 2 and tensor.shape[mode] > tensor.shape[1 - mode]:
-        raise ValueError(
-            f"{name} has {tensor.shape[mode]} channels but only {tensor.shape[1 - mode]} samples, "
-            f"so it looks transposed. Pass its transpose, or mode={1 - mode}. If the shape is "
-            "meant, give its covariance to minor_subspace."
+        raise InputError(
+            f"$argument has {tensor.shape[mode]} channels but only {tensor.shape[1 - mode]} "
+            f"samples, so it looks transposed. Pass its transpose, or mode={1 - mode}. If the "
+            "shape is meant, give its covariance to minor_subspace.",
+            argument=name,
         )
-    return mode_covariance(tensor, mode, name)
+    return mode

@@ -10,6 +10,7 @@ import math
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..core.backend import Array, Tensor, adjoint, cond, namespace, put_columns, scan
 from ..core.checks import check_memory
@@ -22,6 +23,9 @@ LOAD = 1e-10
 
 GROWTH = 1e3
 """New samples may outweigh the last exact solution this much, before rounding would show."""
+
+WEAK = 1e-4
+"""A column with less than this share of the first's power is orthogonal to it only roughly."""
 
 
 class Exact(NamedTuple):
@@ -138,7 +142,9 @@ class LowRank(NamedTuple):
     powers: Tensor
     floor: Tensor
 
-    def absorb(self, block: Tensor, forgetting: float) -> "LowRank":
+    def absorb(self, block: Tensor, forgetting: float) -> "LowRank | RankOne":
+        if type(block) is np.ndarray and block.shape[1:] == (1,):
+            return RankOne(self, forgetting).absorb(block, forgetting)
         xp, width = namespace(block), max(16, 2 * self.factor.shape[-1])
         if block.shape[-1] <= width:
             return self._merge(block, forgetting)
@@ -152,8 +158,7 @@ class LowRank(NamedTuple):
         factor, powers = self.factor[..., strongest], self.powers[..., strongest]
         if not principal:
             return _complement(factor)
-        # A column far weaker than the first is orthogonal to it only to the first's rounding.
-        accurate = (powers[..., -1] > 1e-4 * powers[..., 0]).all()
+        accurate = (powers[..., -1] > WEAK * powers[..., 0]).all()
         return cond(accurate, lambda: factor / xp.sqrt(powers), lambda: xp.linalg.qr(factor)[0])
 
     def covariance(self) -> Tensor:
@@ -174,7 +179,65 @@ class LowRank(NamedTuple):
         return LowRank(factor, powers, self.floor * decay + spread)
 
 
-State: TypeAlias = Exact | Power | LowRank
+class RankOne:
+    """`LowRank` for one stream on the host, a sample at a time: there calls cost more than sums.
+
+    The rows are orthogonal, so their Gram matrix with a new sample is an arrowhead that one product
+    fills. They are kept with the next sample's decay applied, and are updated in place.
+    """
+
+    def __init__(self, state: LowRank, forgetting: float) -> None:
+        (n, k), dtype = state.factor.shape, state.factor.dtype
+        self.forgetting, self.floor, self.powers = (
+            forgetting,
+            state.floor.item(),
+            state.powers[0].tolist(),
+        )
+        self.decay = _decay(self.powers[-1], forgetting)
+        self.rows, self.spare = np.empty((2, k + 1, n), dtype)
+        self.rows[:k] = state.factor.T * self.decay**0.5
+        self.gram = np.zeros((k + 1, k + 1), dtype)
+
+    def absorb(self, block: Array, forgetting: float) -> "LowRank | RankOne":
+        if block.shape[1] > 1 or forgetting != self.forgetting:
+            return self.settled().absorb(block, forgetting)
+        rows, gram, decay, k = self.rows, self.gram, self.decay, len(self.powers)
+        rows[k] = sample = block[:, 0]
+        gram[k] = rows.dot(sample.conj())
+        gram.flat[: -1 : k + 2] = [decay * power for power in self.powers]
+        eigh = lapack.zheev if gram.dtype.kind == "c" else lapack.dsyev
+        values, rotation, _ = eigh(gram, 1, 1)
+        dropped, *kept = values.tolist()
+        spread = abs(dropped) / (len(sample) - k)
+        self.floor = self.floor * decay + spread
+        self.powers = powers = [value - spread if value > spread else 0.0 for value in kept]
+        self.decay = decay = _decay(powers[-1], forgetting)
+        scales = [power and (decay * power / (power + spread)) ** 0.5 for power in powers]
+        (rotation[:, 1:] * scales).T.dot(rows, self.spare[:k])
+        self.rows, self.spare = self.spare, rows
+        return self
+
+    def basis(self, rank: int, principal: bool) -> Array:
+        powers = self.powers[rank - self.rows.shape[1] :]
+        if not (principal and powers[0] > WEAK * powers[-1]):
+            return self.settled().basis(rank, principal)
+        norms = [(self.decay * power) ** -0.5 for power in reversed(powers)]
+        return self.rows[-2 : -2 - len(powers) : -1].T * np.array(norms, self.rows.dtype)
+
+    def covariance(self) -> Array:
+        return self.settled().covariance()
+
+    def settled(self) -> LowRank:
+        factor = self.rows[:-1].T * self.decay**-0.5
+        return LowRank(factor, np.array([self.powers]), np.array([[self.floor]]))
+
+
+State: TypeAlias = Exact | Power | LowRank | RankOne
+
+
+def as_arrays(state: State) -> Exact | Power | LowRank:
+    """The state as a tuple of arrays, which JAX can carry through a loop."""
+    return state.settled() if isinstance(state, RankOne) else state
 
 
 def cold_start(streams: tuple[int, ...], n: int, rank: int, dtype: np.dtype[Any]) -> State:

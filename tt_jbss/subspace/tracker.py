@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from ..core import backend
 from ..core.backend import Array, Tensor, adjoint, to_backend
 from ..core.checks import as_tensor, check_count, check_finite, check_memory, check_number
+from ..core.errors import InputError, InputTypeError
 from ..core.estimator import Estimator
-from .covariance import PIECE_ENTRIES, check_rank, double_dtype
-from .states import State, cold_start
+from ..core.tracing import check_readable, is_recorded, is_transformed
+from .covariance import CHUNK_ENTRIES, check_rank, double_dtype
+from .differentiable import trajectory
+from .states import State, as_arrays, cold_start
 
 QUEUE = 64
 """Samples that may wait until a result is read. Absorbed together, they cost far less."""
@@ -34,6 +37,9 @@ class MinorSubspaceTracker(Estimator):
 
     Notes
     -----
+    A running tracker applies a new `forgetting` from the next sample on. After a new `rank`, it
+    refuses samples until `fit` is called.
+
     Samples wait in a short queue until a result is read, and are then absorbed together. Results
     always include every sample given. Only the span of a basis is meaningful: its columns may turn
     within it from one sample to the next.
@@ -55,18 +61,18 @@ class MinorSubspaceTracker(Estimator):
         self.rank = rank
         self.forgetting = forgetting
 
-    def fit(self, signals: Tensor) -> Self:
-        """Start afresh, and absorb (..., channels, samples) `signals`."""
+    def fit(self, signals: Tensor, y: None = None) -> Self:
+        """Start afresh, and absorb (..., channels, samples) `signals`. `y` is ignored."""
         _check_orientation(signals, self.rank)
         vars(self).update(vars(type(self)(**self.get_params()).partial_fit(signals)))
         return self
 
-    def partial_fit(self, samples: Tensor) -> Self:
+    def partial_fit(self, samples: Tensor, y: None = None) -> Self:
         """Absorb one sample, (channels,), or a block, (..., channels, samples).
 
         Leading axes are independent streams. The first call fixes their shape, so it needs the
         last axis even for one sample; later calls may leave it out. A refused block changes
-        nothing.
+        nothing. `y` is ignored.
         """
         block = self._admit(samples, backend.to_host)
         length = block.shape[-1]
@@ -86,7 +92,8 @@ class MinorSubspaceTracker(Estimator):
         Parameters
         ----------
         signals : (..., channels, samples) tensor
-            They continue whatever the tracker has seen.
+            They continue whatever the tracker has seen. Under jit, vmap or grad they are not
+            absorbed: the tracker stays as it was.
         hop : int
         principal : bool
             Return `principal_basis_` instead of `basis_`.
@@ -104,21 +111,21 @@ class MinorSubspaceTracker(Estimator):
         hop = check_count(hop, "hop")
         if not hasattr(self, "_state"):
             _check_orientation(signals, self.rank)
-        signals = self._admit(signals, backend.for_scan)
-        *streams, n, length = signals.shape
-        if hop > length:
-            raise ValueError(f"hop is {hop}, but there are {length} samples. Pass a smaller hop.")
-        entries = math.prod(streams) * (length // hop) * n
-        check_memory(
-            entries * (n - self._rank if principal else self._rank) * self._like.dtype.itemsize,
-            "The trajectory",
-            "Pass a larger hop, or principal=True if that basis is the narrower.",
-        )
+        given = as_tensor(signals, "signals")
+        if is_transformed(given):
+            return self._followed(given, hop, principal)
+        signals = self._admit(given, backend.for_scan)
+        length = signals.shape[-1]
+        _check_steps(signals, hop, signals.shape[-2] - self._rank if principal else self._rank)
+        if is_recorded(given):
+            bases = self._followed(given.reshape(signals.shape), hop, principal)
+            self.partial_fit(given)
+            return bases
         self._flush()
         with backend.double_precision(signals):
-            state, trajectory = _trajectory(
+            state, bases = _trajectory(
                 signals,
-                self._state,
+                as_arrays(self._state),
                 rank=self._rank,
                 forgetting=self._forgetting,
                 hop=hop,
@@ -127,7 +134,7 @@ class MinorSubspaceTracker(Estimator):
         self._state = type(state)(*map(np.array, state))
         self._absorb(backend.to_host(signals)[..., length - length % hop :])
         self.n_samples_seen_ += length
-        return to_backend(trajectory, self._like)
+        return to_backend(bases, self._like)
 
     @property
     def basis_(self) -> Tensor:
@@ -142,11 +149,10 @@ class MinorSubspaceTracker(Estimator):
     @property
     def eigenvalues_(self) -> Tensor:
         """The eigenvalues of R within the minor subspace, (..., rank), ascending."""
-        state, beta, count = self._flush(), self._forgetting, self.n_samples_seen_
+        state = self._flush()
         basis = state.basis(self._rank, False)
         values = np.linalg.eigvalsh(adjoint(basis) @ state.covariance() @ basis)
-        weight = count if beta == 1 else (1 - beta**count) / (1 - beta)
-        return to_backend(np.maximum(values, 0) / weight, self._like)
+        return to_backend(np.maximum(values, 0) / self._total_weight(), self._like)
 
     def summary(self) -> dict[str, str]:
         if not hasattr(self, "_state"):
@@ -158,25 +164,49 @@ class MinorSubspaceTracker(Estimator):
             "Samples seen": f"{self.n_samples_seen_:,}",
         }
 
+    def _followed(self, signals: Tensor, hop: int, principal: bool) -> Tensor:
+        """`track` in the operations of the signals' framework. It absorbs nothing."""
+        started, shape = hasattr(self, "_state"), tuple(signals.shape[:-1])
+        if not shape or (started and shape != self._shape):
+            raise InputError(
+                f"$argument has shape {tuple(signals.shape)}. Pass (..., channels, samples), with "
+                "the streams and channels that the tracker follows.",
+                argument="signals",
+            )
+        if started:
+            self._take_new_parameters()
+        rank, forgetting = check_rank(self.rank, shape[-1]), _check_forgetting(self.forgetting)
+        _check_steps(signals, hop, shape[-1])
+        start = self._flush().covariance() if started else np.zeros((*shape, shape[-1]))
+        return trajectory(signals, start, rank, forgetting, hop, principal)
+
     def _admit(self, samples: Tensor, place: Callable[[Tensor], Tensor]) -> Tensor:
         """Check `samples`, start the state if they are the first, and `place` them as a block."""
         samples = as_tensor(samples, "samples")
+        check_readable(samples, "samples")
         block, started = place(samples), hasattr(self, "_state")
+        if started and (self.rank != self._rank or self.forgetting != self._forgetting):
+            self._take_new_parameters()
         if block.ndim == 1 or (started and block.shape == self._shape):
             block = block[..., None]
         if block.ndim == 0 or (block.size == 0 and not started):
-            raise ValueError("samples is empty. Pass (channels,) or (..., channels, samples).")
+            raise InputError(
+                "$argument is empty. Pass (channels,) or (..., channels, samples).",
+                argument="samples",
+            )
         if started and block.shape[:-1] != self._shape:
             shape = ", ".join(map(str, self._shape))
-            raise ValueError(
-                f"samples has shape {tuple(samples.shape)}, but the tracker follows "
+            raise InputError(
+                f"$argument has shape {tuple(samples.shape)}, but the tracker follows "
                 f"{self._shape[-1]} channels and takes ({shape}, samples). Is it transposed? "
-                "To start afresh, call fit."
+                "To start afresh, call fit.",
+                argument="samples",
             )
         if started and block.dtype.kind == "c" != self._queue.dtype.kind:
-            raise TypeError(
-                "samples is complex, but the tracker started on real samples. "
-                "Make the first ones complex too, or call fit to start afresh."
+            raise InputTypeError(
+                "$argument is complex, but the tracker started on real samples. "
+                "Make the first ones complex too, or call fit to start afresh.",
+                argument="samples",
             )
         _check_values(block)
         if not started:
@@ -191,7 +221,27 @@ class MinorSubspaceTracker(Estimator):
         self._state = cold_start(tuple(streams), n, self._rank, dtype)
         self._queue, self._n_queued = np.empty((*streams, QUEUE, n), dtype).mT, 0
         self._shape, self._like = shape, to_backend(np.zeros(1, dtype), like)
-        self.n_samples_seen_ = 0
+        self.n_samples_seen_, self._earlier = 0, (0, 0.0)
+
+    def _take_new_parameters(self) -> None:
+        if self.rank != self._rank:
+            raise InputError(
+                f"$argument is now {self.rank}, but the tracker started with {self._rank}. "
+                "Call fit to start afresh, or set it back.",
+                argument="rank",
+            )
+        forgetting = _check_forgetting(self.forgetting)
+        self._flush()
+        self._earlier = self.n_samples_seen_, self._total_weight()
+        self._forgetting = forgetting
+
+    def _total_weight(self) -> float:
+        """Σ βᵃᵍᵉ. `_earlier` has the samples and their weight when β was last set."""
+        (before, weight), beta = self._earlier, self._forgetting
+        since = self.n_samples_seen_ - before
+        return (
+            weight + since if beta == 1 else weight * beta**since + (1 - beta**since) / (1 - beta)
+        )
 
     def _flush(self) -> State:
         if not hasattr(self, "_state"):
@@ -208,16 +258,16 @@ class MinorSubspaceTracker(Estimator):
         return to_backend(basis, self._like)
 
     def _absorb(self, block: Array) -> None:
-        width = max(PIECE_ENTRIES // math.prod(self._shape), 4 * self._shape[-1])
+        width = max(CHUNK_ENTRIES // math.prod(self._shape), 4 * self._shape[-1])
         for start in range(0, block.shape[-1], width):
-            piece = block[..., start : start + width].astype(self._queue.dtype, copy=False)
-            self._state = self._state.absorb(piece, self._forgetting)
+            chunk = block[..., start : start + width].astype(self._queue.dtype, copy=False)
+            self._state = self._state.absorb(chunk, self._forgetting)
 
 
 @backend.compiled
 def _trajectory(
-    signals: Tensor, state: State, *, rank: int, forgetting: float, hop: int, principal: bool
-) -> tuple[State, Tensor]:
+    signals: Tensor, state: Any, *, rank: int, forgetting: float, hop: int, principal: bool
+) -> tuple[Any, Tensor]:
     xp, n_steps, dtype = backend.namespace(signals), signals.shape[-1] // hop, state[0].dtype
     blocks = signals[..., : n_steps * hop].reshape(*signals.shape[:-1], n_steps, hop)
     output_dtype = np.result_type(backend.float_dtype(signals), "F" if dtype.kind == "c" else "f")
@@ -227,12 +277,29 @@ def _trajectory(
         return state, state.basis(rank, principal).astype(output_dtype)
 
     state, bases = backend.scan(step, state, xp.moveaxis(blocks, -2, 0))
-    return state, xp.moveaxis(bases, 0, -3)
+    return as_arrays(state), xp.moveaxis(bases, 0, -3)
+
+
+def _check_steps(signals: Tensor, hop: int, width: int) -> None:
+    """Refuse a trajectory of bases this wide that has no step, or too many to hold."""
+    *shape, length = signals.shape
+    if hop > length:
+        raise InputError(
+            f"$argument is {hop}, but there are {length} samples. Pass a smaller hop.",
+            argument="hop",
+        )
+    check_memory(
+        math.prod(shape) * (length // hop) * width * backend.float_dtype(signals).itemsize,
+        "The trajectory",
+        "Pass a larger hop, or principal=True if that basis is the narrower.",
+    )
 
 
 def _check_forgetting(forgetting: object) -> float:
     if check_number(forgetting, "forgetting", high=1) == 0:
-        raise ValueError("forgetting is 0, which keeps nothing. Pass a number like 0.99.")
+        raise InputError(
+            "$argument is 0, which keeps nothing. Pass a number like 0.99.", argument="forgetting"
+        )
     return check_number(forgetting, "forgetting")
 
 
@@ -240,16 +307,19 @@ def _check_orientation(signals: Tensor, rank: int) -> None:
     """A block may be short, but a whole signal that is far taller than long is transposed."""
     n, length = (1, 1, *as_tensor(signals, "signals").shape)[-2:]
     if n > 10 * length and length > check_count(rank, "rank"):
-        raise ValueError(
-            f"signals has {n} channels but only {length} samples, so it looks transposed. "
-            "Pass (..., channels, samples); if the shape is meant, start with partial_fit."
+        raise InputError(
+            f"$argument has {n} channels but only {length} samples, so it looks transposed. "
+            "Pass (..., channels, samples); if the shape is meant, start with partial_fit.",
+            argument="signals",
         )
 
 
 def _check_values(block: Tensor) -> None:
     """One dot product tells that all is well; only if it does not are the entries searched."""
-    if abs(complex(backend.namespace(block).vdot(block, block))) < 1e130:
+    if abs(backend.namespace(block).vdot(block, block).item()) < 1e130:
         return
     check_finite(block, "samples", "The tracker is unchanged; drop or fill that sample.")
     if np.finfo(backend.float_dtype(block)).bits > 32:
-        raise ValueError("samples is too large to square. Divide it by its largest entry.")
+        raise InputError(
+            "$argument is too large to square. Divide it by its largest entry.", argument="samples"
+        )
