@@ -160,3 +160,26 @@ def test_moving_sources_are_followed_with_the_lag_of_the_memory(array):
 def test_bad_input_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call(doa.simulate(LINE, SCENE, random_state=0))
+
+
+@pytest.mark.parametrize("array", [LINE, doa.circular_array(6), doa.linear_array(24)])
+@pytest.mark.parametrize("angles", [[], [30], [10, 55]])
+@pytest.mark.parametrize(("spread", "length"), [(1, 20_000), (3, 200), (20, 2000)])
+def test_unequal_sensor_noise_adds_no_sources(array, angles, spread, length):
+    rng, n = np.random.default_rng(0), len(array)
+    for _ in range(4):
+        levels = 0.2 * 10 ** (spread / 20 * rng.uniform(-0.5, 0.5, (n, 1)))
+        snapshots = levels * (rng.standard_normal((n, length, 2)) @ [1, 1j])
+        if angles:
+            snapshots += doa.simulate(array, angles, length, snr=300, random_state=rng)
+        assert doa.count_sources(snapshots) == len(angles)
+        np.testing.assert_allclose(doa.find_directions(snapshots, array), angles, atol=1)
+
+
+def test_a_weak_source_is_not_taken_for_unequal_noise():
+    for seed in range(10):
+        strong, weak = (
+            doa.simulate(LINE, [angle], 1000, snr=snr, random_state=2 * seed + k)
+            for k, (angle, snr) in enumerate([(-20, 10), (30, 300)])
+        )
+        assert doa.count_sources(strong + 0.1 * weak) == 2

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.backend import Array, Tensor, to_backend, to_host
 from ..core.checks import check_count, check_finite, check_number
+from ..core.errors import InputError, InputTypeError
 
 
 def linear_array(n_sensors: int, spacing: float = 0.5) -> Array:
@@ -64,25 +65,28 @@ class Geometry(NamedTuple):
     """If they are also evenly spaced and in order, their step towards broadside + 90°."""
 
     @classmethod
-    def of(cls, array: Any) -> "Geometry":
-        positions = _real_array(array, "array")
+    def of(cls, array: Any, name: str = "array") -> "Geometry":
+        positions = _real_array(array, name)
         if positions.ndim == 1:
             positions = np.outer(positions, [0, 1])
         if positions.ndim != 2 or positions.shape[1] not in (2, 3) or len(positions) < 2:
-            raise ValueError(
-                f"array has shape {positions.shape}. Pass the positions of two or more sensors "
-                "as (sensors, 2) or (sensors, 3), or use linear_array or circular_array."
+            raise InputError(
+                f"$argument has shape {positions.shape}. Pass the positions of two or more sensors "
+                "as (sensors, 2) or (sensors, 3), or use linear_array or circular_array.",
+                argument=name,
             )
         flat = positions[:, :2] - positions[:, :2].mean(axis=0)
         _, extents, axes = np.linalg.svd(flat, full_matrices=False)
         if extents[0] <= 1e-12 * abs(positions).max():
-            raise ValueError("The sensors of array all share one x and y. Spread them out.")
+            raise InputError(
+                "$argument has one x and y for all sensors. Spread them out.", argument=name
+            )
         if extents[1] > 1e-5 * extents[0]:
             return cls(positions, None, None)
-        broadside = 90 - (90 + round(np.degrees(np.arctan2(*axes[0])), 9)) % 180
+        broadside = broadside_of(axes[0])
         steps = np.diff(flat @ unit_vectors(broadside + 90))
         even = np.ptp(steps) <= 1e-5 * abs(steps[0])
-        return cls(positions, float(broadside), float(steps.mean()) if even else None)
+        return cls(positions, broadside, float(steps.mean()) if even else None)
 
     @property
     def n_sensors(self) -> int:
@@ -113,6 +117,11 @@ class Geometry(NamedTuple):
         return self.broadside + np.degrees(np.arcsin(np.sin(np.radians(angles - self.broadside))))
 
 
+def broadside_of(axis: Array) -> float:
+    """The azimuth, above -90° and up to 90°, that a line along `axis` faces."""
+    return float(90 - (90 + round(np.degrees(np.arctan2(axis[0], axis[1])), 9)) % 180)
+
+
 def unit_vectors(angles: Any) -> Array:
     """The (..., 2, angles) directions of (..., angles) degrees; (2,) for one number."""
     radians = np.radians(angles)
@@ -123,16 +132,17 @@ def check_angles(angles: Any, name: str) -> Array:
     """Finite degrees on the host, with at least one axis."""
     degrees = np.atleast_1d(_real_array(angles, name))
     if degrees.size == 0:
-        raise ValueError(f"{name} is empty. Pass at least one angle, in degrees.")
+        raise InputError("$argument is empty. Pass at least one angle, in degrees.", argument=name)
     return degrees
 
 
 def check_sources(n_sources: Any, n_sensors: int) -> int:
     """A number of sources that leaves a noise subspace."""
     if check_count(n_sources, "n_sources") >= n_sensors:
-        raise ValueError(
+        raise InputError(
             f"{n_sources} sources on {n_sensors} sensors leave no noise subspace. "
-            f"This array resolves at most {n_sensors - 1}."
+            f"Pass $argument of at most {n_sensors - 1}.",
+            argument="n_sources",
         )
     return int(n_sources)
 
@@ -140,12 +150,16 @@ def check_sources(n_sources: Any, n_sensors: int) -> int:
 def _real_array(x: Any, name: str) -> Array:
     array = to_host(x)
     if array.dtype.kind not in "iuf":
-        raise TypeError(f"{name} holds {array.dtype} values. Pass real numbers.")
+        raise InputTypeError(
+            f"$argument holds {array.dtype} values. Pass real numbers.", argument=name
+        )
     check_finite(array, name)
     return array.astype(float)
 
 
 def _check_length(value: Any, name: str) -> float:
     if check_number(value, name) == 0:
-        raise ValueError(f"{name} is 0, which puts all sensors in one place. Pass a length.")
+        raise InputError(
+            "$argument is 0, which puts all sensors in one place. Pass a length.", argument=name
+        )
     return float(value)

@@ -1,20 +1,39 @@
-"""The number of sources, by the minimum description length (MDL)."""
+"""The number of sources, by the minimum description length (MDL).
+
+Two families of covariance compete: r sources in noise of one power, and r sources in noise of its
+own power on each sensor (factor analysis). The length of each is N times its misfit to the
+snapshots, plus ½ log N for each parameter.
+"""
 
 import numpy as np
 
-from ..core.backend import Tensor
+from ..core.backend import Array, Tensor, adjoint
 from ..core.checks import check_count
+from ..core.errors import InputError
 from .snapshots import Observation, observe
+
+RANKS_TRIED = 8
+"""Factor analysis tries this many ranks from a lower bound that misses only weak sources."""
+SCORING_STEPS = 30
+SETTLED = 1e-3
+"""Scoring stops when no noise power changes by this share, or after `SCORING_STEPS`."""
 
 
 def count_sources(snapshots: Tensor, *, n_snapshots: int | None = None) -> int:
-    """The number of sources in spatially white noise, by MDL. Coherent sources count as one.
+    """The number of sources, by MDL. Coherent sources count as one.
+
+    The noise must be uncorrelated between sensors. Its power may differ from one to the next, if
+    there are fewer than n - √n sources on n sensors.
 
     Parameters
     ----------
     snapshots : (sensors, samples) tensor, or their (sensors, sensors) covariance
     n_snapshots : int
         For a covariance, the number of snapshots behind it.
+
+    Returns
+    -------
+    int
 
     Examples
     --------
@@ -25,25 +44,71 @@ def count_sources(snapshots: Tensor, *, n_snapshots: int | None = None) -> int:
     seen = observe(snapshots, None)
     if seen.n_snapshots is None:
         if n_snapshots is None:
-            raise ValueError("snapshots is a covariance. Pass n_snapshots, the number behind it.")
+            raise InputError(
+                "snapshots is a covariance. Pass $argument, the number behind it.",
+                argument="n_snapshots",
+            )
         seen = seen._replace(n_snapshots=check_count(n_snapshots, "n_snapshots"))
-    return count(seen)
+    return count(seen)[0]
 
 
-def count(seen: Observation) -> int:
-    """`count_sources` for a checked observation."""
-    length = seen.n_snapshots
-    if length is None:
-        raise ValueError("Sources cannot be counted from a covariance alone. Pass n_sources.")
-    if length < len(seen.covariance):
-        raise ValueError(
-            f"{length} snapshots are too few to count sources on {len(seen.covariance)} sensors. "
-            "Pass n_sources, or more snapshots."
-        )
-    values = np.linalg.eigvalsh(seen.covariance)
+def count(seen: Observation) -> tuple[int, Observation]:
+    """The count, and `seen` with the noise of each sensor topped up to that of the noisiest."""
+    n, length = len(seen.covariance), _enough_snapshots(seen)
+    values, vectors = np.linalg.eigh(seen.covariance)
     # Below the rounding of the input, eigenvalues are all alike.
-    values = np.maximum(values / values[-1], max(10 * seen.eps, 1e-13))
-    n_noise = np.arange(1, len(values) + 1)
-    misfit = n_noise * np.log(np.cumsum(values) / n_noise) - np.cumsum(np.log(values))
-    parameters = len(values) ** 2 - n_noise**2
-    return len(values) - int(n_noise[np.argmin(length * misfit + parameters * np.log(length) / 2)])
+    scale, values = values[-1], np.maximum(values / values[-1], max(10 * seen.eps, 1e-13))
+    n_noise, cost = np.arange(1, n + 1), np.log(length) / 2
+    misfits = n_noise * np.log(np.cumsum(values) / n_noise) - np.cumsum(np.log(values))
+    lengths = length * misfits + (n**2 - n_noise**2) * cost
+    shortest, n_sources, extra = lengths.min(), n - int(n_noise[lengths.argmin()]), np.zeros(n)
+
+    # What the other sensors cannot predict of one is at least its noise. In that unit, only
+    # sources exceed 1, but for sampling (Guttman's bound), so most scenes need no fit.
+    covariance, noise = (
+        (vectors * values) @ adjoint(vectors),
+        1 / (abs(vectors) ** 2 @ (1 / values)),
+    )
+    edge = (1 + (n / length) ** 0.5) ** 2 * length / (length - n + 1)
+    fewest = int((np.linalg.eigvalsh(_in_units(covariance, noise)) > edge).sum())
+    for rank in range(fewest, min(n_sources, fewest + RANKS_TRIED, int(np.ceil(n - n**0.5)))):
+        misfit, noise = _factor_analysis(covariance, rank, noise)
+        described = length * misfit + (n**2 - (n - rank) ** 2 + n - 1) * cost
+        if described < shortest:
+            shortest, n_sources, extra = described, rank, scale * (noise.max() - noise)
+        if length * misfit < (2 * (n - rank) - 1) * cost:  # one more source cannot pay its way
+            break
+    return n_sources, seen._replace(covariance=seen.covariance + np.diag(extra))
+
+
+def _factor_analysis(covariance: Array, rank: int, noise: Array) -> tuple[float, Array]:
+    """The least misfit with `rank` sources, and its noise powers, by Fisher scoring."""
+    n_noise, floor = len(noise) - rank, SETTLED * noise
+    for _ in range(SCORING_STEPS):
+        values, vectors = np.linalg.eigh(_in_units(covariance, noise))
+        values, minor = np.maximum(values[:n_noise], 1e-300), vectors[:, :n_noise]
+        information = abs(minor @ adjoint(minor)) ** 2
+        step = np.linalg.lstsq(information, abs(minor) ** 2 @ (values - 1))[0]
+        if abs(step).max() < SETTLED:
+            break
+        noise = np.maximum(noise * np.exp(step / max(abs(step).max(), 1)), floor)
+    return float(np.sum(values - np.log(values) - 1)), noise
+
+
+def _in_units(covariance: Array, noise: Array) -> Array:
+    return covariance / np.sqrt(np.outer(noise, noise))
+
+
+def _enough_snapshots(seen: Observation) -> int:
+    if seen.n_snapshots is None:
+        raise InputError(
+            "Sources cannot be counted from a covariance alone. Pass $argument.",
+            argument="n_sources",
+        )
+    if seen.n_snapshots < len(seen.covariance):
+        raise InputError(
+            f"{seen.n_snapshots} snapshots are too few to count sources on "
+            f"{len(seen.covariance)} sensors. Pass $argument, or more snapshots.",
+            argument="n_sources",
+        )
+    return seen.n_snapshots

@@ -4,18 +4,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core import backend
-from ..core.backend import Array, Tensor, to_backend
+from ..core.backend import Array, Tensor, to_backend, to_host
 from ..core.checks import check_count, check_number
+from ..core.errors import InputError
 from ..subspace import MinorSubspaceTracker
 from ..subspace.covariance import to_double
-from . import narrowband, wideband
+from . import narrowband
 from .arrays import Geometry, check_sources
-from .snapshots import check_complex, check_signals, observe
+from .snapshots import check_audio, check_complex, check_signals, observe
 from .spectra import root_directions, spectral_peaks
+from .wideband.analysis import SPEED_OF_SOUND, Analysis
+from .wideband.recording import find_sources
+from .wideband.tracker import DirectionTracker, Paths
+from .wideband.tracks import MEMORIES
 
-SPEECH_BAND = (1000.0, 3500.0)
-SPEED_OF_SOUND = 343.0
+
+class Directions(NamedTuple):
+    """The sources of a recording, by ascending azimuth."""
+
+    azimuth: Tensor
+    """(sources,) degrees, counter-clockwise from +x."""
+    elevation: Tensor | None
+    """(sources,) degrees above the x-y plane; None for a line of microphones, which cannot tell."""
+    strength: Tensor
+    """(sources,), from 0 for a guess to nearly 1 for a lone source without echo or noise."""
 
 
 class Track(NamedTuple):
@@ -27,20 +39,75 @@ class Track(NamedTuple):
     """(steps, sources) degrees, sorted within each step."""
 
 
+def locate(
+    signals: Tensor,
+    microphones: Any,
+    n_sources: int | None = None,
+    *,
+    sample_rate: float,
+    band: tuple[float, float] | None = None,
+    speed: float = SPEED_OF_SOUND,
+) -> Directions:
+    """The azimuth, elevation and strength of each source in audio, on an array of any shape.
+
+    There may be more sources than microphones. A dead microphone is left out and an inverted one is
+    turned, each with a warning.
+
+    Parameters
+    ----------
+    signals : real (microphones, samples) tensor
+    microphones : (microphones, 2) or (microphones, 3) positions, in metres
+    n_sources : int, optional
+        Without it, all that have support. With it, those that have none get a warning.
+    sample_rate : float
+        In hertz.
+    band : (low, high), optional
+        The frequencies to listen to, in hertz. Without it, those at which the sources are clearest.
+    speed : float
+        The speed of the waves, in metres per second.
+
+    Returns
+    -------
+    Directions
+        A flat array cannot tell a source from its mirror image, and gives the one that is nearer
+        to 10° above the horizon.
+
+    Examples
+    --------
+    >>> from tt_jbss import datasets
+    >>> corner = 343 / 16_000 * np.array([[0, 0], [2, 0], [0, 2]])  # two samples apart
+    >>> talker = datasets.speech_like(1, 32_000, random_state=0)[0]
+    >>> audio = np.stack([talker[:-1], talker[1:], talker[1:]])  # each leads the first by one
+    >>> found = locate(audio, corner, sample_rate=16_000)
+    >>> found.azimuth.round(), found.elevation.round()
+    (array([45.]), array([45.]))
+    """
+    analysis = Analysis(microphones, sample_rate, band, speed)
+    audio = check_audio(signals, len(analysis.positions), "signals")
+    points, strengths = find_sources(audio, analysis, n_sources)
+    azimuth, elevation = analysis.manifold.angles(points)
+    order = np.argsort(azimuth)
+    return Directions(
+        to_backend(azimuth[order], audio),
+        None if elevation is None else to_backend(elevation[order], audio),
+        to_backend(-np.expm1(-strengths[order]), audio),
+    )
+
+
 def find_directions(
     signals: Tensor,
     array: Any,
     n_sources: int | None = None,
     *,
     sample_rate: float | None = None,
-    band: tuple[float, float] = SPEECH_BAND,
+    band: tuple[float, float] | None = None,
     speed: float = SPEED_OF_SOUND,
 ) -> Tensor:
     """The directions of the sources, in sorted degrees.
 
     Snapshots on an evenly spaced line get root-MUSIC, and on any other array the refined peaks of
     the MUSIC spectrum. Coherent sources are noticed, and get spatial smoothing or maximum
-    likelihood. Audio gets the votes of a tracker in each frequency bin.
+    likelihood. Audio gets the azimuths of `locate`.
 
     Parameters
     ----------
@@ -50,11 +117,11 @@ def find_directions(
     array : (sensors, 2) or (sensors, 3) positions
         In wavelengths for snapshots, and in metres for audio.
     n_sources : int, optional
-        Without it they are counted: by MDL for snapshots, and as the clear peaks for audio.
+        Without it they are counted: by MDL for snapshots, and by their support for audio.
     sample_rate : float, optional
         In hertz.
-    band : (low, high)
-        For audio, the frequencies that vote, in hertz.
+    band : (low, high), optional
+        For audio, the frequencies to listen to, in hertz. Without it, they follow the signal.
     speed : float
         For audio, the speed of the waves in metres per second.
 
@@ -70,21 +137,14 @@ def find_directions(
     >>> find_directions(simulate(array, [12, 19, 27], random_state=0), array).round()
     array([12., 19., 27.])
     """
+    if sample_rate is not None:
+        found = locate(signals, array, n_sources, sample_rate=sample_rate, band=band, speed=speed)
+        return found.azimuth
     geometry = Geometry.of(array)
     if n_sources is not None:
         n_sources = check_sources(n_sources, geometry.n_sensors)
-    if sample_rate is None:
-        seen = observe(signals, geometry.n_sensors)
-        return to_backend(narrowband.estimate(seen, geometry, n_sources), seen.like)
-    signals = check_signals(signals, geometry.n_sensors, "signals")
-    votes = _votes(signals, geometry, sample_rate, band, speed)
-    angles = wideband.elect(wideband.tally(votes.angles, votes.weights), geometry, n_sources)
-    if len(angles) < (n_sources or 0):
-        raise ValueError(
-            f"n_sources is {n_sources}, but signals comes from only {len(angles)} directions: "
-            f"{angles.round(1)}. Pass fewer, or leave n_sources out."
-        )
-    return to_backend(angles, signals)
+    seen = observe(signals, geometry.n_sensors)
+    return to_backend(narrowband.estimate(seen, geometry, n_sources), seen.like)
 
 
 def track_directions(
@@ -95,12 +155,13 @@ def track_directions(
     forgetting: float | None = None,
     hop: int | None = None,
     sample_rate: float | None = None,
-    band: tuple[float, float] = SPEECH_BAND,
+    band: tuple[float, float] | None = None,
     speed: float = SPEED_OF_SOUND,
 ) -> Track:
     """The directions after every `hop` samples. Other arguments are those of `find_directions`.
 
     Where fewer than `n_sources` peaks show, as when two sources cross, directions are repeated.
+    To tell the sources of audio apart, use `DirectionTracker`.
 
     Parameters
     ----------
@@ -119,7 +180,7 @@ def track_directions(
     ((200, 1), array([19.]))
     """
     geometry = Geometry.of(array)
-    n_sources = check_sources(n_sources, geometry.n_sensors)
+    n_sources = check_count(n_sources, "n_sources")
     signals = check_signals(signals, geometry.n_sensors, "signals")
     rate = None if sample_rate is None else check_number(sample_rate, "sample_rate", low=10)
     if forgetting is None:
@@ -128,57 +189,41 @@ def track_directions(
     if hop is None:
         hop = min(10 if rate is None else round(rate / 10), length)
     if check_count(hop, "hop") > length:
-        raise ValueError(f"hop is {hop}, but there are {length} samples. Pass a smaller hop.")
+        raise InputError(
+            f"$argument is {hop}, but there are {length} samples. Pass a smaller one.",
+            argument="hop",
+        )
     ends = np.arange(hop, length + 1, hop)
 
     if rate is None:
         check_complex(signals)
-        tracker = MinorSubspaceTracker(geometry.n_sensors - n_sources, forgetting=forgetting)
-        locate = spectral_peaks if geometry.spacing is None else root_directions
-        steps = [locate(noise, geometry) for noise in to_double(tracker.track(signals, hop=hop))]
+        rank = geometry.n_sensors - check_sources(n_sources, geometry.n_sensors)
+        bases = MinorSubspaceTracker(rank, forgetting=forgetting).track(signals, hop=hop)
+        music = spectral_peaks if geometry.spacing is None else root_directions
+        steps = [music(noise, geometry) for noise in to_double(bases)]
     else:
-        forgetting = check_number(forgetting, "forgetting", high=1)
-        votes = _votes(signals, geometry, rate, band, speed)
-        steps = _elections(votes, ends, forgetting, geometry, n_sources)
+        fading = max(1 - check_number(forgetting, "forgetting", high=1), 1 / length)
+        memory = MEMORIES / (fading * rate)
+        tracker = DirectionTracker(array, sample_rate=rate, band=band, speed=speed, memory=memory)
+        steps = _strongest(tracker.track(signals), ends / rate, n_sources)
     times = to_backend(ends if rate is None else ends / rate, signals)
     return Track(times, to_backend(_filled(steps, n_sources), signals))
 
 
-def _votes(
-    signals: Tensor, geometry: Geometry, sample_rate: float, band: Any, speed: float
-) -> wideband.Votes:
-    if backend.is_complex(signals):
-        raise ValueError("signals is complex, but audio is real. For snapshots, omit sample_rate.")
-    if np.shape(band) != (2,):
-        raise ValueError(f"band is {band!r}. Pass (low, high), in hertz.")
-    return wideband.cast_votes(
-        backend.detach(signals),
-        geometry,
-        check_number(sample_rate, "sample_rate", low=10),
-        (check_number(band[0], "band[0]"), check_number(band[1], "band[1]")),
-        check_number(speed, "speed", low=1e-3),
-    )
-
-
-def _elections(
-    votes: wideband.Votes, ends: Array, forgetting: float, geometry: Geometry, n_sources: int
-) -> list[Array]:
-    """The winners at each of `ends`, among the votes cast until then, weighted by their age."""
-    counts, steps, start, last = np.zeros(360), [], 0, 0
-    for end, stop in zip(ends, np.searchsorted(votes.samples, ends, side="right"), strict=True):
-        if stop > start:
-            weights = votes.weights[start:stop] * forgetting ** (end - votes.samples[start:stop])
-            counts *= forgetting ** (end - last)
-            counts += wideband.tally(votes.angles[start:stop], weights)
-            start, last = stop, end
-        steps.append(wideband.elect(counts, geometry, n_sources))
-    return steps
+def _strongest(paths: Paths, times: Array, n_sources: int) -> list[Array]:
+    """The strongest sources' azimuths at the last step with any, before each of `times`."""
+    steps, azimuth, strength = (to_host(x) for x in (paths.times, paths.azimuth, paths.strength))
+    stops = np.searchsorted(steps, times, side="right")
+    rows = (slice(np.searchsorted(steps, steps[stop - 1]) if stop else 0, stop) for stop in stops)
+    return [azimuth[own][np.argsort(-strength[own])[:n_sources]] for own in rows]
 
 
 def _filled(steps: list[Array], n_sources: int) -> Array:
     """A full table. Steps that found nothing take the directions of the next that did."""
     found = np.flatnonzero([len(angles) for angles in steps])
     if found.size == 0:
-        raise ValueError("signals shows no direction at any step. Is it silent?")
+        raise InputError(
+            "$argument shows no direction at any step. Is it silent?", argument="signals"
+        )
     nearest = found[np.minimum(np.searchsorted(found, np.arange(len(steps))), len(found) - 1)]
     return np.sort([np.resize(steps[step], n_sources) for step in nearest], axis=1)

@@ -23,7 +23,7 @@ MAX_HIDDEN = 5
 def estimate(seen: Observation, geometry: Geometry, n_sources: int | None) -> Array:
     """Sorted directions of `n_sources` sources, or of as many as the data show."""
     n = geometry.n_sensors
-    rank = count(seen) if n_sources is None or (seen.n_snapshots or 0) >= n else 0
+    rank, seen = count(seen) if n_sources is None or (seen.n_snapshots or 0) >= n else (0, seen)
     wanted = rank if n_sources is None else n_sources
     angles = _music(seen, geometry, wanted)
     if wanted and not (rank >= wanted == len(angles) and _fits(seen, geometry, rank, angles)):

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..core.backend import Array, Tensor, to_backend
 from ..core.checks import check_count
+from ..core.errors import InputError
 from .snapshots import observe
 
 
@@ -23,7 +24,10 @@ def smooth_covariance(snapshots: Tensor, n_subarrays: int) -> Tensor:
     seen = observe(snapshots, None)
     n = len(seen.covariance)
     if check_count(n_subarrays, "n_subarrays") >= n:
-        raise ValueError(f"n_subarrays is {n_subarrays}, but {n} sensors allow at most {n - 1}.")
+        raise InputError(
+            f"$argument is {n_subarrays}, but {n} sensors allow at most {n - 1}.",
+            argument="n_subarrays",
+        )
     return to_backend(smooth(seen.covariance, n_subarrays), seen.like)
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from ..core import backend
 from ..core.backend import Array, Tensor
 from ..core.checks import as_tensor
+from ..core.errors import InputError
+from ..core.tracing import check_readable
 from ..subspace.covariance import (
     check_covariance,
     is_hermitian,
@@ -33,27 +35,46 @@ class Observation(NamedTuple):
 def check_signals(signals: Tensor, n_sensors: int | None, name: str) -> Tensor:
     """(sensors, samples) signals that suit an array of `n_sensors`, if that is known."""
     signals = as_tensor(signals, name)
+    check_readable(signals, name)
     shape = tuple(signals.shape)
     if len(shape) != 2 or 0 in shape:
-        raise ValueError(f"{name} has shape {shape}. Pass a (sensors, samples) matrix.")
+        raise InputError(
+            f"$argument has shape {shape}. Pass a (sensors, samples) matrix.", argument=name
+        )
     if shape[0] > shape[1] if n_sensors is None else shape[0] != n_sensors == shape[1]:
-        raise ValueError(
-            f"{name} has shape {shape}, and looks transposed. Pass (sensors, samples): {name}.T."
+        raise InputError(
+            f"$argument has shape {shape}, and looks transposed. "
+            f"Pass (sensors, samples): {name}.T.",
+            argument=name,
         )
     if n_sensors not in (None, shape[0]):
-        raise ValueError(
-            f"{name} has {shape[0]} channels, but the array has {n_sensors} sensors. "
-            "Pass one row per sensor, in the order of the positions."
+        raise InputError(
+            f"$argument has {shape[0]} channels, but the array has {n_sensors} sensors. "
+            "Pass one row per sensor, in the order of the positions.",
+            argument=name,
         )
     return signals
+
+
+def check_audio(signals: Tensor, n_microphones: int, name: str) -> Tensor:
+    """Real (microphones, samples) signals, without their gradient history."""
+    signals = check_signals(signals, n_microphones, name)
+    if backend.is_complex(signals):
+        raise InputError(
+            "$argument is complex, but audio is real. For snapshots, call find_directions "
+            "without sample_rate.",
+            argument=name,
+        )
+    return backend.detach(signals)
 
 
 def check_complex(snapshots: Tensor) -> None:
     """Refuse real snapshots, in which a direction cannot be told from its opposite."""
     if not backend.is_complex(snapshots):
-        raise ValueError(
-            "snapshots is real, but a direction lies in the phases. For audio, pass sample_rate= "
-            "and positions in metres to find_directions. For one tone, pass its analytic signal."
+        raise InputError(
+            "$argument is real, but a direction lies in the phases. For audio, pass sample_rate= "
+            "and positions in metres to find_directions. For one tone, pass its analytic signal.",
+            argument="snapshots",
         )
 
 
@@ -66,23 +87,21 @@ def observe(snapshots: Tensor, n_sensors: int | None) -> Observation:
         check_covariance(snapshots)
         seen = Observation(to_double(snapshots), None, snapshots)
     elif _resembles_covariance(snapshots):
-        raise ValueError(
-            "snapshots is square with a real, positive diagonal, like a covariance, but is not "
-            "Hermitian. From snapshots X, form X @ X.conj().T / samples, or pass X itself."
+        raise InputError(
+            "$argument is square with a real, positive diagonal, like a covariance, but is not "
+            "Hermitian. From snapshots X, form X @ X.conj().T / samples, or pass X itself.",
+            argument="snapshots",
         )
     else:
         covariance = mode_covariance(snapshots, 0, "snapshots")
         seen = Observation(covariance, snapshots.shape[1], snapshots)
-    check_alive(seen.covariance.diagonal().real, "snapshots")
-    return seen
-
-
-def check_alive(levels: Array, name: str) -> None:
-    """Refuse a channel whose level is zero: it would pass for a sensor that heard nothing."""
-    if not levels.all():
-        raise ValueError(
-            f"Channel {abs(levels).argmin()} of {name} is silent. Leave it out, with its position."
+    if not (levels := abs(seen.covariance.diagonal())).all():  # it would pass for a quiet sensor
+        raise InputError(
+            f"Channel {levels.argmin()} of $argument is silent. Leave it out, with its position.",
+            channel=int(levels.argmin()),
+            argument="snapshots",
         )
+    return seen
 
 
 def _resembles_covariance(snapshots: Tensor) -> bool:

@@ -140,5 +140,8 @@ def _leak(noise: Array, steering: Array) -> Array:
 
 
 def _noise_subspace(seen: Observation, n_sources: int | None) -> Array:
-    n_sources = count(seen) if n_sources is None else check_sources(n_sources, len(seen.covariance))
+    if n_sources is None:
+        n_sources, seen = count(seen)
+    else:
+        n_sources = check_sources(n_sources, len(seen.covariance))
     return noise_basis(seen.covariance, n_sources, seen.eps)

@@ -1,0 +1,125 @@
+"""Evidence for directions: a mixture of plane waves and a background, fitted to patches.
+
+Patch i fits the point u by q = 1 - |a(u)ᴴv|² / M², about the variance of its phase errors. A kernel
+of q, over its mean over the background, is the likelihood ratio Lᵢ(u) of a wave from u against that
+background. The sources maximize Σᵢ wᵢ log(1 + PRIOR · Σₖ Lᵢ(uₖ)).
+
+No patch decides anything alone. One that is aliased spreads its ratio over all its aliases, and
+those differ from one frequency to the next, so they cancel in the sum.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.backend import Array
+from .manifold import Manifold, phasors
+from .patches import Patches
+
+BLUR = 0.147
+"""The radius of a pure patch's kernel, as a distance between points: about 8°."""
+NOISE_BLUR = 3.0
+"""The misfit that each unit of impurity adds to the reach of the kernel."""
+WIDEST = 0.9
+"""The most misfit that a kernel takes in, so that it keeps to the main lobe of the array."""
+PRIOR = 0.6
+"""The odds of a source against the background, before a patch is seen."""
+SETTLED = 0.004
+"""Mean shift stops at a step of this length, about a quarter of a degree."""
+CHANCE = 1.6
+"""The standard errors that are taken off the evidence of a segment."""
+RESOLUTION = 0.14
+"""Points nearer than this, about 8°, are one source."""
+
+
+class Evidence(NamedTuple):
+    """Patches in groups, each of which is pooled. Fields have the axes of `Patches`."""
+
+    manifold: Manifold
+    wavenumbers: Array
+    phasors: Array
+    reaches: Array
+    """The misfit at which each kernel falls to zero."""
+    weights: Array
+    scales: Array
+    """What turns each kernel into a likelihood ratio."""
+    kernels: Array
+    """(groups, patches, points), on the grid."""
+
+    @classmethod
+    def of(cls, manifold: Manifold, patches: Patches) -> "Evidence":
+        """The evidence of (groups, patches) `patches`."""
+        blur = (patches.wavenumbers * (manifold.radius * BLUR)) ** 2
+        reaches = np.clip(blur + NOISE_BLUR * patches.impurities, 1e-5, WIDEST)
+        vectors = patches.phasors.mT * _gain(reaches, manifold)[..., None]
+        beams = _beams(manifold, patches.bins.ravel(), vectors.reshape(reaches.size, -1))
+        kernels = _kernel(beams.reshape(*reaches.shape, -1), reaches[..., None])
+        scales = 1 / (kernels @ manifold.background + 1 / len(manifold.grid))
+        waves = patches.wavenumbers, patches.phasors
+        return cls(manifold, *waves, reaches, patches.weights, scales, kernels)
+
+    def gains(self, explained: Array) -> Array:
+        """(groups, points): the worth of one more source, beside the ratios `explained`."""
+        unexplained = self.weights * self.scales / (1 + PRIOR * explained) ** 2
+        return (unexplained[:, None].astype(np.float32) @ self.kernels)[:, 0]
+
+    def refine(self, points: Array, explained: Array, n_steps: int) -> tuple[Array, Array]:
+        """Move a (groups, d) point in each group to its mode by mean shift; give its ratios too."""
+        aligned, beams, ratios = self._steer(points)
+        for _ in range(n_steps):
+            shares = PRIOR * ratios / (1 + PRIOR * (explained + ratios))
+            pulls = self.weights * shares * self.wavenumbers / self.reaches
+            # The phases that remain are small, so their sines are linear in the point's error.
+            turned = beams.conj() * (pulls / (abs(beams) + 1e-9))
+            phases = (aligned @ turned[..., None])[..., 0].imag
+            total = np.vecdot(pulls, self.wavenumbers)[:, None] + 1e-30
+            shifts = phases @ self.manifold.inverse.T / total
+            points = self.manifold.project(points + shifts)
+            aligned, beams, ratios = self._steer(points)
+            if abs(shifts).max() < SETTLED:
+                break
+        return points, ratios
+
+    def _steer(self, points: Array) -> tuple[Array, Array, Array]:
+        """The phasors as seen from `points`, their sums, and their likelihood ratios."""
+        paths = (points @ -self.manifold.offsets.T).astype(np.float32)
+        aligned = phasors(paths[..., None] * self.wavenumbers[:, None])
+        aligned *= self.phasors
+        beams = aligned.sum(axis=1)
+        kernels = _kernel(abs(beams) * _gain(self.reaches, self.manifold), self.reaches)
+        return aligned, beams, self.scales * kernels
+
+
+def pooled(ratios: Array, weights: Array) -> tuple[Array, Array]:
+    """Each source's log-likelihood ratio in each segment, and the part that is beyond chance.
+
+    `ratios` is (sources, segments, patches). A patch that another source explains is set aside.
+    """
+    others = PRIOR * (ratios.sum(axis=0) - ratios)
+    terms = np.log(1 - PRIOR + PRIOR * ratios) * (weights / (1 + others))
+    total = terms.sum(axis=-1)
+    return total, total - CHANCE * np.sqrt(np.vecdot(terms, terms))
+
+
+def _beams(manifold: Manifold, bins: Array, vectors: Array) -> Array:
+    """|a(u)ᴴv| for each of `vectors` and each point of the grid, by one product a bin."""
+    order = np.argsort(bins, kind="stable")
+    beams = np.empty((len(bins), len(manifold.grid)), np.float32)
+    ends = np.cumsum(counts := np.bincount(bins)).tolist()
+    for index in np.flatnonzero(counts).tolist():
+        rows = order[ends[index] - counts[index] : ends[index]]
+        beams[rows] = abs(vectors[rows] @ manifold.conjugate_responses(index))
+    return beams
+
+
+def _gain(reaches: Array, manifold: Manifold) -> Array:
+    """What turns |a(u)ᴴv| into √((1 - q) / reach)."""
+    return 1 / (len(manifold.offsets) * np.sqrt(reaches))
+
+
+def _kernel(beams: Array, reaches: Array) -> Array:
+    """The biweight kernel max(1 - q / reach, 0)², written over `beams` times their `_gain`."""
+    np.square(beams, out=beams)
+    beams -= 1 / reaches - 1
+    beams.clip(0, 1, out=beams)
+    return np.square(beams, out=beams)

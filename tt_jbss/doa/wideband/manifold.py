@@ -1,0 +1,122 @@
+"""The directions that an array can tell apart, and its responses to them.
+
+An array hears a direction only through its projection on the axes along which the array extends.
+That projection is a *point*: on an interval for a line, in a disc for a plane, and on the sphere
+for a solid array. Phases are linear in it, so one search serves every geometry.
+"""
+
+import numpy as np
+
+from ...core.backend import Array
+from ..arrays import broadside_of, unit_vectors
+
+THIN = 0.05
+"""An extent below this share of the largest, and of the shortest wavelength, is a tolerance of
+manufacture and no dimension."""
+STEP = 0.115
+"""The widest spacing of the grid: about 7°, which is within the width of a patch's kernel."""
+PHASE_STEP = 1.0
+"""The radians of phase between neighbours on the grid, where a wide array needs a finer one."""
+MOST_POINTS = 3000
+"""The largest grid. Frequencies that need more are given less weight."""
+OVERSHOOT = 1.05
+"""The grid reaches past the horizon, where a slightly wrong size or speed of sound puts sources."""
+USUAL_ELEVATION = np.radians(10)
+"""A flat array cannot tell a source from its mirror image. The one nearer to this is reported."""
+DIFFUSE = 3.0
+"""Sound from all round looks like a wave from broadside, so that is this much more of a default."""
+STRIDE = 16
+"""The response in a bin is the product of one for every 16th bin and one for the remainder."""
+
+
+class Manifold:
+    """A grid of points for `positions` in metres, at `n_bins` wavenumbers `spacing` apart from 0.
+
+    Attributes
+    ----------
+    axes : (d, 3) array
+    offsets : (microphones, d) array
+        The positions along those axes, about their centre.
+    radius : float
+        Their root mean square: the phase error, in radians, of unit error at unit wavenumber.
+    grid : (points, d) array
+    background : (points,) array
+        How likely each point is to fit a patch by chance. It sums to 1.
+    resolved : float
+        The highest wavenumber for which the grid is fine enough.
+    """
+
+    def __init__(self, positions: Array, spacing: float, n_bins: int) -> None:
+        centred = np.pad(positions - positions.mean(axis=0), [(0, 0), (0, 3 - positions.shape[1])])
+        _, extents, axes = np.linalg.svd(centred / len(centred) ** 0.5, full_matrices=False)
+        top = spacing * n_bins
+        self.axes = axes[extents > THIN * min(extents[0], 2 * np.pi / top)]
+        self.offsets = centred @ self.axes.T
+        self.radius = float(np.mean(self.offsets**2) ** 0.5)
+        self.normal = _normal(*self.axes) if len(self.axes) == 2 else None
+        self.inverse = np.linalg.pinv(self.offsets)
+        self.grid, step = _grid(len(self.axes), min(STEP, PHASE_STEP / (top * extents[0])))
+        chance = 1 + DIFFUSE * np.maximum(1 - np.vecdot(self.grid, self.grid), 0) ** 2
+        self.background = (chance / chance.sum()).astype(np.float32)
+        self.resolved = PHASE_STEP / (step * extents[0])
+        phases = (spacing * self.offsets @ self.grid.T).astype(np.float32)
+        self._fine = phasors(-np.multiply.outer(np.arange(STRIDE, dtype=np.float32), phases))
+        self._coarse = phasors(
+            -np.multiply.outer(np.arange(0, n_bins, STRIDE, dtype=np.float32), phases)
+        )
+
+    def conjugate_responses(self, index: int) -> Array:
+        """(microphones, points), in one frequency bin."""
+        return self._coarse[index // STRIDE] * self._fine[index % STRIDE]
+
+    def project(self, points: Array) -> Array:
+        """The nearest (..., d) points that a wave can come from."""
+        lengths = np.sqrt(np.vecdot(points, points))[..., None]
+        return points / (lengths if len(self.axes) == 3 else np.maximum(lengths / OVERSHOOT, 1))
+
+    def angles(self, points: Array) -> tuple[Array, Array | None]:
+        """The azimuths and elevations of (..., d) points, in degrees. A line has no elevations."""
+        if len(self.axes) == 1:
+            broadside, (x, y, _) = broadside_of(self.axes[0]), self.axes[0]
+            reach = y * np.cos(np.radians(broadside)) - x * np.sin(np.radians(broadside))
+            return broadside + np.degrees(np.arcsin(np.clip(points[..., 0] / reach, -1, 1))), None
+        towards = points @ self.axes
+        if self.normal is not None:
+            height = np.sqrt(np.maximum(1 - np.vecdot(points, points), 0))[..., None]
+            front, back = towards + height * self.normal, towards - height * self.normal
+            misses = abs(_elevation(np.array([front, back])) - USUAL_ELEVATION)
+            towards = np.where((misses[1] < misses[0] - 1e-6)[..., None], back, front)
+        azimuths = np.degrees(np.arctan2(towards[..., 1], towards[..., 0]))
+        return np.round(azimuths, 9) % 360, np.degrees(_elevation(towards))
+
+
+def phasors(phases: Array) -> Array:
+    """exp(j·phases) in single precision, where NumPy's real sine and cosine are far faster."""
+    phases, result = phases.astype(np.float32, copy=False), np.empty(phases.shape, np.complex64)
+    result.real, result.imag = np.cos(phases), np.sin(phases)
+    return result
+
+
+def _normal(first: Array, second: Array) -> Array:
+    """That of a flat array. On a wall, it faces the way that a line along the wall would."""
+    normal = np.cross(first, second)
+    facing = unit_vectors(broadside_of(np.array([-normal[1], normal[0]])))
+    return normal * np.copysign(1, normal[:2] @ facing)
+
+
+def _elevation(towards: Array) -> Array:
+    return np.arctan2(towards[..., 2], np.hypot(towards[..., 0], towards[..., 1]))
+
+
+def _grid(n_axes: int, step: float) -> tuple[Array, float]:
+    """Evenly spread points, about `step` apart if `MOST_POINTS` allows, and their true spacing."""
+    size = [2 * OVERSHOOT, np.pi * OVERSHOOT**2, 4 * np.pi][n_axes - 1]
+    if n_axes == 1:
+        count = min(int(4 * size / step), MOST_POINTS)  # on a line, a finer grid costs little
+        return np.linspace(-OVERSHOOT, OVERSHOOT, count)[:, None], size / count
+    count = min(int(size / step**2), MOST_POINTS)
+    # Fibonacci lattices: each point takes an equal area, a golden angle on from the last.
+    area, turn = (np.arange(count) + 0.5) / count, np.arange(count) * np.pi * (3 - 5**0.5)
+    radii = OVERSHOOT * np.sqrt(area) if n_axes == 2 else 2 * np.sqrt(area * (1 - area))
+    points = np.stack([radii * np.cos(turn), radii * np.sin(turn), 1 - 2 * area], axis=1)
+    return points[:, :n_axes], (size / count) ** 0.5

@@ -1,0 +1,237 @@
+"""Directions of live audio, with an identity for each source."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ...core import backend
+from ...core.backend import Array, Tensor, to_backend
+from ...core.checks import as_tensor, check_finite, check_number
+from ...core.chunks import spans
+from ...core.errors import InputError
+from ...core.estimator import Estimator
+from ..snapshots import check_audio
+from .analysis import FRAMES_SUMMED, SPEED_OF_SOUND, Analysis
+from .evidence import Evidence
+from .faults import check_unit, correct_microphones
+from .tracks import Tracks, detect
+
+INSPECTION = 8
+"""The segments between two searches for faults: half a second."""
+FADING = 0.7
+"""What each search keeps of the covariances that the last one saw."""
+FIXED = ("microphones", "sample_rate", "band", "speed")
+"""The parameters that a running tracker cannot change."""
+
+
+class Paths(NamedTuple):
+    """A table with a row for each source that is present after each step of about 64 ms."""
+
+    times: Tensor
+    """Seconds since the start of the stream."""
+    ids: Tensor
+    azimuth: Tensor
+    elevation: Tensor | None
+    """None for a line of microphones."""
+    strength: Tensor
+
+
+class DirectionTracker(Estimator):
+    """Follow the sources in live audio, each under its own identity.
+
+    Sources appear, move, cross, pause, vanish and return. Results are renewed about every 64 ms,
+    however the audio is cut into blocks, and memory does not grow with time.
+
+    Parameters
+    ----------
+    microphones : (microphones, 2) or (microphones, 3) positions, in metres
+    sample_rate : float
+        In hertz.
+    band : (low, high), optional
+        The frequencies to listen to, in hertz. Without it, all.
+    speed : float
+        The speed of the waves, in metres per second.
+    memory : float
+        The seconds for which a silent source stays in the results. If it returns later, near where
+        it was, it has its old identity. Only this parameter can change while the tracker runs.
+
+    Attributes
+    ----------
+    n_samples_seen_ : int
+
+    Examples
+    --------
+    >>> from tt_jbss import datasets, doa
+    >>> microphones = doa.linear_array(4, spacing=343 / 8000)  # 30° is a lead of one sample each
+    >>> talker = datasets.speech_like(1, 32_000, random_state=0)[0]
+    >>> audio = np.stack([np.roll(talker, -k) for k in range(4)])
+    >>> tracker = DirectionTracker(microphones, sample_rate=16_000)
+    >>> for block in np.split(audio, 100, axis=1):
+    ...     tracker = tracker.partial_fit(block)
+    >>> tracker.ids_, tracker.directions_.round()
+    (array([0]), array([30.]))
+    """
+
+    _analysis: Analysis
+    _settings: dict[str, Any]
+    _buffer: Array
+    _covariances: Array
+    _n_steps: int
+    n_samples_seen_: int
+
+    def __init__(
+        self,
+        microphones: Any,
+        *,
+        sample_rate: float,
+        band: tuple[float, float] | None = None,
+        speed: float = SPEED_OF_SOUND,
+        memory: float = 2.0,
+    ) -> None:
+        self.microphones = microphones
+        self.sample_rate = sample_rate
+        self.band = band
+        self.speed = speed
+        self.memory = memory
+
+    def fit(self, signals: Tensor, y: None = None) -> Self:
+        """Start afresh, and listen to (microphones, samples) `signals`. `y` is ignored."""
+        vars(self).update(vars(type(self)(**self.get_params()).partial_fit(signals)))
+        return self
+
+    def partial_fit(self, block: Tensor, y: None = None) -> Self:
+        """Listen to the next (microphones, samples). A refused block changes nothing."""
+        for _ in self._listen(block):
+            pass
+        return self
+
+    def track(self, signals: Tensor) -> Paths:
+        """Listen to `signals`, which continue the stream, and give the sources after each step.
+
+        Examples
+        --------
+        >>> from tt_jbss import datasets, doa
+        >>> talker = datasets.speech_like(1, 32_000, random_state=0)[0]
+        >>> pair = doa.linear_array(2, spacing=343 / 8000)
+        >>> paths = DirectionTracker(pair, sample_rate=16_000).track([talker[:-1], talker[1:]])
+        >>> print(f"{paths.azimuth[-1]:.0f}° after {paths.times[-1]:.0f} s")
+        30° after 2 s
+        """
+        steps = [self._report() for _ in self._listen(signals)]
+        empty = Paths(*(None if column is None else column[:0] for column in self._report()))
+        columns = zip(empty, *steps, strict=True)
+        return Paths(
+            *(
+                None if any(part is None for part in parts) else self._export(np.concatenate(parts))
+                for parts in columns
+            )
+        )
+
+    @property
+    def directions_(self) -> Tensor:
+        """The azimuth of each source that is present, in degrees, in the order of `ids_`."""
+        return self._export(self._report().azimuth)
+
+    @property
+    def elevations_(self) -> Tensor | None:
+        """Their elevations, as `locate` gives them; None for a line of microphones."""
+        elevation = self._report().elevation
+        return None if elevation is None else self._export(elevation)
+
+    @property
+    def strengths_(self) -> Tensor:
+        """Their recent evidence, from 0 to 1. It fades while a source is silent."""
+        return self._export(self._report().strength)
+
+    @property
+    def ids_(self) -> Tensor:
+        """Their identities, ascending. Sources are numbered from 0 as they first appear."""
+        return self._export(self._report().ids)
+
+    def summary(self) -> dict[str, str]:
+        if not hasattr(self, "_tracks"):
+            return {}
+        now = self._report()
+        sources = (f"{n} at {angle:.0f}°" for n, angle in zip(now.ids, now.azimuth, strict=True))
+        return {
+            "Sources": ", ".join(sources) or "none",
+            "Heard": f"{self.n_samples_seen_ / self._analysis.rate:.1f} s",
+        }
+
+    def _listen(self, block: Tensor) -> Iterator[None]:
+        """Take in a block, and pause after each step."""
+        memory = check_number(self.memory, "memory", low=1e-3)
+        block = self._admit(block)
+        analysis = self._analysis
+        for span in spans(block.shape[1], INSPECTION * analysis.hop):
+            self._buffer = np.concatenate([self._buffer, backend.to_host(block[:, span])], axis=1)
+            self.n_samples_seen_ += span.stop - span.start
+            while count := min(
+                analysis.n_segments(self._buffer.shape[1]), INSPECTION - self._n_steps % INSPECTION
+            ):
+                samples = self._buffer[:, : count * analysis.hop + analysis.margin]
+                self._buffer = self._buffer[:, count * analysis.hop :]
+                patches, covariances = analysis.listen(samples)
+                self._covariances = self._covariances + covariances
+                found = detect(Evidence.of(analysis.manifold, patches))
+                for n, weight in enumerate(patches.weights.sum(axis=1).tolist()):
+                    self._n_steps += 1
+                    self._tracks.step(found[n], weight, analysis.hop / analysis.rate, memory)
+                    if self._n_steps % INSPECTION == 0:
+                        self._inspect()
+                    yield
+
+    def _admit(self, block: Tensor) -> Tensor:
+        """Check a block, and start the stream if it is the first."""
+        started = hasattr(self, "_tracks")
+        for name, value in self._settings.items() if started else ():
+            if getattr(self, name) is not value and not np.array_equal(getattr(self, name), value):
+                raise InputError(
+                    "$argument has changed since the tracker started. Call fit to start afresh.",
+                    argument=name,
+                )
+        analysis = self._analysis if started else Analysis(*(getattr(self, n) for n in FIXED))
+        block, n = as_tensor(block, "block"), len(analysis.positions)
+        if tuple(block.shape) != (n, 0):
+            block = check_audio(block[:, None] if tuple(block.shape) == (n,) else block, n, "block")
+            check_finite(block, "block", "The tracker is unchanged; drop or fill that block.")
+        if not started:
+            self._analysis, self._settings = analysis, {name: getattr(self, name) for name in FIXED}
+            self._tracks = Tracks(analysis.manifold.axes)
+            self._buffer, self._like = np.empty((n, 0)), to_backend(np.zeros(1), block)
+            self._covariances = np.zeros(())
+            self._n_steps = self.n_samples_seen_ = 0
+            self._unit_doubted = False
+        return block
+
+    def _inspect(self) -> None:
+        """Seek faults in the latest samples. What was heard through a new one is void."""
+        covariances, self._covariances = self._covariances, FADING * self._covariances
+        if correct_microphones(self._analysis, covariances, INSPECTION * FRAMES_SUMMED):
+            self._tracks = Tracks(self._analysis.manifold.axes, self._tracks.next_identity)
+            self._covariances = np.zeros(())
+        elif not self._unit_doubted:
+            self._unit_doubted = check_unit(self._analysis, covariances)
+
+    def _report(self) -> Paths:
+        """The sources that are present, on the host."""
+        if not hasattr(self, "_tracks"):
+            raise AttributeError("The tracker has heard nothing yet. Call partial_fit first.")
+        analysis, manifold, sources = (
+            self._analysis,
+            self._analysis.manifold,
+            self._tracks.present(),
+        )
+        now = (self._n_steps * analysis.hop + analysis.margin) / analysis.rate
+        points = np.reshape([s.estimate() for s in sources], (-1, len(manifold.axes)))
+        return Paths(
+            np.full(len(sources), now),
+            np.array([s.identity for s in sources], int),
+            *manifold.angles(points),
+            np.array([-math.expm1(-s.strength) for s in sources]),
+        )
+
+    def _export(self, values: Array) -> Tensor:
+        return to_backend(values, self._like)

@@ -1,0 +1,195 @@
+"""Sources over time: detections in each segment, joined into tracks by Kalman filters.
+
+Each track circles the array at a nearly constant speed (a coordinated turn), which carries it
+through a crossing. A detection moves the track that makes it likeliest, and none if two are about
+as likely. One that no track claims starts a tentative track, which is given an identity once it
+has led several segments.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.backend import Array
+from .evidence import RESOLUTION, Evidence, pooled
+
+SCATTER = 0.025
+"""The error of the best detections, as a distance between points: 1.5°."""
+WEAKEST = 0.03
+"""Weaker detections scatter more, down to this share of the best."""
+SPEED = 0.22
+"""The deviation of a new source's velocity, per second: a walk at a few metres' distance."""
+AGILITY = 0.01
+"""The variance that the velocity gains in a second."""
+OVERHEAD = 0.3
+"""Nearer than this to the vertical, a source passes over the array instead of circling it."""
+COASTING = 2.0
+"""The seconds for which a silent source is expected to keep moving."""
+GATE = (0.16, 0.3)
+"""The least and the most distance from which a track claims a detection."""
+CLEAR = 5.0
+"""The odds at which a detection belongs to one track and not to the next."""
+LOST = 0.5
+"""After this many seconds of silence, a new track nearby is the same source."""
+CONFIRMED = 1.2
+"""The credit that confirms a track: that of three good detections, or of more poor ones."""
+MOST_CREDIT = 0.6
+CREDIT_SECONDS = 3.0
+"""Credit fades by 1/e in this time, so that the rare lead of an echo never adds up."""
+RUNNER_UP = 0.03
+"""The share of its evidence that a source is credited without a lead, as beside a louder tone."""
+LEVEL_SECONDS = 5.0
+"""How long the best detection sets the scale for the others."""
+MEMORIES = 4
+"""A source's strength fades by 1/e this many times before it vanishes."""
+REMEMBERED = 32
+"""The sources that keep their identity after they have vanished."""
+
+
+class Detection(NamedTuple):
+    point: Array
+    evidence: float
+    """Its log-likelihood ratio, beyond chance."""
+    lead: float
+    """The part of that by which it leads its segment. An echo has none."""
+
+
+def detect(evidence: Evidence) -> list[list[Detection]]:
+    """The two best sources in each segment, if they are beyond chance."""
+    grid, nothing = evidence.manifold.grid, np.zeros_like(evidence.weights)
+    first, explained = evidence.refine(grid[evidence.gains(nothing).argmax(axis=1)], nothing, 1)
+    second, ratios = evidence.refine(grid[evidence.gains(explained).argmax(axis=1)], explained, 1)
+    ratios *= (np.vecdot(first - second, first - second) > RESOLUTION**2)[:, None]
+    total, sure = pooled(np.array([explained, ratios]), evidence.weights)
+    leads = np.maximum(sure - np.maximum(total[::-1], 0), 0)
+    return [
+        [found for found in map(Detection, points, own, lead) if found.evidence > 0]
+        for *points, own, lead in zip(first, second, sure.T.tolist(), leads.T.tolist(), strict=True)
+    ]
+
+
+@dataclass(eq=False)
+class Source:
+    """One track. All axes share one covariance."""
+
+    point: Array
+    velocity: Array
+    covariance: tuple[float, float, float]
+    """The variance of the point, its covariance with the velocity, and the velocity's variance."""
+    last_point: Array
+    """Where it was last heard."""
+    silent: float = 0.0
+    """The seconds since."""
+    moving: bool = False
+    """Whether its velocity then stood out from the error."""
+    credit: float = 0.0
+    strength: float = 0.0
+    identity: int | None = None
+
+    def predict(self, seconds: float, turning: Array) -> None:
+        """The Kalman prediction. `turning` gives the velocity of a point that circles the array."""
+        self.silent += seconds
+        if self.silent > COASTING:
+            return
+        around = turning @ self.point
+        angle = seconds * (self.velocity @ around) / max(around @ around, OVERHEAD**2)
+        self.velocity = self.velocity + angle * (turning @ self.velocity)
+        self.point = self.point + seconds * self.velocity
+        (own, cross, velocity), t = self.covariance, seconds
+        self.covariance = (
+            own + t * (2 * cross + t * (velocity + t * AGILITY / 3)),
+            cross + t * (velocity + t * AGILITY / 2),
+            velocity + t * AGILITY,
+        )
+
+    def observe(self, point: Array, variance: float) -> None:
+        """The Kalman update."""
+        (own, cross, velocity), error = self.covariance, point - self.point
+        spread = own + variance
+        self.last_point = self.point = self.point + own / spread * error
+        self.velocity = self.velocity + cross / spread * error
+        left = variance / spread
+        self.covariance, self.silent = (own * left, cross * left, velocity - cross**2 / spread), 0
+        self.moving = self.velocity @ self.velocity > 2 * self.covariance[2]
+
+    def estimate(self) -> Array:
+        """Where it is expected; but a source that was not clearly moving stays where it was."""
+        return self.point if self.moving else self.last_point
+
+
+class Tracks:
+    """The sources of one stream, for an array that extends along `axes`."""
+
+    def __init__(self, axes: Array, first_identity: int = 0) -> None:
+        self.turning = np.outer(axes[:, 1], axes[:, 0]) - np.outer(axes[:, 0], axes[:, 1])
+        self.sources: list[Source] = []
+        self.vanished: list[Source] = []
+        self.next_identity, self.level = first_identity, 0.0
+
+    def present(self) -> list[Source]:
+        """The confirmed sources, by identity."""
+        confirmed = (source for source in self.sources if source.identity is not None)
+        return sorted(confirmed, key=lambda source: source.identity or 0)
+
+    def step(self, found: list[Detection], weight: float, seconds: float, memory: float) -> None:
+        """Take in a segment: its detections, the total weight of its patches, and its length."""
+        self.level *= math.exp(-seconds / LEVEL_SECONDS)
+        self.level = max([self.level, *(detection.evidence for detection in found)])
+        fading = math.exp(-MEMORIES * seconds / memory)
+        for source in self.sources:
+            source.predict(seconds, self.turning)
+            source.credit *= math.exp(-seconds / CREDIT_SECONDS)
+            source.strength *= fading
+        for point, evidence, lead in found:
+            for source in self._assign(point, SCATTER**2 / max(evidence / self.level, WEAKEST)):
+                source.strength += (1 - fading) * evidence / weight
+                source.credit += min(
+                    ((lead + RUNNER_UP * evidence) / self.level) ** 0.5, MOST_CREDIT
+                )
+                if source.identity is None and source.credit > CONFIRMED:
+                    self._confirm(source)
+        gone = [s for s in self.present() if s.silent > memory]
+        self.vanished = (self.vanished + gone)[-REMEMBERED:]
+        self.sources = [
+            s for s in self.sources if s.silent <= (COASTING if s.identity is None else memory)
+        ]
+
+    def _assign(self, point: Array, variance: float) -> list[Source]:
+        """The sources that a detection keeps alive. It moves one, or in a crossing none."""
+        claims = []
+        for source in self.sources:
+            spread, gap = source.covariance[0] + variance, _distance(source.point, point)
+            if source.silent and gap < min(max(3 * spread**0.5, GATE[0]), GATE[1]):
+                cost = (gap**2 / spread + len(point) * math.log(spread)) / 2
+                claims.append((source.identity is None, cost, source))
+        if not claims:
+            self.sources.append(Source(point, 0 * point, (variance, 0, SPEED**2), point))
+            return self.sources[-1:]
+        _, least, best = min(claims, key=lambda claim: claim[:2])  # the confirmed come first
+        crossing = [s for new, cost, s in claims if not new and cost < least + math.log(CLEAR)]
+        if len(crossing) < 2:
+            best.observe(point, variance)
+            return [best]
+        for source in crossing:
+            source.silent = 0
+        return crossing
+
+    def _confirm(self, source: Source) -> None:
+        """Give a source the identity of a silent one that may have come here, or a new one."""
+
+        def remoteness(other: Source) -> float:
+            return min(_distance(source.point, p) for p in (other.last_point, other.point))
+
+        silent = [other for other in self.present() if other.silent > LOST] + self.vanished
+        earlier = min(silent, key=remoteness, default=None)
+        if earlier is not None and remoteness(earlier) < GATE[1]:
+            source.identity = earlier.identity
+            (self.vanished if earlier in self.vanished else self.sources).remove(earlier)
+        else:
+            source.identity, self.next_identity = self.next_identity, self.next_identity + 1
+
+
+def _distance(point: Array, other: Array) -> float:
+    return math.dist(point.tolist(), other.tolist())
