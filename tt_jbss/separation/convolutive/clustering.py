@@ -12,20 +12,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.backend import Tensor, compiled, namespace, to_backend, to_host
+from ...core.backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
+from ...core.linalg import abs_squared
 from .alignment import align, reordered
 from .moments import (
     BAND,
-    NOISE,
-    Whitening,
+    LOADING,
+    band_near,
     band_powers,
     packed_outer,
+    pooled,
     smoothed,
     solve,
     traces,
     weighted_covariances,
 )
 from .stft import permuted
+from .whitening import Bins
+
+STAGES = ((0, 20), (500, 10), (40, 10))
+"""The hertz over which a frame's priors are shared, and the steps. With 0 each bin has constant
+priors of its own; before each later stage the bins are aligned."""
 
 LEAST_PRIOR = 1e-3
 """No talker is ruled out of a frame by its neighbours."""
@@ -44,39 +51,50 @@ class Clustered(NamedTuple):
     shapes: Tensor
     """(talkers, components, components, bins): the covariances R."""
 
+    @property
+    def n_talkers(self) -> int:
+        return len(self.shapes)
+
     def covariances(self) -> Tensor:
         """(bins, talkers, microphones, microphones): each talker's spatial covariance."""
         mixing = self.mixing[:, None]
-        return mixing @ permuted(self.shapes, 3, 0, 1, 2) @ namespace(mixing).conj(mixing).mT
+        return mixing @ permuted(self.shapes, 3, 0, 1, 2) @ adjoint(mixing)
 
     def images(self, spectra: Tensor, rows: Tensor) -> Tensor:
         """(bins, talkers, rows, frames): the Wiener estimates at the microphones in `rows`."""
         return _wiener(self.unmixing @ spectra, self.mixing[:, rows], self.shapes)
 
 
-def fit(products: Tensor, white: Whitening, n: int, rng: np.random.Generator) -> Clustered:
-    """Cluster the frames of each bin among `n` talkers, in one order for all bins."""
-    bins, _, frames = products.shape
-    posteriors = to_backend(rng.random((n, bins, frames), np.float32), products)
-    for band, steps in [(0, 20), (bins // 16, 10), (2 * BAND, 10)]:
+def fit(bins: Bins, products: Tensor, n: int, rng: np.random.Generator) -> tuple[Clustered, Array]:
+    """Cluster the frames of each bin among `n` talkers, in one order for all bins.
+
+    Also gives the talkers' (N, bands, frames) variances, relative to each band's power.
+    """
+    xp, (count, m, frames) = namespace(products), bins.components.shape
+    posteriors = to_backend(rng.random((n, count, frames), np.float32), products)
+    presence = xp.repeat(bins.presence, BAND, axis=0)
+    for width, steps in STAGES:
+        band = width and band_near(width / bins.spacing, count)
         if band:
             shares = to_host(posteriors).swapaxes(0, 1)
-            posteriors = to_backend(reordered(shares, align(shares)).swapaxes(0, 1), products)
-        forms = namespace(products).sum(products[:, :: white.forward.shape[1] + 1], axis=1) + NOISE
+            posteriors = to_backend(reordered(shares, align(shares, bins)).swapaxes(0, 1), products)
+        forms = xp.sum(products[:, :: m + 1], axis=1) + LOADING
         for _ in range(steps):
-            posteriors, forms, shapes = _step(products, posteriors, forms, band=band)
-    return Clustered(*white, to_host(shapes))
+            posteriors, forms, shapes = _step(products, presence, posteriors, forms, band=band)
+    whitening, dewhitening = (x.astype(np.complex64) for x in (bins.whitening, bins.dewhitening))
+    variances = pooled(posteriors * abs_squared(bins.components[:, 0]), BAND) + LOADING**2
+    return Clustered(whitening, dewhitening, to_host(shapes)), to_host(variances)
 
 
 @compiled
 def _step(
-    products: Tensor, posteriors: Tensor, forms: Tensor, *, band: int
+    products: Tensor, presence: Tensor, posteriors: Tensor, forms: Tensor, *, band: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     xp = namespace(products)
-    shapes = weighted_covariances(posteriors / forms, products)
+    shapes = weighted_covariances(presence * posteriors / forms, products)
     shapes = shapes / traces(shapes).real[:, None, None]
     forms, likelihoods = _likelihoods(products, shapes)
-    priors = _pooled(posteriors, band) if band else xp.mean(posteriors, axis=-1, keepdims=True)
+    priors = _priors(posteriors, band) if band else xp.mean(posteriors, axis=-1, keepdims=True)
     return _posteriors(priors, likelihoods), forms, shapes
 
 
@@ -85,20 +103,18 @@ def _likelihoods(products: Tensor, shapes: Tensor) -> tuple[Tensor, Tensor]:
     xp, (n, m, _, bins) = namespace(products), shapes.shape
     matrices = xp.permute_dims(shapes, (1, 2, 0, 3))
     identity = xp.zeros_like(matrices) + to_backend(np.eye(m)[..., None, None], products)
-    inverses, determinants = solve(matrices + NOISE * identity, identity)
+    inverses, determinants = solve(matrices + LOADING * identity, identity)
     packed = permuted(inverses.real + inverses.imag, 2, 0, 1, 3).reshape(n, m * m, bins)
     forms = (
         abs(band_powers(packed, products, 1))
-        + NOISE * traces(packed.reshape(n, m, m, bins))[..., None]
+        + LOADING * traces(packed.reshape(n, m, m, bins))[..., None]
     )
     sizes = forms * (determinants ** (1 / m))[..., None]
     return forms, (xp.min(sizes, axis=0) / sizes) ** m
 
 
-def _pooled(posteriors: Tensor, band: int) -> Tensor:
-    xp, (n, _, frames) = namespace(posteriors), posteriors.shape
-    means = xp.mean(posteriors.reshape(n, -1, band, frames), axis=2)
-    return xp.repeat(smoothed(means), band, axis=1)
+def _priors(posteriors: Tensor, band: int) -> Tensor:
+    return namespace(posteriors).repeat(smoothed(pooled(posteriors, band)), band, axis=1)
 
 
 def _posteriors(priors: Tensor, likelihoods: Tensor) -> Tensor:
@@ -112,9 +128,9 @@ def _wiener(spectra: Tensor, mixing: Tensor, shapes: Tensor) -> Tensor:
     forms, likelihoods = _likelihoods(packed_outer(spectra), shapes)
     posteriors = likelihoods / xp.sum(likelihoods, axis=0)
     for _ in range(WIENER_STEPS):
-        posteriors = _posteriors(_pooled(posteriors, BAND), likelihoods)
-    variances = permuted(posteriors * forms + NOISE, 1, 0, 2)
-    shapes = permuted(shapes, 3, 0, 1, 2) + to_backend(NOISE * np.eye(m), variances)
+        posteriors = _posteriors(_priors(posteriors, BAND), likelihoods)
+    variances = permuted(posteriors * forms + LOADING, 1, 0, 2)
+    shapes = permuted(shapes, 3, 0, 1, 2) + to_backend(LOADING * np.eye(m), variances)
     total = shapes.reshape(bins, n, -1).mT @ xp.astype(variances, shapes.dtype)
     matrices = xp.permute_dims(total.reshape(bins, m, m, frames), (1, 2, 0, 3))
     solved = solve(matrices, xp.permute_dims(spectra, (1, 0, 2))[:, None])[0][:, 0]

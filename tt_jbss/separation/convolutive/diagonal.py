@@ -9,19 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.backend import Array, Tensor, compiled, namespace, to_backend, to_host
+from ...core.backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
 from ...core.linalg import abs_squared
 from .iva import steered
-from .moments import BAND, NOISE, Whitening, output_powers, smoothed, weighted_covariances
+from .moments import BAND, LOADING, output_powers, pooled, smoothed, weighted_covariances
 from .stft import permuted
+from .whitening import Bins
 
-STEPS = 12
+STEPS = 8
 """More steps add about 0.1 dB."""
 
-LEAK = 0.02
+LEAK = 0.05
 """The first guess of a talker's gain in another talker's output."""
 
-WIENER_STEPS = 2
+WIENER_STEPS = 1
 """The updates of the variances of new frames."""
 
 
@@ -34,54 +35,84 @@ class Diagonalized(NamedTuple):
     """(bins, microphones, outputs)."""
     gains: Tensor
     """(talkers, outputs). Output n is talker n's own."""
+    noise: Tensor
+    """(outputs, bands, 1)."""
+
+    @property
+    def n_talkers(self) -> int:
+        return len(self.gains)
 
     def covariances(self) -> Tensor:
         """(bins, talkers, microphones, microphones): each talker's spatial covariance."""
         mixing = self.mixing[:, None]
-        return (mixing * self.gains[:, None]) @ namespace(mixing).conj(mixing).mT
+        return (mixing * self.gains[:, None]) @ adjoint(mixing)
 
     def images(self, spectra: Tensor, rows: Tensor) -> Tensor:
         """(bins, talkers, rows, frames): the Wiener estimates at the microphones in `rows`."""
-        return _wiener(spectra, self.unmixing, self.mixing[:, rows], self.gains)
+        return _wiener(spectra, self._replace(mixing=self.mixing[:, rows]))
 
 
-def fit(products: Tensor, white: Whitening, start: Array) -> Diagonalized:
-    """Refine aligned (bins, N, N) filters of the first N components, on all components."""
-    (bins, n, _), m = start.shape, white.forward.shape[1]
-    filters = np.tile(np.eye(m, dtype=complex), (bins, 1, 1))
+class State(NamedTuple):
+    filters: Tensor
+    """(M, M, bins)."""
+    gains: Tensor
+    trust: Tensor
+    """(outputs, bands): the share of the estimated noise that each output is found to hold."""
+    variances: Tensor
+    """(talkers, bands, frames)."""
+
+
+def fit(bins: Bins, products: Tensor, start: Array) -> tuple[Diagonalized, Array]:
+    """Refine aligned (bins, N, N) filters of the first N components, on all components.
+
+    Also gives the talkers' (N, bands, frames) variances, relative to each band's power.
+    """
+    (count, m), n = bins.noise.shape, start.shape[1]
+    filters = np.tile(np.eye(m, dtype=complex), (count, 1, 1))
     filters[:, :n, :n] = start
-    sizes = abs_squared(white.backward @ np.linalg.inv(filters)).sum(axis=1)
-    filters *= np.sqrt(sizes / abs_squared(white.backward).sum(axis=(1, 2))[:, None])[..., None]
+    totals = abs_squared(bins.dewhitening).sum(axis=(1, 2))
+    filters *= np.sqrt(bins.image_powers(filters) / totals[:, None])[..., None]
     gains = np.hstack([np.where(np.eye(n), 1, LEAK), np.full((n, m - n), 1 / n)])
-    first = to_backend(permuted(filters, 1, 2, 0), products)
-    state = first, to_backend(gains, products), smoothed(output_powers(first[:n], products))
+    first, gains = to_backend(permuted(filters, 1, 2, 0), products), to_backend(gains, products)
+    noise = to_backend(bins.noise.T, products)
+    variances = smoothed(output_powers(first[:n], products))
+    state = State(first, gains, namespace(gains).ones_like(variances[0, :, 0]), variances)
     for _ in range(STEPS):
-        state = _step(products, *state)
-    filters = to_host(state[0]).transpose(2, 0, 1).astype(complex)
-    return Diagonalized(
-        filters @ white.forward, white.backward @ np.linalg.inv(filters), to_host(state[1])
+        state = _step(products, bins.presence, noise, state)
+    filters = to_host(state.filters).transpose(2, 0, 1).astype(complex)
+    model = Diagonalized(
+        (filters @ bins.whitening).astype(np.complex64),
+        (bins.dewhitening @ np.linalg.inv(filters)).astype(np.complex64),
+        to_host(state.gains),
+        to_host(state.trust[..., None] * _output_noise(state.filters, noise)),
     )
+    return model, to_host(state.variances)
 
 
 @compiled
-def _step(
-    products: Tensor, filters: Tensor, gains: Tensor, variances: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    powers = output_powers(filters, products)
-    variances = _updated(variances, gains, powers)
-    precisions = 1 / _combined(gains.mT, variances)
+def _step(products: Tensor, presence: Tensor, noise: Tensor, state: State) -> State:
+    xp, (filters, gains, trust, variances) = namespace(products), state
+    powers, floor = output_powers(filters, products), _output_noise(filters, noise)
+    variances = _updated(variances, gains, trust[..., None] * floor, powers)
+    precisions = 1 / (_combined(gains.mT, variances) + trust[..., None] * floor)
+    wanted = powers * precisions * precisions
     flat, shape = variances.reshape(len(gains), -1), (len(powers), -1)
-    wanted = flat @ (powers * precisions * precisions).reshape(shape).mT
-    gains = gains * namespace(gains).sqrt(wanted / (flat @ precisions.reshape(shape).mT))
-    covariances = weighted_covariances(1 / _combined(gains.mT, variances), products)
-    return steered(filters, covariances), gains, variances
+    gains = gains * xp.sqrt(flat @ wanted.reshape(shape).mT / (flat @ precisions.reshape(shape).mT))
+    trust = xp.clip(trust * xp.sum(wanted, axis=-1) / xp.sum(precisions, axis=-1), max=1)
+    weights = presence / (_combined(gains.mT, variances) + trust[..., None] * floor)
+    return State(steered(filters, weighted_covariances(weights, products)), gains, trust, variances)
 
 
-def _updated(variances: Tensor, gains: Tensor, powers: Tensor) -> Tensor:
+def _output_noise(filters: Tensor, noise: Tensor) -> Tensor:
+    """(outputs, bands, 1): what the filters pass of the components' (M, bins) `noise`."""
+    return pooled(namespace(noise).sum(abs_squared(filters) * noise, axis=1)[..., None], BAND)
+
+
+def _updated(variances: Tensor, gains: Tensor, noise: Tensor, powers: Tensor) -> Tensor:
     """A multiplicative update of the talkers' (N, bands, frames) `variances`."""
-    precisions = 1 / _combined(gains.mT, variances)
+    precisions = 1 / (_combined(gains.mT, variances) + noise)
     wanted = _combined(gains, powers * precisions * precisions)
-    return smoothed(variances * wanted / _combined(gains, precisions)) + NOISE**2
+    return smoothed(variances * wanted / _combined(gains, precisions)) + LOADING**2
 
 
 def _combined(matrix: Tensor, stack: Tensor) -> Tensor:
@@ -89,14 +120,15 @@ def _combined(matrix: Tensor, stack: Tensor) -> Tensor:
 
 
 @compiled
-def _wiener(spectra: Tensor, unmixing: Tensor, mixing: Tensor, gains: Tensor) -> Tensor:
+def _wiener(spectra: Tensor, model: Diagonalized) -> Tensor:
+    unmixing, mixing, gains, noise = model
     xp, (bins, rows, m), n = namespace(spectra), mixing.shape, len(gains)
     outputs = (unmixing @ spectra).reshape(bins // BAND, BAND, m, -1)
-    powers = permuted(xp.mean(outputs.real**2 + outputs.imag**2, axis=1), 1, 0, 2) + NOISE**2
+    powers = permuted(xp.mean(abs_squared(outputs), axis=1), 1, 0, 2) + LOADING**2
     variances = smoothed(powers[:n])
     for _ in range(WIENER_STEPS):
-        variances = _updated(variances, gains, powers)
-    scaled = outputs * permuted(1 / _combined(gains.mT, variances), 1, 0, 2)[:, None]
+        variances = _updated(variances, gains, noise, powers)
+    scaled = outputs * permuted(1 / (_combined(gains.mT, variances) + noise), 1, 0, 2)[:, None]
     spread = (mixing[:, None] * gains[:, None]).reshape(-1, BAND, n * rows, m) @ scaled
     weights = permuted(variances, 1, 0, 2)[:, None, :, None]
     return (spread.reshape(bins // BAND, BAND, n, rows, -1) * weights).reshape(bins, n, rows, -1)

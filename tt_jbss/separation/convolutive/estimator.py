@@ -2,6 +2,7 @@
 
 import numbers
 import os
+import warnings
 import weakref
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Self
@@ -12,7 +13,7 @@ from tqdm import tqdm
 from ...core import backend
 from ...core.backend import Array, Tensor
 from ...core.checks import Seed, as_generator, check_count, check_finite, check_number
-from ...core.errors import InputError
+from ...core.errors import InputError, InputWarning
 from ...core.estimator import Estimator
 from ..data.archive import open_archive, write_archive
 from . import pipeline, rendering
@@ -22,7 +23,7 @@ from .recording import Levels, Recording, as_signals, live_levels, read
 
 FORMAT, VERSION = "tt_jbss.ConvolutiveJBSS", 1
 MODELS: dict[str, Any] = {"diagonalization": Diagonalized, "clustering": Clustered}
-FACTS = ("n_microphones_", "estimated_", "metadata_")
+FACTS = ("n_microphones_", "estimated_", "doubt_", "metadata_")
 
 _origins: dict[int, tuple[Tensor, int]] = {}
 """The audio and microphone behind each living result of `transform`, by the result's id."""
@@ -60,6 +61,8 @@ class ConvolutiveJBSS(Estimator):
         The second is for more talkers than microphones.
     estimated_ : bool
         Whether the talkers were counted.
+    doubt_ : str or None
+        Why the result may be worse than the mixture. The fit also gives it as a warning.
     metadata_ : dict
         Empty after a fit. What is put here, as JSON values, is saved with the model.
 
@@ -163,8 +166,8 @@ class ConvolutiveJBSS(Estimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which opens on any backend."""
         self._check_fitted()
-        levels, hop, model = self._room
-        facts = {name: getattr(self, name) for name in FACTS} | {"method": self.method_, "hop": hop}
+        levels, model = self._room
+        facts = {name: getattr(self, name) for name in FACTS} | {"method": self.method_}
         arrays = levels._asdict() | model._asdict()
         write_archive(path, FORMAT, VERSION, self.get_params(), facts, arrays)
 
@@ -175,7 +178,7 @@ class ConvolutiveJBSS(Estimator):
             self = cls(**header["params"])
             kinds: list[Any] = [Levels, MODELS[header["method"]]]
             levels, model = (kind(*(stored[name] for name in kind._fields)) for kind in kinds)
-            self._keep(pipeline.Room(levels, header["hop"], model))
+            self._keep(pipeline.Room(levels, model))
             vars(self).update({name: header[name] for name in FACTS})
         return self
 
@@ -188,7 +191,7 @@ class ConvolutiveJBSS(Estimator):
             "Sources": f"{self.n_sources_} ({'estimated' if self.estimated_ else 'given'})",
             "Method": f"convolutive, by {self.method_}",
             "Window": f"{self.window_} samples ({1000 * self.window_ / self.sample_rate:.0f} ms)",
-        }
+        } | ({"Doubt": self.doubt_} if self.doubt_ else {})
 
     def _fit(self, recording: Recording) -> None:
         n = None if self.n_sources is None else check_count(self.n_sources, "n_sources")
@@ -197,24 +200,29 @@ class ConvolutiveJBSS(Estimator):
                 f"$argument is {n}. Pass at most {pipeline.MOST_TALKERS}.", argument="n_sources"
             )
         rate = check_number(self.sample_rate, "sample_rate", low=1_000, high=400_000)
-        pipeline.check_length(recording, rate)
+        pipeline.check_length(recording.audio.shape[1], rate)
         levels, rng = live_levels(recording), as_generator(self.random_state)
-        bar = tqdm(desc="whitening", total=3, unit="stage", disable=not self.verbose)
+        bar = tqdm(desc="whitening", total=4, unit="stage", disable=not self.verbose)
         with bar, backend.quiet_host():
 
             def announce(stage: str) -> None:
                 bar.set_description(stage, refresh=False)
                 bar.update()
 
-            self._keep(pipeline.fit_room(recording, levels, rate, n, rng, announce))
+            room, evidence = pipeline.fit_room(recording, levels, rate, n, rng, announce)
             announce("fitted")
+        self._keep(room)
         self.n_microphones_, self.estimated_ = len(recording.audio), n is None
         self.metadata_: dict[str, Any] = {}
+        self.doubt_ = evidence.doubt(self.n_sources_)
+        if self.doubt_:
+            message = f"The talkers may come out worse than the mixture: {self.doubt_}."
+            warnings.warn(InputWarning(message), stacklevel=3)
 
     def _keep(self, room: pipeline.Room) -> None:
-        self._room, self.n_sources_ = room, room.n_talkers
+        self._room, self.n_sources_ = room, room.model.n_talkers
         self.microphones_: list[int] = room.levels.microphones.tolist()
-        self.window_ = 2 * len(room.model.mixing)
+        self.window_ = room.window
         self.method_ = next(name for name, kind in MODELS.items() if type(room.model) is kind)
 
     def _transform(self, recording: Recording, microphone: Any) -> Tensor:

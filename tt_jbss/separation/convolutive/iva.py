@@ -8,8 +8,29 @@ in turn over the variances v, which a range of bins shares, and over W, by itera
 steering: rank-one updates that need no inverse.
 """
 
-from ...core.backend import Tensor, compiled, namespace
-from .moments import output_powers, smoothed, weighted_covariances
+import numpy as np
+
+from ...core.backend import Array, Tensor, compiled, namespace, to_backend, to_host
+from .alignment import align, reordered
+from .moments import BAND, band_near, output_powers, pooled, weighted_covariances
+from .whitening import Bins
+
+WIDE, WIDE_STEPS, NARROW_STEPS = 250.0, 4, 6
+"""The first steps share a variance over that many hertz, which gives their bins one order. The
+rest follow single harmonics. More steps gain nothing once the full-rank model has refined them."""
+
+
+def separate(bins: Bins, products: Tensor) -> tuple[Array, Array]:
+    """(bins, N, N) filters in one order, and the (bins, N, frames) powers of their outputs."""
+    count, n = bins.noise.shape
+    filters = to_backend(np.tile(np.eye(n, dtype=complex)[..., None], count), products)
+    wide = BAND * band_near(WIDE / bins.spacing / BAND, count // BAND)
+    for band in [wide] * WIDE_STEPS + [BAND] * NARROW_STEPS:
+        filters = _step(filters, products, bins.presence, band=band)
+    filters = filters / namespace(filters).linalg.vector_norm(filters, axis=1, keepdims=True)
+    powers = to_host(output_powers(filters, products, 1)).swapaxes(0, 1)
+    order = align(powers, bins)
+    return reordered(to_host(filters).transpose(2, 0, 1), order), reordered(powers, order)
 
 
 def steered(filters: Tensor, covariances: Tensor) -> Tensor:
@@ -26,7 +47,6 @@ def steered(filters: Tensor, covariances: Tensor) -> Tensor:
 
 
 @compiled
-def iva_step(filters: Tensor, products: Tensor, *, band: int, reach: int = 0) -> Tensor:
-    """Update the filters, with one variance for each `band` of bins and `reach` more each side."""
-    variances = smoothed(output_powers(filters, products, band), reach)
-    return steered(filters, weighted_covariances(1 / variances, products))
+def _step(filters: Tensor, products: Tensor, presence: Tensor, *, band: int) -> Tensor:
+    weights = pooled(presence, band // BAND) / output_powers(filters, products, band)
+    return steered(filters, weighted_covariances(weights, products))

@@ -8,39 +8,25 @@ Neighbouring bins form a *band*, in which a talker has one variance a frame. Sta
 matrices have the bins on their last axis, so that each operation on them is one long loop.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from ...core.backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
+from ...core.backend import Tensor, compiled, namespace, to_backend
 from .stft import permuted
 
 BAND = 4
 """The bins in a band."""
 
-NOISE = 1e-4
+LOADING = 1e-4
 """White noise added to each whitened frame, so that silence cannot take all the weight."""
 
 ROUNDING = 1e-6
 """The share of a sum of single-precision terms that rounding may have made."""
 
 
-class Whitening(NamedTuple):
-    """The principal components of each bin, strongest first, on the host."""
-
-    forward: Array
-    """(bins, components, microphones)."""
-    backward: Array
-    """(bins, microphones, components)."""
-
-
-def whitening(spectra: Tensor, n_components: int) -> Whitening:
-    """PCA of each bin of (bins, microphones, frames) `spectra`."""
-    covariances = to_host(spectra @ adjoint(spectra)).astype(complex) / spectra.shape[-1]
-    powers, axes = (x[..., ::-1][..., :n_components] for x in np.linalg.eigh(covariances))
-    floor = ROUNDING * powers[:, :1] + ROUNDING**2 * powers.mean()
-    deviations = np.sqrt(np.maximum(powers, floor))[:, None]
-    return Whitening(adjoint(axes / deviations), axes * deviations)
+def band_near(width: float, bins: int) -> int:
+    """The size of equal bands that is nearest to `width`, as a ratio."""
+    sizes = np.flatnonzero(bins % np.arange(1, bins + 1) == 0) + 1
+    return int(sizes[abs(np.log(sizes / width)).argmin()])
 
 
 def packed_outer(vectors: Tensor) -> Tensor:
@@ -63,7 +49,7 @@ def output_powers(filters: Tensor, products: Tensor, band: int = BAND) -> Tensor
     xp = namespace(filters)
     powers = band_powers(packed_outer(xp.conj(filters)), products, band)
     norms = xp.sum(filters.real**2 + filters.imag**2, axis=1).reshape(len(filters), -1, band)
-    return abs(powers) + NOISE * xp.mean(norms, axis=-1, keepdims=True)
+    return abs(powers) + LOADING * xp.mean(norms, axis=-1, keepdims=True)
 
 
 def weighted_covariances(weights: Tensor, products: Tensor) -> Tensor:
@@ -72,7 +58,7 @@ def weighted_covariances(weights: Tensor, products: Tensor) -> Tensor:
     m = round(size**0.5)
     sums = products.reshape(bands, -1, frames) @ permuted(weights / (2 * frames), 1, 2, 0)
     half = permuted(sums.reshape(bins, m, m, n), 3, 1, 2, 0)
-    noise = xp.repeat(xp.mean(weights, axis=-1), bins // bands, axis=-1) * (NOISE / 2)
+    noise = xp.repeat(xp.mean(weights, axis=-1), bins // bands, axis=-1) * (LOADING / 2)
     loading = noise + ROUNDING * traces(half)
     half = half + to_backend(np.eye(m)[..., None], half) * loading[:, None, None]
     other = xp.permute_dims(half, (0, 2, 1, 3))
@@ -84,12 +70,16 @@ def traces(matrices: Tensor) -> Tensor:
     return sum(matrices[:, i, i] for i in range(matrices.shape[1]))
 
 
-def smoothed(powers: Tensor, reach: int = 1) -> Tensor:
-    """(..., bands, frames) `powers`, averaged with `reach` bands on each side."""
-    xp, bands = namespace(powers), powers.shape[-2]
-    padded = xp.concat([powers[..., :reach, :], powers, powers[..., bands - reach :, :]], axis=-2)
-    first, *rest = (padded[..., k : k + bands, :] for k in range(2 * reach + 1))
-    return sum(rest, first) / (2 * reach + 1)
+def pooled(powers: Tensor, band: int) -> Tensor:
+    """(..., bands, frames): the mean of (..., bins, frames) `powers` over each `band` of bins."""
+    *leading, bins, frames = powers.shape
+    return namespace(powers).mean(powers.reshape(*leading, bins // band, band, frames), axis=-2)
+
+
+def smoothed(powers: Tensor) -> Tensor:
+    """(..., bands, frames) `powers`, averaged with the band on each side."""
+    padded = namespace(powers).concat([powers[..., :1, :], powers, powers[..., -1:, :]], axis=-2)
+    return (padded[..., :-2, :] + powers + padded[..., 2:, :]) / 3
 
 
 def solve(matrices: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:

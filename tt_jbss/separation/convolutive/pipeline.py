@@ -1,7 +1,8 @@
-"""From a recording to a model of its room, and from that model to the talkers.
+"""From a recording to a model of its room.
 
-The frequency bins are the datasets of a joint separation. Each is whitened and separated, the
-outputs of neighbours are aligned, and a full-rank model refines them on all microphones.
+The frequency bins are the datasets of a joint separation, and Ji & Liu's outline carries over: a
+small problem for each link of a chain, then alignment of neighbours. Each bin is whitened and
+separated, the bins are aligned, and a full-rank model refines them on all microphones.
 """
 
 from collections.abc import Callable
@@ -10,48 +11,53 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import next_fast_len
 
-from ...core.backend import Array, Tensor, namespace, to_backend, to_host
+from ...core.backend import Tensor, namespace
 from ...core.errors import InputError
-from ...core.linalg import abs_squared
-from . import clustering, diagonal, stft
-from .alignment import align, reordered
-from .iva import iva_step
-from .moments import BAND, Whitening, frame_products, output_powers, whitening
+from . import clustering, diagonal, iva, stft
+from .counting import count_talkers
+from .diagnosis import Evidence, weigh
 from .recording import BLOCK, Levels, Recording
+from .whitening import MOST_COMPONENTS, NOISE_BAND, whiten
 
-MOST_TALKERS = 8
-MOST_COMPONENTS = 8
-MOST_FRAMES = 384
+MOST_TALKERS = MOST_COMPONENTS
+
+LEAST_SECONDS, LEAST_SAMPLES = 0.5, 4 * BLOCK
+
+WINDOW, LONGEST_WINDOW = 0.2, 0.75
+"""Seconds of window for a second of sound, and at most. A long window holds more of the echo, and
+a short one leaves more frames to learn from. Their best balance grows as the root of the length."""
+
+SPARSE_WINDOW = 0.28
+"""Clustering needs one talker to own each bin of a frame, so its window is shorter by this much."""
+
+MOST_SECONDS, MOST_PRODUCTS = 120.0, 2**27
+"""A fit reads no more sound than this, and stores no more numbers, in 0.5 GB."""
+
 RUN = 8
-LEAST_SECONDS = 0.5
-HOP_UNIT = 64
+"""From a longer recording, it takes runs of so many frames."""
 
 
 class Room(NamedTuple):
-    """All that `images` needs."""
+    """All that it takes to separate new audio."""
 
     levels: Levels
-    hop: int
     model: diagonal.Diagonalized | clustering.Clustered
 
     @property
-    def n_talkers(self) -> int:
-        return len(self.model[2])
+    def window(self) -> int:
+        return 2 * len(self.model.mixing)
+
+    @property
+    def hop(self) -> int:
+        return self.window // stft.OVERLAP
 
 
-def choose_hop(n_samples: int, rate: float, enough: bool) -> int:
-    """A long window holds more of the echo, and a short one leaves more frames to learn from."""
-    seconds = n_samples / rate
-    window = min(0.14 * seconds**0.5, 0.7) * (1 if enough else 0.4)
-    return HOP_UNIT * next_fast_len(max(round(window * rate / stft.OVERLAP / HOP_UNIT), 1), True)
-
-
-def check_length(recording: Recording, rate: float) -> None:
-    seconds = recording.audio.shape[1] / rate
-    if seconds < LEAST_SECONDS or recording.audio.shape[1] < 2 * BLOCK:
+def check_length(n_samples: int, rate: float) -> None:
+    """Refuse a clip that holds too few frames."""
+    if n_samples < (least := max(LEAST_SECONDS * rate, LEAST_SAMPLES)):
         raise InputError(
-            f"The audio is too short: {seconds:.2g} s at {rate:g} Hz. Pass at least "
-            f"{max(LEAST_SECONDS, 2 * BLOCK / rate):.2g} s; 10 s or more separate well."
+            f"The audio is too short for its window: {n_samples} samples at {rate:g} Hz. Pass at "
+            f"least {least / rate:.2g} s, as (microphones, samples); 10 s or more separate well."
         )
 
 
@@ -62,49 +68,43 @@ def fit_room(
     n: int | None,
     rng: np.random.Generator,
     announce: Callable[[str], None],
-) -> Room:
-    m = len(levels.microphones)
-    hop = choose_hop(recording.audio.shape[1], rate, n is None or n <= m)
-    spectra = _sample(recording, levels, hop)
-    white = whitening(spectra, MOST_COMPONENTS)
-    spectra = to_backend(white.forward, spectra) @ spectra
-    products = frame_products(spectra)
+) -> tuple[Room, Evidence]:
+    """The model of `n` talkers, or of as many as are counted. `announce` hears of each stage."""
+    sparse = n is not None and n > len(levels.microphones)
+    seconds = BLOCK * int(recording.sounding(levels).sum()) / rate
+    hop = _hop(max(seconds, LEAST_SECONDS), rate, sparse)
+    bins = whiten(_sample(recording, levels, hop, rate), rate / (stft.OVERLAP * hop))
+    announce("counting")
+    n = n or count_talkers(bins)
     announce("separating")
-    if n is None:
-        powers = abs_squared(white.backward).sum(axis=1)
-        n = max(2, int(np.sum(np.median(powers / powers[:, :1], axis=0) > 0.02)))
-    if n > m:
+    products = bins.products()
+    model: diagonal.Diagonalized | clustering.Clustered
+    if sparse:
+        announce("clustering")
+        model, shares = clustering.fit(bins, products, n, rng)
+    else:
+        leading = bins.leading(n)
+        start, _ = iva.separate(leading, leading.products() if n < bins.size else products)
         announce("refining")
-        return Room(levels, hop, clustering.fit(products, white, n, rng))
-    start = _separated(products if n == spectra.shape[1] else frame_products(spectra[:, :n]), white)
-    announce("refining")
-    return Room(levels, hop, diagonal.fit(products, white, start))
+        model, shares = diagonal.fit(bins, products, start)
+    return Room(levels, model), weigh(bins, shares, seconds)
 
 
-def _sample(recording: Recording, levels: Levels, hop: int) -> Tensor:
-    total = stft.n_frames(recording.audio.shape[1], hop)
-    if total <= MOST_FRAMES:
+def _hop(seconds: float, rate: float, sparse: bool) -> int:
+    """A hop with a fast transform, whose bins fill whole bands."""
+    window = min(WINDOW * seconds**0.5, LONGEST_WINDOW) * (SPARSE_WINDOW if sparse else 1)
+    unit = 2 * NOISE_BAND
+    return unit * next_fast_len(max(round(window * rate / stft.OVERLAP / unit), 1), real=True)
+
+
+def _sample(recording: Recording, levels: Levels, hop: int, rate: float) -> Tensor:
+    """The spectra of all frames; of a long recording, of runs spread evenly over its sound."""
+    total, m = stft.n_frames(recording.audio.shape[1], hop), len(levels.microphones)
+    per_frame = stft.OVERLAP * hop // 2 * max(min(m, MOST_COMPONENTS) ** 2, 4 * m)
+    most = max(int(min(MOST_SECONDS * rate / hop, MOST_PRODUCTS / per_frame)) // RUN, RUN)
+    if total <= most * RUN:
         return recording.spectra(levels, hop, slice(0, total))
-    starts = np.linspace(0, total - RUN, MOST_FRAMES // RUN).astype(int).tolist()
-    runs = [recording.spectra(levels, hop, slice(t, t + RUN)) for t in starts]
-    return namespace(runs[0]).concat(runs, axis=-1)
-
-
-PLAN = [(0, 0)] * 8 + [(BAND, 0)] * 8 + [None] + [(BAND, 1)] * 3 + [None]
-
-
-def _separated(products: Tensor, white: Whitening) -> Array:
-    bins, n = len(products), round(products.shape[1] ** 0.5)
-    filters = to_backend(np.tile(np.eye(n, dtype=complex)[..., None], bins), products)
-    for step in PLAN:
-        if step:
-            filters = iva_step(filters, products, band=step[0] or bins, reach=step[1])
-            continue
-        host = to_host(filters).transpose(2, 0, 1)
-        sizes = abs_squared(white.backward[..., :n] @ np.linalg.inv(host)).sum(axis=1)
-        powers = to_host(output_powers(filters, products, 1)).swapaxes(0, 1) * sizes[
-            ..., None
-        ].astype(np.float32)
-        host = reordered(host, align(powers / powers.sum(axis=1, keepdims=True)))
-        filters = to_backend(stft.permuted(host, 1, 2, 0), products)
-    return host
+    runs = np.unique(np.flatnonzero(recording.sounding(levels)) * BLOCK // (hop * RUN))
+    chosen = runs[np.linspace(0, len(runs) - 1, min(most, len(runs))).round().astype(int)]
+    parts = [recording.spectra(levels, hop, slice(t, t + RUN)) for t in (RUN * chosen).tolist()]
+    return namespace(parts[0]).concat(parts, axis=-1)

@@ -17,6 +17,9 @@ MOST_MICROPHONES = 128
 BLOCK = 1024
 """The samples over which a level is measured: about a speech sound."""
 
+SILENCE = 1e-4
+"""A block is silent if it has less than this share of the power of the loud ones."""
+
 COPY = 1e-6
 """A channel copies another if that leaves less than this share of its power unexplained."""
 
@@ -42,6 +45,11 @@ class Recording(NamedTuple):
     covariance: Array
     powers: Array
     """(channels, blocks)."""
+
+    def sounding(self, levels: Levels) -> Array:
+        """Which blocks are not silent."""
+        powers = levels.deviations**-2 @ self.powers[levels.microphones]
+        return powers >= SILENCE * np.quantile(powers[powers >= powers.mean() / 2], 0.5)
 
     def spectra(self, levels: Levels, hop: int, frames: slice) -> Tensor:
         """The spectra of a run of frames of the live microphones, at unit variance."""
@@ -118,7 +126,7 @@ def live_levels(recording: Recording) -> Levels:
     for channel in np.flatnonzero(dead).tolist():
         instead = " The talkers are as the first live microphone hears them." * (channel == 0)
         message = f"$channel is dead, and is left out.{instead}"
-        warnings.warn(InputWarning(message, channel=channel), stacklevel=3)
+        warnings.warn(InputWarning(message, channel=channel), stacklevel=4)
     return Levels(live, deviations)
 
 

@@ -31,7 +31,7 @@ def remix(
     by the talker's relative transfer function.
     """
     live, deviations = room.levels
-    kept = np.ones(room.n_talkers)
+    kept = np.ones(room.model.n_talkers)
     kept[removed] = 0
     covariances = room.model.covariances()
     transfer = covariances[..., row] / covariances[..., row, row, None] * kept[:, None]

@@ -1,0 +1,37 @@
+"""Count the talkers: separate as many outputs as there are components, and see which ones speak.
+
+A spare output holds noise, which is steady, or late echoes, which are loud only when a talker is
+louder. Speech is sparse, so even a quiet talker has moments at which they own a band. Eigenvalues
+cannot tell this: a close pair of microphones hears its second talker far below the first's echo.
+"""
+
+import numpy as np
+
+from . import iva
+from .moments import BAND, pooled
+from .whitening import Bins
+
+LOWEST, HIGHEST = 100.0, 4_000.0
+"""The hertz between which talkers are looked for."""
+
+OWNS, RISES, QUIET = 0.8, 10.0, 0.3
+"""An output speaks in a band of a frame if it has that share of the power there, and that many
+times the power at that quantile of its own frames."""
+
+RANGES = 16
+"""Speech is spread over many of these equal ranges of frequency, and a misaligned band is not."""
+
+LEAST_SPEECH = 0.04
+"""A talker speaks this much of what the main one does. One 10 dB below the rest is at the limit."""
+
+
+def count_talkers(bins: Bins) -> int:
+    """From 1 to the number of components."""
+    bins = bins.leading(bins.size, HIGHEST)
+    filters, powers = iva.separate(bins, bins.products())
+    powers = pooled((powers * bins.image_powers(filters)[..., None]).swapaxes(0, 1), BAND)
+    total, quiet = powers.sum(axis=0), np.quantile(powers, QUIET, axis=-1, keepdims=True)
+    owned = ((powers > OWNS * total) & (powers > RISES * quiet)) * np.sqrt(total)
+    ranges = np.array_split(owned[:, int(LOWEST / bins.spacing / BAND) :], RANGES, axis=1)
+    speech = np.sqrt([part.sum(axis=(1, 2)) for part in ranges]).sum(axis=0) ** 2
+    return max(int(np.sum(speech > LEAST_SPEECH * speech.max())), 1)
