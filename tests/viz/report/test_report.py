@@ -104,7 +104,8 @@ def test_a_spectrogram_shows_when_and_how_high_a_tone_is(rate):
     )
     ink = np.asarray(Image.open(file))[::-1].astype(int)
     top = min(rate / 2, 8000)
-    assert ink[:, -9].argmax() / (len(ink) - 1) * top == pytest.approx(1000, abs=16)
+    centre = np.average(np.linspace(0, top, len(ink)), weights=ink[:, -9])
+    assert centre == pytest.approx(1000, abs=16)
     assert ink.any(axis=0).argmax() / ink.shape[1] == pytest.approx(0.75, abs=0.01)
 
 
