@@ -137,7 +137,7 @@ def test_nan_is_located(backend, solver, shape):
         (lambda x: tt_cpd(x, 2, init=tt_cpd(1j * x, 2)), "init is complex"),
         (lambda x: tt_cpd(x, 2, callback=3), "callback is 3"),
         (lambda x: tt_cpd(x, 2, mask=x[:2] > 0), "mask has shape"),
-        (lambda x: tt_cpd(x, 2, mask=abs(x)), "mask must hold"),
+        (lambda x: tt_cpd(x, 2, mask=-abs(x)), "mask must hold"),
         (lambda x: tt_cpd(x, 2, mask=x > np.inf), "hides every entry"),
         (lambda x: tt_cpd(x, 2, mask=x > 0, refine=False), "only on the refinement"),
         (lambda x: tt_cpd(tt_svd(x, 2), 2, mask=x > 0), "no missing entries"),

@@ -81,6 +81,14 @@ def float_dtype(x: Tensor) -> np.dtype[Any]:
     return np.dtype(dtype.type) if dtype.kind in "fc" else np.dtype(np.float64)
 
 
+def own_resolution(x: Tensor) -> float:
+    """The relative spacing of the numbers that `x` holds, even if they are of half precision."""
+    name = str(x.dtype).removeprefix("torch.")
+    return {"float16": 2.0**-10, "bfloat16": 2.0**-7}.get(name) or float(
+        np.finfo(float_dtype(x)).eps
+    )
+
+
 def is_complex(x: Tensor) -> bool:
     return dtype_of(x).kind == "c"
 

@@ -3,17 +3,25 @@
 `pipeline` is the outline. Imports run one way: operands, solvers, stages, starts, rank.
 """
 
-from .cpd import TTCPD, bond_spectra, cp_als, tt_cpd
+from .adapters import non_negative_parafac, parafac
+from .cpd import TTCPD, cp_als, tt_cpd
+from .diagnosis import DegeneracyWarning
 from .paper import align, core_als, tt_svd, tt_to_cp
+from .ranks import RankEvidence, bond_spectra, rank_evidence
 from .stages.cores import CoreFactors
 
 __all__ = [
     "TTCPD",
     "CoreFactors",
+    "DegeneracyWarning",
+    "RankEvidence",
     "align",
     "bond_spectra",
     "core_als",
     "cp_als",
+    "non_negative_parafac",
+    "parafac",
+    "rank_evidence",
     "tt_cpd",
     "tt_svd",
     "tt_to_cp",

@@ -1,6 +1,6 @@
 """The public CP solvers: `tt_cpd`, `cp_als` and the class `TTCPD`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Self, TypeAlias
 
@@ -10,9 +10,10 @@ from ..core.backend import Tensor, to_backend
 from ..core.checks import Seed, as_generator, check_count
 from ..core.estimator import Estimator
 from .inputs import as_operand, check_input
-from .pipeline import decompose
-from .rank.selection import spectra_of, widest_sketch
-from .solvers.stopping import Refinement, Tolerance
+from .pipeline import Result, decompose
+from .rank.spectrum import spectra_of
+from .ranks import evidence_of
+from .solvers.stopping import Tolerance
 
 Callback: TypeAlias = Callable[[CPTensor, float], Any]
 
@@ -26,6 +27,10 @@ def tt_cpd(
     tol: Tolerance = "auto",
     init: Any = "tt",
     mask: Tensor | None = None,
+    non_negative: bool | Collection[int] = False,
+    l2_reg: float = 0.0,
+    fixed_modes: Collection[int] | None = None,
+    n_starts: int | Literal["auto"] = "auto",
     random_state: Seed = None,
     callback: Callback | None = None,
     verbose: bool = False,
@@ -41,7 +46,7 @@ def tt_cpd(
     tensor : tensor or TTTensor, of order 3 or more
         Real or complex. A memory map or Dask array is read in place, and a train is not expanded.
     rank : int or "auto"
-        "auto" counts the components above the noise; `bond_spectra` shows the evidence.
+        "auto" counts the multilinear components above the noise; `rank_evidence` shows why.
     refine : bool
         False stops after the paper's three stages: TT-SVD, CP-ALS of each core, and alignment.
     n_iter_max : int
@@ -52,8 +57,20 @@ def tt_cpd(
         None or 0 runs all `n_iter_max` sweeps.
     init : "tt", "svd", "random" or CPTensor
         Anything but "tt" is refined as it is, with no restarts.
-    mask : tensor of booleans, optional
-        True where an entry was observed. The others are ignored, and may be NaN.
+    mask : tensor, optional
+        True where an entry was observed, or the weight of its squared error. Entries at 0 are
+        ignored, and may be NaN. Unless `l2_reg` is given, the fit then regularizes itself. A NumPy
+        masked array brings its own mask, and an xarray mask is aligned by its labels.
+    non_negative : bool or collection of modes
+        The factors that may hold no negative entry.
+    l2_reg : float
+        Adds this times the squared norms of the factors to the squared error, as in TensorLy.
+    fixed_modes : collection of modes, optional
+        The factors of `init` that come back as they are. The components keep their order, and the
+        other modes may have new lengths.
+    n_starts : int or "auto"
+        "auto" restarts as far as the fit shows a need. 1 never restarts. More runs that many fits
+        to the end, all but the first from random starts, and keeps the best.
     random_state : int, Generator or RandomState, optional
     callback : callable, optional
         Called as ``callback(cp, error)`` after each sweep of refinement. Return True to stop.
@@ -67,6 +84,13 @@ def tt_cpd(
         With unit columns and descending weights, on the backend and in the precision of `tensor`.
     errors : list of float
         If `return_errors`: the relative error on the observed entries after each sweep.
+
+    Warns
+    -----
+    DegeneracyWarning
+        If components diverge and cancel each other.
+    InputWarning
+        If the mask hides a whole slice, or "auto" finds no clear rank.
 
     References
     ----------
@@ -82,10 +106,9 @@ def tt_cpd(
     >>> cp.rank, np.allclose(cp.to_tensor(), tensor)
     (4, True)
     """
-    refinement = Refinement(n_iter_max, tol, callback, verbose)
-    rng = as_generator(random_state)
-    result = decompose(*check_input(tensor, mask), rank, init, refine, refinement, rng)
-    return (result.cp, result.errors()) if return_errors else result.cp
+    result = decompose(**locals())
+    result.warn()
+    return (result.cp, result.errors) if return_errors else result.cp
 
 
 def cp_als(
@@ -115,10 +138,10 @@ def cp_als(
     >>> round(errors[-1], 1)
     0.1
     """
-    refinement, rank = Refinement(n_iter_max, tol, callback, verbose), check_count(rank, "rank")
-    rng = as_generator(random_state)
-    result = decompose(*check_input(tensor, mask), rank, init, True, refinement, rng)
-    return (result.cp, result.errors()) if return_errors else result.cp
+    check_count(rank, "rank")
+    result = decompose(**locals())
+    result.warn()
+    return (result.cp, result.errors) if return_errors else result.cp
 
 
 @dataclass(eq=False, repr=False)
@@ -135,6 +158,8 @@ class TTCPD(Estimator):
     rank_ : int
     spectra_ : list of vectors
         The leading singular values at each bond: see `bond_spectra`.
+    evidence_ : RankEvidence or None
+        If `rank` is "auto": the fits that the choice needed. `rank_evidence` makes more of them.
 
     Examples
     --------
@@ -152,26 +177,39 @@ class TTCPD(Estimator):
     tol: Tolerance = "auto"
     init: Any = "tt"
     mask: Tensor | None = None
+    non_negative: bool | Collection[int] = False
+    l2_reg: float = 0.0
+    fixed_modes: Collection[int] | None = None
+    n_starts: int | Literal["auto"] = "auto"
     random_state: Seed = None
     callback: Callback | None = None
     verbose: bool = False
 
-    def fit(self, tensor: Any) -> Self:
+    def fit(self, tensor: Any, y: None = None) -> Self:
         """Decompose a dense tensor or a TTTensor."""
-        given, rng = check_input(tensor, self.mask), as_generator(self.random_state)
-        refinement = Refinement(self.n_iter_max, self.tol, self.callback, self.verbose)
-        result = decompose(*given, self.rank, self.init, self.refine, refinement, rng)
-        self.decomposition_, self.errors_ = result.cp, result.errors()
-        self.n_iter_, self.rank_, operand = len(result.history), result.cp.rank, result.operand
-        if list(operand.order) not in (modes := sorted(operand.order), modes[::-1]):
-            operand = as_operand(*given)
-        spectra = result.spectra or spectra_of(operand, operand.sketch(self.rank_, rng))
-        self.spectra_ = [to_backend(values, operand.like) for values in spectra]
+        self._fit(tensor).warn()
         return self
 
-    def fit_transform(self, tensor: Any) -> CPTensor:
+    def fit_transform(self, tensor: Any, y: None = None) -> CPTensor:
         """Decompose a tensor, and return `decomposition_`."""
-        return self.fit(tensor).decomposition_
+        self._fit(tensor).warn()
+        return self.decomposition_
+
+    def _fit(self, tensor: Any) -> Result:
+        rng = as_generator(self.random_state)
+        options: dict[str, Any] = self.get_params() | {"random_state": rng, "return_errors": True}
+        result = decompose(tensor, **options)
+        self.decomposition_, self.errors_, self.n_iter_ = result.cp, result.errors, result.n_iter
+        self.rank_, operand, selection = result.cp.rank, result.operand, result.selection
+        self.evidence_ = evidence_of(selection, [self.rank_]) if selection else None
+        if selection is not None:
+            spectra = selection.spectra
+        else:
+            if list(operand.order) not in (modes := sorted(operand.order), modes[::-1]):
+                operand = as_operand(*check_input(tensor, self.mask))
+            spectra = spectra_of(operand, operand.sketch(self.rank_, rng))
+        self.spectra_ = [to_backend(values, operand.like) for values in spectra]
+        return result
 
     def summary(self) -> dict[str, str]:
         if not hasattr(self, "decomposition_"):
@@ -182,35 +220,3 @@ class TTCPD(Estimator):
             "Relative error": f"{self.errors_[-1]:.4g}",
             "Sweeps": str(self.n_iter_),
         }
-
-
-def bond_spectra(tensor: Any, *, mask: Any = None, random_state: Seed = None) -> list[Tensor]:
-    """The leading singular values at each bond of a tensor's train: the evidence for its rank.
-
-    A tensor of CP rank R has at most R values at each bond above those of its noise. For a dense
-    tensor they come from a sketch that is widened until the noise shows: values well above it are
-    those of the full unfoldings, and values within it come out lower.
-
-    Parameters
-    ----------
-    tensor : tensor or TTTensor, of order N
-    mask : tensor of booleans, optional
-        False where an entry is missing. Such entries count as zero here.
-    random_state : int, Generator or RandomState, optional
-
-    Returns
-    -------
-    list of N - 1 vectors
-        Descending. Entry n is for the bond between modes n and n + 1.
-
-    Examples
-    --------
-    >>> from tt_jbss import datasets
-    >>> tensor, _ = datasets.random_tensor((6, 6, 6, 6), 3, snr=40, random_state=0)
-    >>> middle = bond_spectra(tensor, random_state=0)[1]
-    >>> int(sum(middle > 0.01 * middle[0]))
-    3
-    """
-    operand = as_operand(*check_input(tensor, mask, min_order=2))
-    spectra = spectra_of(operand, widest_sketch(operand, as_generator(random_state)))
-    return [to_backend(values, operand.like) for values in spectra]

@@ -65,3 +65,11 @@ def stack(models: Sequence[Factors]) -> Factors:
 def select(factors: Factors, models: Array | slice | int) -> Factors:
     """Some models of a batch. An int gives one without the batch axis."""
     return [factor[models] for factor in factors]
+
+
+def replaced(model: Factors, components: Array, seeds: Factors) -> Factors:
+    """A copy of one model for each rank-1 seed, which takes the place of one of `components`."""
+    copies = [factor.repeat(len(components), axis=0) for factor in model]
+    for factor, seed in zip(copies, seeds, strict=True):
+        factor[np.arange(len(components)), components] = seed[:, 0]
+    return copies

@@ -1,6 +1,8 @@
 """From what the user passed to an operand: checks, and the choice of how to read it."""
 
 import math
+from collections.abc import Iterable
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -8,14 +10,17 @@ from tensorly.tt_tensor import TTTensor
 
 from ..core import backend
 from ..core.backend import Array, Tensor, to_host
-from ..core.checks import as_tensor, check_finite, check_memory
+from ..core.checks import as_tensor, check_finite, check_memory, check_number
 from ..core.chunks import CHUNK
 from ..core.errors import Complaint, InputError, InputTypeError
+from .masks import check_mask, unwrap
 from .operands.base import Operand
 from .operands.dense import Dense
 from .operands.layout import chunk_shape, coarsen, storage_order
 from .operands.masked import Masked
 from .operands.train import Train
+from .solvers import updates
+from .solvers.updates import PLAIN, Objective
 from .starts.algebraic import needed_rank
 from .starts.grouping import chain_groups, choose_unfolding, splits
 
@@ -28,8 +33,12 @@ def refusal(argument: str, problem: str, kind: type[Complaint] = InputError) -> 
 def check_input(tensor: Any, mask: Any = None, *, min_order: int = 3) -> tuple[Any, Tensor | None]:
     """A dense tensor or a TTTensor, and its mask. No entry of the tensor is read."""
     if not isinstance(tensor, TTTensor):
+        tensor, masks = unwrap(tensor, mask)
         tensor = check_dense(tensor, min_order=min_order)
-        return tensor, None if mask is None else _check_mask(mask, tensor)
+        checked = [check_mask(mask, tensor) for mask in masks]
+        if len(checked) == 2:
+            return tensor, check_mask(checked[0] * checked[1], tensor)
+        return tensor, checked[0] if checked else None
     if mask is not None:
         raise refusal("mask", "is given, but a TTTensor has no missing entries. Drop it.")
     _check_shape(tuple(tensor.shape), min_order)
@@ -63,6 +72,42 @@ def as_operand(tensor: Any, mask: Tensor | None, rank: int | None = None) -> Ope
     return Dense(tensor, order, split) if mask is None else Masked(tensor, order, split, mask=mask)
 
 
+def as_objective(operand: Operand, non_negative: Any, fixed_modes: Any, l2_reg: float) -> Objective:
+    """The arguments of `tt_cpd` that change the model, in the operand's order and units."""
+    if non_negative is False and fixed_modes is None and l2_reg == 0:
+        return PLAIN
+    order = len(operand.shape)
+    if isinstance(non_negative, (bool, np.bool)):
+        non_negative = range(order * bool(non_negative))
+    rules = dict.fromkeys(_check_modes(non_negative, "non_negative", order), updates.non_negative)
+    if rules and operand.dtype.kind == "c":
+        raise refusal("non_negative", "needs a real tensor. Pass abs(tensor), or drop it.")
+    frozen = _check_modes(fixed_modes, "fixed_modes", order)
+    if len(frozen) == order:
+        raise refusal("fixed_modes", "leaves nothing to fit. Free at least one mode.")
+    rules |= dict.fromkeys(frozen, updates.fixed)
+    # The free factors share the scale that the tensor was divided by.
+    log_unit = operand.log_scale * (2 / (order - len(frozen)) - 2)
+    ridge = check_number(l2_reg, "l2_reg") and math.exp(min(math.log(l2_reg) + log_unit, 100))
+    chosen = tuple(rules.get(mode, updates.least_squares) for mode in operand.order)
+    return Objective(chosen if rules else (), ridge)
+
+
+def _check_modes(modes: Any, name: str, order: int) -> set[int]:
+    """Modes, with negative ones counted from the end."""
+    found: list[Any] = (
+        [] if modes is None else list(modes) if isinstance(modes, Iterable) else [None]
+    )
+    for mode in found:
+        if (
+            isinstance(mode, bool)
+            or not isinstance(mode, Integral)
+            or not -order <= int(mode) < order
+        ):
+            raise refusal(name, f"is {modes!r}. Pass a list of modes from 0 to {order - 1}.")
+    return {int(mode) % order for mode in found}
+
+
 def host_array(x: Any, name: str) -> Array:
     """A small finite tensor of the active backend, on the host in double precision."""
     array = to_host(as_tensor(x, name))
@@ -94,22 +139,3 @@ def _check_shape(shape: tuple[int, ...], min_order: int) -> None:
         raise refusal("tensor", f"has shape {shape}, but needs {min_order} modes or more. {advice}")
     if not all(size > 0 for size in shape):  # Dask gives NaN for sizes that it does not know
         raise refusal("tensor", f"has shape {shape}. Every mode needs a known size of at least 1.")
-
-
-def _check_mask(mask: Any, tensor: Tensor) -> Tensor:
-    """The mask as booleans of the tensor's shape."""
-    mask = backend.detach(as_tensor(mask, "mask"))
-    if backend.is_lazy(mask) and not backend.is_lazy(tensor):
-        mask = to_host(mask)
-    xp, shape = backend.namespace(mask), tuple(tensor.shape)
-    if mask.ndim > len(shape) or any(
-        n not in (1, size) for n, size in zip(mask.shape[::-1], shape[::-1], strict=False)
-    ):
-        raise refusal("mask", f"has shape {tuple(mask.shape)}. Give it the tensor's, {shape}.")
-    if backend.dtype_of(mask).kind != "b":
-        if not bool(xp.all((mask == 0) | (mask == 1))):
-            raise refusal("mask", "must hold 1 or True where observed, and 0 elsewhere.")
-        mask = mask != 0
-    if not bool(xp.any(mask)):
-        raise refusal("mask", "hides every entry. Use True for the entries that were observed.")
-    return xp.broadcast_to(mask, shape)

@@ -10,13 +10,14 @@ from ..core.backend import Tensor, quiet_host, to_backend
 from ..core.checks import Seed, as_generator, as_tensor, check_count, check_number
 from ..core.errors import InputTypeError
 from .inputs import as_operand, check_dense, check_input, host_array, refusal
+from .masks import unwrap
 from .models import to_cp
 from .operands.dense import Dense
 from .operands.sketch import Sketch, randomized_svd
 from .stages.conversion import align_core
 from .stages.cores import CoreFactors, fit_core
 from .stages.svd import grouped_svd
-from .starts.restarts import unrefined
+from .starts.search import unrefined
 
 PATIENCE = 100.0
 """No refinement follows `tt_svd`, so its sketch must converge to well within the noise."""
@@ -59,6 +60,10 @@ def tt_svd(
     >>> tt_svd(tensor, 2).rank, tt_svd(tensor, tol=1e-10).rank
     ((1, 2, 2, 2, 1), (1, 3, 3, 3, 1))
     """
+    tensor, masks = unwrap(tensor)
+    if masks:
+        problem = "is a masked array, but TT-SVD needs every entry. Fill it, or use tt_cpd."
+        raise refusal("tensor", problem, InputTypeError)
     tensor, rng = check_dense(tensor, min_order=2), as_generator(random_state)
     if rank is None and tol is None:
         raise refusal("rank", "is missing: tt_svd needs a rank, or a tol.", InputTypeError)
@@ -151,7 +156,7 @@ def tt_to_cp(train: TTTensor, rank: int, *, random_state: Seed = None) -> CPTens
         problem = "must be a TTTensor or a list of cores. For a dense tensor, call tt_svd first."
         raise refusal("train", problem, InputTypeError)
     operand = as_operand(*check_input(train), rank := check_count(rank, "rank"))
-    return to_cp(operand, unrefined(operand, rank, as_generator(random_state)))
+    return to_cp(operand, unrefined(operand, rank, as_generator(random_state)).factors)
 
 
 def _sketch_within(

@@ -1,6 +1,7 @@
-"""TT-CPD from end to end: TT-SVD, CP of the cores, restarts if needed, refinement."""
+"""TT-CPD from end to end: the rank, a start through the train, restarts if needed, refinement."""
 
-import math
+import warnings
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,19 +9,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from tensorly.cp_tensor import CPTensor
 
-from ..core.backend import Array, Tensor, quiet_host
-from ..core.checks import check_count
-from ..core.linalg import TINY
-from .factors import Factors, random_factors, select
-from .inputs import as_operand, refusal
+from ..core.backend import Tensor, quiet_host
+from ..core.checks import Seed, as_generator, check_count
+from ..core.errors import Complaint, ConvergenceWarning, InputTypeError
+from .diagnosis import degeneracy, empty_slices
+from .factors import Factors, pad, random_factors
+from .inputs import as_objective, as_operand, check_input, refusal
 from .models import from_cp, to_cp
 from .operands.base import Operand
-from .rank.selection import estimate_rank
+from .operands.masked import Masked
+from .rank.selection import Selection
 from .solvers.als import ALS
-from .solvers.stopping import Refinement
-from .starts.algebraic import svd_start, wide_groups
+from .solvers.stopping import Refinement, Tolerance
+from .solvers.updates import PLAIN, Objective, fixed
+from .starts.algebraic import feasible, svd_start, wide_groups
 from .starts.grouping import describe
-from .starts.restarts import search, unrefined
+from .starts.search import DUEL, first_fit, search, unrefined, whole_of
+from .starts.spare import shed_spare
 
 
 class Result(NamedTuple):
@@ -28,60 +33,149 @@ class Result(NamedTuple):
 
     cp: CPTensor
     operand: Operand
-    factors: Factors
-    history: list[float]
-    spectra: list[Array] | None
+    errors: list[float]
+    """If they were asked for: one for each sweep, or without any that of the result."""
+    n_iter: int
+    selection: Selection | None
+    complaints: list[Complaint]
 
-    def errors(self) -> list[float]:
-        """The history of refinement. Without one, a pass over the tensor finds the error."""
-        if self.history:
-            return self.history
-        squared_error = self.operand.squared_error(select(self.factors, 0))
-        return [math.sqrt(squared_error / (self.operand.squared_norm + TINY))]
+    def warn(self) -> None:
+        """Raise the complaints as warnings, at the caller of the public function."""
+        for complaint in self.complaints:
+            warnings.warn(complaint, stacklevel=3)  # type: ignore[call-overload]
 
 
 @quiet_host()
 def decompose(
     tensor: Any,
-    mask: Tensor | None,
     rank: Any,
-    init: Any,
-    refine: bool,
-    refinement: Refinement,
-    rng: np.random.Generator,
+    *,
+    refine: bool = True,
+    n_iter_max: int = 1000,
+    tol: Tolerance = "auto",
+    init: Any = "tt",
+    mask: Tensor | None = None,
+    non_negative: Any = False,
+    l2_reg: float = 0.0,
+    fixed_modes: Any = None,
+    n_starts: int | str = "auto",
+    random_state: Seed = None,
+    callback: Callable[..., Any] | None = None,
+    verbose: bool = False,
+    return_errors: bool = False,
+    min_order: int = 3,
+    ranked: bool = True,
 ) -> Result:
-    """The work behind `tt_cpd`, `cp_als` and `TTCPD`, on checked input."""
-    if not refine and (mask is not None or not (isinstance(init, str) and init == "tt")):
-        raise refusal("refine", "is False, but mask and init act only on the refinement.")
-    spectra = None
+    """The work behind `tt_cpd`, whose arguments these are. It returns its warnings unraised."""
+    tensor, mask = check_input(tensor, mask, min_order=min_order)
+    rng, stop, selection = as_generator(random_state), Refinement(n_iter_max, tol), None
+    if callback is not None and not callable(callback):
+        problem = f"is {callback!r}. Pass a function of (cp, error)."
+        raise refusal("callback", problem, InputTypeError)
     if isinstance(rank, str):
         if rank != "auto":
             raise refusal("rank", f"is {rank!r}. Pass an int >= 1, or 'auto'.")
-        rank, spectra = estimate_rank(partial(as_operand, tensor, mask), rng)
+        selection = Selection(partial(as_operand, tensor, mask), rng)
+        rank = selection.rank
     operand = as_operand(tensor, mask, rank := check_count(rank, "rank"))
-    if refinement.verbose:
+    objective = as_objective(operand, non_negative, fixed_modes, l2_reg)
+    searched, ranked = isinstance(init, str) and init == "tt", ranked and not objective.modes(fixed)
+    if verbose:
         groups = wide_groups(operand.sketch(rank, rng), rank)
         print(f"Plan for rank {rank}: {describe(operand, groups)}.")
+
+    def result(factors: Factors) -> CPTensor:
+        if isinstance(operand, Masked):  # nothing else would move these rows from their start
+            factors = [factor.copy() for factor in factors]
+            for n in objective.free_modes(len(factors)):
+                factors[n][..., operand.empty_slices[n]] = 0
+        return to_cp(operand, pad(factors, rank, rng), objective, ranked=ranked)
+
+    def report(fit: ALS) -> bool:
+        errors.append(fit.error())
+        if bar is not None:
+            bar.set_postfix_str(f"error {errors[-1]:.6g}", refresh=False)
+            bar.update()
+        return callback is not None and callback(result(fit.factors), errors[-1]) is True
+
+    errors: list[float] = []
+    if return_errors or verbose or callback:
+        stop.report = report
     if refine:
-        with _progress_bar(refinement.verbose) as bar:
-            stop = refinement.rule(lambda fit: to_cp(operand, fit.factors), bar)
-            factors = _start(operand, rank, init, rng).run(stop).factors
+        with _progress_bar(verbose) as bar:
+            fit = _start(operand, rank, init, objective, n_starts, stop, rng).run(stop)
+    elif searched and mask is None and objective == PLAIN and n_starts == "auto":
+        fit = unrefined(operand, rank, rng)
     else:
-        factors = unrefined(operand, rank, rng)
-    return Result(to_cp(operand, factors), operand, factors, refinement.errors, spectra)
+        options = "mask, init, n_starts and the constraints"
+        raise refusal("refine", f"is False, but {options} act only on the refinement.")
+    if (
+        searched
+        and fit.exact
+        and (operand.hidden or not wide_groups(operand.sketch(rank, rng), rank))
+    ):
+        fit = shed_spare(fit)
+
+    complaints: list[Complaint] = [*(selection.complaints if selection else ())]
+    complaints += empty_slices(operand) + degeneracy(operand, fit.model, ranked=ranked)
+    if stop.exhausted:
+        message = (
+            f"ALS stopped at n_iter_max={n_iter_max} with a relative error of {fit.error():.6g}, "
+            f"which its last sweep changed by {fit.change[0]:.3g} (tol={tol!r}). "
+            "Raise $argument or tol, or try a lower rank."
+        )
+        complaints.append(ConvergenceWarning(message, argument="n_iter_max"))
+    if return_errors and not errors:
+        errors.append(fit.error())
+    return Result(result(fit.factors), operand, errors, len(stop.losses), selection, complaints)
 
 
-def _start(operand: Operand, rank: int, init: Any, rng: np.random.Generator) -> ALS:
+def _start(
+    operand: Operand,
+    rank: int,
+    init: Any,
+    objective: Objective,
+    n_starts: int | str,
+    stop: Refinement,
+    rng: np.random.Generator,
+) -> ALS:
+    """The fit from `init`; of several starts, the one that ends best."""
+
+    def guess() -> Factors:
+        start = random_factors(operand.shape, rank, 1, operand.dtype, rng)
+        if isinstance(operand, Masked) and operand.hidden:  # wrong signs would run off in the gaps
+            start = ALS(operand.zero_filled(), start).run(DUEL).factors
+        return feasible([factor * bool(operand.squared_norm) for factor in start], objective)
+
+    count = 0 if n_starts == "auto" else check_count(n_starts, "n_starts")
     if isinstance(init, (CPTensor, tuple, list)) and len(init) == 2:
-        return ALS(operand, from_cp(operand, init, rank))
-    if not (isinstance(init, str) and init in ("tt", "svd", "random")):
+        start = feasible(from_cp(operand, init, rank, objective, rng), objective)
+        fit = ALS(operand, start, objective)
+    elif not (isinstance(init, str) and init in ("tt", "svd", "random")):
         raise refusal("init", f"is {init!r}. Pass 'tt', 'svd', 'random' or a CPTensor.")
-    if init == "tt":
-        return search(operand, rank, rng)
-    if init == "svd":
-        return ALS(operand, svd_start(operand.sketch(rank, rng), rank, rng))
-    start = random_factors(operand.shape, rank, 1, operand.dtype, rng)
-    return ALS(operand, [factor * bool(operand.squared_norm) for factor in start])
+    elif objective.modes(fixed):
+        raise refusal("fixed_modes", "needs the factors to keep. Pass them as init, a CPTensor.")
+    elif init == "random":
+        fit = ALS(operand, guess(), objective)
+    elif init == "svd":
+        start = svd_start(operand.sketch(rank, rng), rank, rng)
+        fit = ALS(operand, feasible(start, objective), objective)
+    elif count == 1:
+        start = first_fit(operand, rank, rng, objective).factors
+        fit = ALS(whole_of(operand, rank, rng), start, objective)
+    else:
+        fit = search(operand, rank, rng, objective)
+    if count > 1:
+        fit.run(Refinement(stop.n_iter_max, stop.tol))
+    for _ in range(count - 1):
+        if fit.exact:
+            break
+        start = [
+            fit.factors[n] if n in objective.modes(fixed) else f for n, f in enumerate(guess())
+        ]
+        other = ALS(fit.operand, start, objective).run(Refinement(stop.n_iter_max, stop.tol))
+        fit = other if other.losses[0] < fit.losses[0] else fit
+    return fit
 
 
 def _progress_bar(shown: bool) -> Any:

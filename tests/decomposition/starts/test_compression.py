@@ -17,11 +17,11 @@ from tt_jbss.decomposition.starts.compression import compress, expand, project
 def test_errors_after_compression_are_those_on_the_train(shape, dtype):
     tensor, truth = random_tensor(shape, 3, snr=10, dtype=dtype, random_state=0)
     tensor = tt_svd(tensor, 6, random_state=0).to_tensor()
-    small, bases = compress(Dense(tensor).sketch(6, np.random.default_rng(0)), 6)
+    small, bases = compress(Dense(tensor, scale=1.0).sketch(6, np.random.default_rng(0)), 6, [])
     fit = ALS(small, project([f.T[None] for f in truth.factors], bases)).run(settled(5, 0))
     model = tl.cp_to_tensor((None, [f[0].T for f in expand(fit.factors, bases)]))
-    distance = np.linalg.norm(model - tensor / np.linalg.norm(tensor))
-    assert fit.errors[0] == pytest.approx(distance) and distance < 0.2
+    distance = np.linalg.norm(model - tensor) / np.linalg.norm(tensor)
+    assert fit.losses[0] == pytest.approx(distance) and distance < 0.2
 
 
 def test_complex_restarts_find_the_best_fit(error):

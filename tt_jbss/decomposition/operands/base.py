@@ -20,6 +20,9 @@ from ..factors import Factors, gram
 EXACT = 1e-12
 """A relative error that counts as none in double precision."""
 
+COSTLY = 2**21
+"""From this much `Operand.work`, arithmetic and not the calls set the cost of a sweep."""
+
 
 class Operand(ABC):
     """A tensor of norm near 1, known through its products with factors."""
@@ -71,6 +74,10 @@ class Operand(ABC):
     def overlaps(self, model: Factors) -> Array:
         """The inner products of the components of one model, (R, I_n) a mode, as tensors."""
         return reduce(mul, map(gram, model))
+
+    def work(self, rank: int) -> int:
+        """About how many multiplications a sweep takes."""
+        return 2 * rank * (math.prod(self.shape) + 2 * rank * sum(self.shape))
 
     def sketch(self, rank: int, rng: np.random.Generator) -> Any:
         """A `Sketch` or a `Train` that holds what a model of this rank can fit."""

@@ -16,10 +16,11 @@ from ...core.backend import Array, Tensor, namespace, to_backend, to_host
 from ...core.chunks import CHUNK, Box, boxes, first_not_finite, map_chunks, spans
 from ...core.errors import InputError
 from ...core.linalg import squared_norms
+from ..factors import Factors
 from . import kernels
 from .base import Unfolded
 from .layout import is_contiguous
-from .sketch import Sketch, randomized_svd
+from .sketch import Sketch, randomized_svd, sampled_svd
 
 ON_HOST = 2**17
 """A tensor of up to this many entries costs less to copy to the host than to call a backend on."""
@@ -35,8 +36,10 @@ class Dense(Unfolded):
     """A tensor with its modes in `order`, unfolded after `split` of them and divided by `scale`.
 
     Arguments and results are host arrays in double precision, with the long axis last. Entries
-    where `mask` is False count as zero.
+    where `mask` is False count as zero. If it holds weights, so do all products and squares.
     """
+
+    density = 1.0
 
     def __init__(
         self,
@@ -61,14 +64,21 @@ class Dense(Unfolded):
         self.resolution = float(np.finfo(self.precision).eps)
         self.tensor, self.mask = (_permute(x, self.order, small) for x in (tensor, mask))
         self._like = backend.astype(to_backend(np.zeros(0), self.tensor), self._working)
+        self.weighted = mask is not None and backend.dtype_of(mask).kind != "b"
         self._whole = self._ready_for_blas()
         self._matrix = np.reshape(self._whole, self.sides) if small else None
 
     @property
     def scale(self) -> float:
-        """A power of 2 near the norm. The first `probe` finds it, and refuses NaN."""
+        """A power of 2 near the norm. The first pass finds it, and refuses NaN."""
         if self._scale is None:
-            self.probe(np.cos(np.arange(self.sides[1]))[None] / math.sqrt(self.sides[1]), 0)
+            with np.errstate(invalid="ignore", over="ignore"):
+                squares = self._sum_of_squares()
+            if self._is_safe(math.sqrt(squares)):
+                self._scale = 2.0 ** math.frexp(math.sqrt(squares))[1]
+                self.squared_norm = squares / self._scale**2
+            else:
+                self.probe(np.cos(np.arange(self.sides[1]))[None] / math.sqrt(self.sides[1]), 0)
         return self._scale or 1.0
 
     @property
@@ -77,24 +87,33 @@ class Dense(Unfolded):
 
     @cached_property
     def squared_norm(self) -> float:  # type: ignore[override]
-        limit = float(np.finfo(self._working).max) ** 0.25
-        if not 1 / limit < self.scale < limit:  # the squares themselves might not be held
+        if not self._is_safe(self.scale):
             return self.distance(*(np.zeros((1, side)) for side in self.sides))
-        if self._whole is None:
-            return self._sum(kernels.chunk_norms, lambda box: (self._working,)) / self.scale**2
-        rows = to_host(kernels.row_norms(self._whole, split=self.split))
-        return float(rows.sum(dtype=np.float64)) / self.scale**2
+        return vars(self).get("squared_norm") or self._sum_of_squares() / self.scale**2
 
     def sketch(self, rank: int, rng: np.random.Generator) -> Sketch:
-        if rank not in self._sketches:
+        if not any(known >= rank for known in self._sketches):
             self._sketches[rank] = randomized_svd(self, rank, rng)
-        return self._sketches[rank]
+        return self._sketches[min(known for known in self._sketches if known >= rank)]
+
+    def is_noisy(self, rank: int, rng: np.random.Generator) -> bool:
+        """Whether a few lines fail to give the sketch, though they are cheap."""
+        if rank in self._sketches or not self.has_cheap_lines:
+            return False
+        if found := sampled_svd(self, rank, rng):
+            self._sketches[rank] = found
+        return found is None
+
+    def completed(self, model: Factors, step: float = 1.0) -> "tuple[Dense, float] | None":
+        """The operand with no entry missing: see `Masked.completed`."""
+        return self, 0.0
 
     def contract(self, weights: Array, side: int) -> Array:
         if self._matrix is not None:  # so small that the calls below would take most of the time
             return weights @ (self._matrix if side else self._matrix.T) / self.scale
         if self._whole is not None:
-            return self._apply(kernels.product, weights.astype(self.dtype, copy=False), side)
+            rows = weights.astype(self.dtype, copy=False)
+            return self._apply(kernels.product, rows, side, self.scale)
         halves = slice(None, self.split), slice(self.split, None)
         kept, summed = halves[side], halves[1 - side]
         total = np.zeros((len(weights), *self.shape[kept]), self.dtype)
@@ -127,7 +146,7 @@ class Dense(Unfolded):
     def lines(self, indices: Array, side: int) -> Array:
         """Some rows (`side` 0) or columns of the matrix, each as a row of the result."""
         if self._whole is not None:
-            return self._apply(kernels.lines, indices, side)
+            return self._apply(kernels.lines, indices, side, self._scale or 1.0)
         return self.contract(indices[:, None] == np.arange(self.sides[side]), 1 - side)
 
     def distance(self, left: Array, right: Array) -> float:
@@ -138,6 +157,16 @@ class Dense(Unfolded):
             kernels.chunk_distances,
             lambda box: (self._cut(left, box, rows), self._cut(right, box, columns), scale),
         )
+
+    def _is_safe(self, norm: float) -> bool:
+        """Whether the working type can hold the squares of a tensor of this norm."""
+        limit = float(np.finfo(self._working).max) ** 0.25
+        return 1 / limit < norm < limit
+
+    def _sum_of_squares(self) -> float:
+        if self._whole is None or self.weighted:
+            return self._sum(kernels.chunk_norms, lambda box: (self._working,))
+        return float(to_host(kernels.row_norms(self._whole, split=self.split)).sum(dtype=float))
 
     def _ready_for_blas(self) -> Tensor:
         """The whole tensor, contiguous and of the working type, unless that takes a large copy."""
@@ -151,8 +180,8 @@ class Dense(Unfolded):
         xp, cleaned = namespace(tensor), kernels.clean(tensor, self.mask, self._working)
         return xp.reshape(xp.reshape(cleaned, (-1,)), self.shape)
 
-    def _apply(self, kernel: Callable[..., Tensor], rows: Array, side: int) -> Array:
-        """Run a kernel on the whole tensor."""
+    def _apply(self, kernel: Callable[..., Tensor], rows: Array, side: int, by: float) -> Array:
+        """Run a kernel on the whole tensor, and divide the result `by` a number."""
         blocks = [rows]
         if backend.is_compiled(self._whole) and (len(rows) > 1 or kernel is kernels.lines):
             n_blocks = math.ceil(len(rows) / COMPILED_WIDTH)
@@ -163,7 +192,7 @@ class Dense(Unfolded):
             for block in blocks
         ]
         result = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        return np.divide(result[: len(rows)], self._scale or 1.0, dtype=self.dtype, order="C")
+        return np.divide(result[: len(rows)], by, dtype=self.dtype, order="C")
 
     def _map(
         self, kernel: Callable[..., Tensor], arguments: Callable[[Box], tuple[Any, ...]]

@@ -11,12 +11,15 @@ from ...core import backend
 from ...core.backend import Tensor, compiled, namespace
 from ...core.linalg import squared_norms
 
+LONG = 2**15
+"""A result this long costs more to transpose than the faster order of the product saves."""
+
 
 @compiled
 def product(x: Tensor, weights: Tensor, *, split: int, side: int) -> Tensor:
     """Every large product goes through here. BLAS is fastest with the large matrix on the left."""
     matrix = _matrix(x, split)
-    if side and len(weights) == 1:  # for a single row, XLA would copy the transpose
+    if side and (len(weights) == 1 or matrix.shape[1] > LONG):  # XLA would copy it for a single row
         return weights @ matrix
     return ((matrix.mT if side else matrix) @ weights.mT).mT
 
@@ -33,10 +36,14 @@ def row_norms(x: Tensor, *, split: int) -> Tensor:
     return squared_norms(_matrix(x, split))
 
 
-def clean(x: Tensor, mask: Tensor | None, dtype: np.dtype) -> Tensor:
-    """`x` in the working type, with zeros for its missing entries."""
+def clean(x: Tensor, mask: Tensor | None, dtype: np.dtype, power: float = 1) -> Tensor:
+    """`x` in the working type, zero where it is missing, and times this `power` of any weights."""
     x = backend.astype(x, dtype)
-    return x if mask is None else namespace(x).where(mask, x, 0)
+    if mask is None:
+        return x
+    if backend.dtype_of(mask).kind == "b":
+        return namespace(x).where(mask, x, 0)
+    return namespace(x).where(mask > 0, x, 0) * backend.astype(mask, np.finfo(dtype).dtype) ** power
 
 
 def chunk_product(x: Tensor, mask: Tensor | None, split: int, weights: Tensor, side: int) -> Tensor:
@@ -44,7 +51,7 @@ def chunk_product(x: Tensor, mask: Tensor | None, split: int, weights: Tensor, s
 
 
 def chunk_norms(x: Tensor, mask: Tensor | None, split: int, dtype: np.dtype) -> Tensor:
-    return row_norms(clean(x, mask, dtype), split=split)
+    return row_norms(clean(x, mask, dtype, 0.5), split=split)
 
 
 def chunk_distances(
@@ -52,7 +59,7 @@ def chunk_distances(
 ) -> Tensor:
     dtype = backend.dtype_of(left)
     difference = namespace(x).reshape((left * scale).mT @ right, x.shape)
-    difference -= clean(x, mask, dtype)
+    difference -= clean(x, mask, dtype, 0)
     difference /= scale
     return chunk_norms(difference, mask, split, dtype)
 

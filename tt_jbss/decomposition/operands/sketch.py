@@ -63,6 +63,9 @@ class Sketch(Unfolded):
         left, right = self.blocks(range(len(self.shape)))
         return [left, (right.T * self.values).T]
 
+    def work(self, rank: int) -> int:
+        return 2 * rank * (len(self.values) * sum(self.sides) + 2 * rank * sum(self.shape))
+
     def contract(self, weights: Array, side: int) -> Array:
         return (weights @ self.vectors[1 - side].T * self.values) @ self.vectors[side]
 
@@ -78,39 +81,39 @@ class Sketch(Unfolded):
         return float(squared_norms(difference) @ self.values**2 + abs(outside))
 
 
+def sampled_svd(dense: "Dense", rank: int, rng: np.random.Generator) -> Sketch | None:
+    """The whole SVD from a few lines and one read; None unless the rank is about `rank` at most."""
+    if not dense.has_cheap_lines:
+        return None
+    n, short, width = _plan(dense, rank)
+    basis = _row_space(dense.lines(rng.integers(n, size=2 * width), 1 - short), dense.resolution)
+    if not 0 < len(basis) < width:
+        return None
+    # The lines may have missed something. A single probe would show it.
+    probe = _probes(1, n, rng)
+    probe = (probe + np.copysign(n**-0.5, probe)) / 2  # a weight near 0 would hide its line
+    product, found = dense.probe(probe, short), _skeleton(dense, basis, short)
+    misfit = squared_norms(product - found.contract(probe, short))[0]
+    return found if misfit <= (64 * dense.resolution) ** 2 * found.squared_norm / n else None
+
+
 def randomized_svd(
     dense: "Dense", rank: int, rng: np.random.Generator, *, patience: float = 1.0
 ) -> Sketch:
-    """The leading `rank` + `SPARE` singular triplets, rounded up to a multiple of 4 for BLAS.
+    """The leading `rank` singular triplets, and a few more.
 
-    A few lines of the matrix, or else one product, show whether it has lower rank than that. If so,
-    a few lines the other way give the rest. If not, power steps follow, until one gains less than a
-    singular value of the noise would hold, divided by `patience`.
+    One product shows whether the matrix has no more than those. If so, a few lines give the rest.
+    If not, power steps follow, until one gains less than a singular value of the noise would hold,
+    divided by `patience`.
     """
-    (m, n), short, eps = sorted(dense.sides), int(dense.sides[1] < dense.sides[0]), dense.resolution
-    width = m if m * m * n <= WHOLE_WORK else min(4 * math.ceil((rank + SPARE) / 4), m)
-    check_memory(width * n * dense.dtype.itemsize, "The sketch", "Ask for a lower rank.")
-
-    def skeleton(basis: Array) -> Sketch:
-        pivots = _pivots(basis)
-        image = np.linalg.inv(basis[:, pivots].T) @ dense.lines(pivots, short)
-        return Sketch(dense, *product_svd(basis, image, short, eps))
-
+    if found := sampled_svd(dense, rank, rng):
+        return found
+    (n, short, width), m, eps = _plan(dense, rank), min(dense.sides), dense.resolution
     if width == m:
         return Sketch(dense, *product_svd(np.eye(m), dense.probe(np.eye(m), 1 - short), short, eps))
-    if dense.has_cheap_lines:
-        basis = _row_space(dense.lines(rng.integers(n, size=2 * width), 1 - short), eps)
-        if 0 < len(basis) < width:
-            # The lines may have missed something. A single probe, which is one read, would show it.
-            probe = _probes(1, n, rng)
-            probe = (probe + np.copysign(n**-0.5, probe)) / 2  # a weight near 0 would hide its line
-            product, found = dense.probe(probe, short), skeleton(basis)
-            misfit = squared_norms(product - found.contract(probe, short))[0]
-            if misfit <= (64 * eps) ** 2 * found.squared_norm / n:
-                return found
     basis = _row_space(dense.probe(_probes(width, n, rng), short), eps)
     if len(basis) < width:
-        return skeleton(basis if len(basis) else np.eye(1, m))
+        return _skeleton(dense, basis if len(basis) else np.eye(1, m), short)
 
     steps = subspace_iteration(dense.contract, basis, short, eps)
     for _ in range(MAX_POWER_STEPS):
@@ -124,6 +127,21 @@ def randomized_svd(
     if found.tail < 1e3 * dense.eps * dense.squared_norm:  # the difference is mostly rounding
         found.tail = dense.distance(vectors[0] * values[:, None], vectors[1])
     return found
+
+
+def _plan(dense: "Dense", rank: int) -> tuple[int, int, int]:
+    """The length of the long side, which side is the short one, and the width of the sketch."""
+    m, n = sorted(dense.sides)
+    width = m if m * m * n <= WHOLE_WORK else min(4 * math.ceil((rank + SPARE) / 4), m)  # for BLAS
+    check_memory(width * n * dense.dtype.itemsize, "The sketch", "Ask for a lower rank.")
+    return n, int(dense.sides[1] < dense.sides[0]), width
+
+
+def _skeleton(dense: "Dense", basis: Array, side: int) -> Sketch:
+    """The SVD of a matrix whose `side` is spanned by `basis`, from as many of its lines."""
+    pivots = _pivots(basis)
+    image = np.linalg.inv(basis[:, pivots].T) @ dense.lines(pivots, side)
+    return Sketch(dense, *product_svd(basis, image, side, dense.resolution))
 
 
 def _row_space(rows: Array, eps: float) -> Array:

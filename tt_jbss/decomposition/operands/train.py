@@ -13,19 +13,23 @@ from .base import Operand
 
 
 class Train(Operand):
-    """Cores (r, I, r') on the host, at unit norm. All but the first have orthonormal rows."""
+    """Cores (r, I, r') on the host, all but the first with orthonormal rows.
 
-    def __init__(self, cores: Sequence[Array]) -> None:
+    They are brought to unit norm, unless a `log_scale` is given.
+    """
+
+    def __init__(self, cores: Sequence[Array], log_scale: float | None = None) -> None:
         self.cores: list[Array] = []
-        carried, self.log_scale = np.ones((1, 1)), 0.0
+        carried, log_norm = np.ones((1, 1)), 0.0
         for core in cores[::-1]:
             largest = float(abs(core).max()) or 1.0
             basis, factor = np.linalg.qr((core / largest @ carried).reshape(len(core), -1).T)
             norm = math.sqrt(squared_norms(factor.ravel())) or 1.0
             self.cores.insert(0, basis.T.reshape(-1, core.shape[1], carried.shape[1]))
-            carried = factor.T / norm
-            self.log_scale += math.log(largest) + math.log(norm)
-        self.cores[0], self.squared_norm = self.cores[0] * carried.item(), abs(carried.item()) ** 2
+            carried, log_norm = factor.T / norm, log_norm + math.log(largest) + math.log(norm)
+        self.log_scale = log_norm if log_scale is None else log_scale
+        weight = carried.item() * math.exp(log_norm - self.log_scale)
+        self.cores[0], self.squared_norm = self.cores[0] * weight, abs(weight) ** 2
         self.shape, self.order = tuple(core.shape[1] for core in cores), tuple(range(len(cores)))
         self.dtype, self.eps = cores[0].dtype, EPS * len(cores)
 
@@ -56,6 +60,9 @@ class Train(Operand):
             blocks.append((carried @ core.reshape(len(core), -1)).reshape(-1, *core.shape[1:]))
             carried = triangle(blocks[-1].reshape(-1, core.shape[2]))
         return blocks
+
+    def work(self, rank: int) -> int:
+        return 2 * rank * (sum(core.size for core in self.cores) + 2 * rank * sum(self.shape))
 
     def mttkrps(self, factors: Factors) -> Iterator[Tensor]:
         return train_mttkrps(self.cores, factors)

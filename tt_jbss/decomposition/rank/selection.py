@@ -1,192 +1,221 @@
-"""The rank of a tensor, from the singular values at the bonds of its train."""
+"""The automatic rank: the spectrum if it has a clear gap, and else CP fits at the ranks in doubt.
+
+An information criterion counts every component that stands above the noise. In real data many of
+those are residue, such as scatter, which no few components describe. Core consistency tells where
+the multilinear part ends and the residue begins.
+"""
 
 import math
-import warnings
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
-from ...core.backend import Array, to_host
+from ...core.backend import own_resolution
+from ...core.errors import Complaint, InputWarning
 from ...core.linalg import numerical_rank
 from ..operands.base import Operand
-from ..operands.dense import ON_HOST, Dense
 from ..operands.masked import Masked
-from ..operands.sketch import Sketch, randomized_svd
+from ..operands.sketch import SPARE, Sketch
 from ..operands.train import Train
 from ..solvers.stopping import settled
-from ..stages.svd import grouped_svd
-from ..starts.restarts import TINY_TENSOR, search
+from ..starts.restarts import TINY_TENSOR
+from ..starts.search import search
+from ..starts.spare import without_weakest
+from . import spectrum
+from .evidence import MOST_UNKNOWNS, Trial, count_unknowns
+from .spectrum import MINOR, POSSIBLE, SURE, count_above_noise
 
-Pose: TypeAlias = Callable[[int | None], Operand]
-"""Gives the operand for a fit at some rank."""
+QUICK = settled(60, 1e-4)
+"""What the fit at each rank gets."""
 
-WIDTHS = (8, 24, 72)
-"""Sketches are widened through these until the noise, or the end of the spectrum, shows."""
-
-POSSIBLE, SURE = 1.3, 4.0
-"""Two levels of evidence for a singular value. CP fits decide on the values between them."""
-
-PENALTY = 0.8
-"""Times the usual one of the criterion: still above what a component gains from noise."""
-
-SLICE = 16
-"""The fewest entries from which the noise level of a slice is estimated."""
+CLEAR_GAP = 2.0
+"""Residue fades into the noise. A last value this far above the next is not part of it."""
 
 NARROW = 16
 """An unfolding with no more rows than this may be too narrow to show the rank."""
 
+LOUD = 0.03
+"""In a tiny tensor, noise above this share may be components past the width of the unfolding."""
 
-def estimate_rank(given: Pose, rng: np.random.Generator) -> tuple[int, list[Array]]:
-    """The number of components that stand out from the noise, and the bond spectra."""
-    operand = given(None)
-    found, eps, masked = (
-        widest_sketch(operand, rng),
-        operand.resolution,
-        isinstance(operand, Masked),
-    )
-    spectra = spectra_of(operand, found)
-    widest = max(
-        numerical_rank(values, 16 * eps if found is operand else eps) for values in spectra
-    )
-    if isinstance(found, Train):
-        return _rank_of_train(given, spectra, widest, rng), spectra
-    short = min(vectors.shape[1] for vectors in found.vectors)
-    if not masked and found.exact_rank:
-        return widest, spectra
-    sure, possible = _count_above_noise(found, SURE), _count_above_noise(found, POSSIBLE)
-    if short <= NARROW:
-        first = max(min(sure - 1, short // 2), 1)  # past half, too few values are left as noise
-        # A rank above `short` passes for loud noise. Where fits are cheap, look past it.
-        loud = (
-            math.prod(found.shape) <= TINY_TENSOR and found.beyond(sure) > 0.03 * found.squared_norm
+CONSISTENT = 50
+"""The core consistency, in percent, from which a model is taken for multilinear."""
+
+RESIDUE, FAINT = 3, 0.005
+"""Residue takes at least so many components; or one fewer, if it holds only a `FAINT` share."""
+
+AMPLE = 20
+"""With fewer entries than this for each unknown, the criterion is too blunt to count residue."""
+
+DISTINCT, ELBOW = 3, 10
+"""The gain over the next that a faint component needs; and that any needs without consistency."""
+
+MARKED_STEP, LEADING = 1.25, 24
+"""With no clear rank, the last such gap among so many values serves. Uneven noise has late ones."""
+
+PROMISING = 0.7
+"""A high rank is pursued if it cuts the estimate of the noise to this share. Noise would not."""
+
+MOST_WORK = 2**29
+"""The multiplications in a sweep, up to which ranks above the width of the unfolding are tried."""
+
+
+class Selection:
+    """The `rank` of a tensor, with the `spectra` and the `trials` that led to it.
+
+    ``pose(rank)`` gives the operand for a fit, and ``pose(None)`` that for the spectra.
+    """
+
+    def __init__(self, pose: Callable[[int | None], Operand], rng: np.random.Generator) -> None:
+        self.pose, self.rng, self.operand = pose, rng, pose(None)
+        self.trials: dict[int, Trial] = {}
+        self.complaints: list[Complaint] = []
+        self.floor = own_resolution(self.operand.like) / 2
+        found = spectrum.widest_sketch(self.operand, rng)
+        self.spectra = spectrum.spectra_of(self.operand, found)
+        self.rank = self._of_train() if isinstance(found, Train) else self._of_dense(found)
+
+    def trial(self, rank: int) -> Trial:
+        if rank not in self.trials:
+            fit = search(operand := self.pose(rank), rank, self.rng).run(QUICK)
+            self.trials[rank] = Trial(operand, fit, self.floor)
+        return self.trials[rank]
+
+    def _information(self, rank: int) -> float:
+        entries, unknowns = count_unknowns(self.operand, rank)
+        return math.inf if unknowns > MOST_UNKNOWNS * entries else self.trial(rank).information
+
+    def _of_train(self) -> int:
+        """A train shows no noise floor. But noise is what a fit at its widest bond leaves."""
+        widest = max(numerical_rank(v, 16 * self.operand.resolution) for v in self.spectra)
+        misfit = self.trial(widest).error
+        counts = [np.count_nonzero(v > 1.5 * misfit * math.hypot(*v)) for v in self.spectra]
+        return int(np.clip(max(counts), 1, widest))
+
+    def _of_dense(self, found: Sketch) -> int:
+        short, total = min(found.sides), found.beyond(0)
+        if isinstance(self.operand, Masked):  # the zeros in its sketch add values, and hide others
+            sure = max(count_above_noise(found, SURE), 1)
+            ranks = range(min(sure, max(short // 2, 1)), 2 * short + 1)
+            return self._before_residue(1) or self._least_information(ranks, 2, 2)
+        if found.exact_rank:
+            return max(numerical_rank(values, found.resolution) for values in self.spectra)
+        remains = np.array([found.beyond(rank) for rank in range(len(found.values))]) / total
+        if (rounded := np.count_nonzero(remains > self.floor**2)) < len(remains) - 1:
+            return max(int(rounded), 1)  # the rest is the rounding of half precision
+
+        sure, possible = count_above_noise(found, SURE), count_above_noise(found, POSSIBLE)
+        floored = spectrum.ends_in_noise(found) if found.tail else True
+        roomy = floored and short > NARROW and 0 < sure < short - SPARE
+        clear = roomy and spectrum.gaps(found)[sure - 1] >= CLEAR_GAP
+        if clear and sure == possible:
+            return sure
+        major = int(np.count_nonzero(remains > MINOR))
+        if possible - major >= (RESIDUE - 1) * (short > NARROW) and (
+            rank := self._before_residue(major)
+        ):
+            return rank
+        if short <= NARROW:
+            first = max(min(sure - 1, short // 2), 1)  # past half, too few values are left as noise
+            loud = math.prod(found.shape) <= TINY_TENSOR and found.beyond(sure) > LOUD * total
+            patience = short if loud or not sure else 2
+            return self._least_information(range(first, 2 * short + 1), patience, patience - 1)
+        if not floored:
+            return self._without_floor(found)
+        ratios, margins = spectrum.noise_ratios(found)
+        crowded = ratios[0] > margins[0] and (2 * sure > short or 2 * found.beyond(sure) > total)
+        if crowded and not clear and (rank := self._past_width(found, max(sure, 1))):
+            return rank
+        ranks = range(max(sure, 1), max(possible, 1) + (sure < possible) + 1)
+        return ranks[0] if len(ranks) == 1 else self._least_information(ranks, 1, 0)
+
+    def _least_information(self, ranks: range, patience: int, back: int) -> int:
+        """The best of `ranks`, looking up to `patience` past the best and `back` before it."""
+        best = ranks[0]
+        for rank in ranks[1:]:
+            if rank > best + patience or self._information(best) == -math.inf:
+                break
+            best = min(best, rank, key=self._information)
+        # In a narrow unfolding, one quiet slice makes the noise of all the others look like signal.
+        for rank in range(ranks[0] - 1, 0, -1):
+            if rank < best - back:
+                break
+            best = min(rank, best, key=self._information)
+        return best
+
+    def _before_residue(self, first: int) -> int | None:
+        """The last multilinear rank from `first` on, if several minor components follow it."""
+        first = max(first, 1)
+        last = top = best = first - 1
+        while top < min(last + RESIDUE, best + 2):
+            top += 1
+            _, unknowns = count_unknowns(self.operand, min(top, last + 1))
+            if math.prod(self.operand.shape) < AMPLE * unknowns or self.trial(top).exact:
+                return None
+            best = min(max(best, first), top, key=self._information)
+            last = top if best == top and self.trial(top).consistency >= CONSISTENT else last
+
+        def stands_out(rank: int, times: float) -> bool:
+            return self._gain(rank) > times * self._gain(rank + 1)
+
+        while last > first and self._gain(last) < FAINT and not stands_out(last, DISTINCT):
+            last -= 1  # consistent by chance
+        last = max(
+            [
+                last,
+                *(
+                    rank
+                    for rank in range(last + 1, top)
+                    if stands_out(rank, ELBOW) and self._gain(rank) > FAINT
+                ),
+            ]
         )
-        ranks, patience = range(first, 2 * short + 1), short if loud or not sure else 2
-    elif not _ends_in_noise(found) and found.tail:
-        steps = (found.values[:-1] / found.values[1:])[: WIDTHS[1]]  # uneven noise has late ones
-        rank = int(np.flatnonzero(steps >= min(1.25, steps.max())).max()) + 1
-        warnings.warn(
+        if last < first or best < last + RESIDUE - 1:
+            return None
+        if math.isnan(self.trial(last + 1).consistency) and not stands_out(last, ELBOW):
+            return None
+        left = self.trial(last).error ** 2
+        if best < last + RESIDUE:
+            return last if left - self.trial(best).error ** 2 < FAINT else None
+        return last if left < MINOR else None
+
+    def _gain(self, rank: int) -> float:
+        """The share of the squared norm that this rank explains and no lower one does."""
+        lower = [trial.error for r, trial in self.trials.items() if r < rank]
+        before = min([self.trial(rank - 1).error if rank > 1 else 1.0, *lower])
+        return max(before**2 - self.trial(rank).error ** 2, 0.0)
+
+    def _past_width(self, found: Sketch, other: int) -> int | None:
+        """A rank that the unfolding is too narrow to show: overshoot it, then drop components."""
+        rank, beaten = min(found.sides), self.trial(other)
+        while self.operand.work(rank) <= MOST_WORK and self._information(rank) < math.inf:
+            trial, (entries, unknowns) = self.trial(rank), count_unknowns(self.operand, rank)
+            noise = trial.error**2 / (1 - unknowns / entries)
+            if noise > PROMISING * beaten.error**2:
+                return None
+            if noise < MINOR and trial.information < beaten.information:
+                break
+            rank += max(rank // 2, 1)
+        else:
+            return None
+        while self._information(rank + 1) < self._information(rank):
+            rank += 1
+        while rank > 1:
+            known = self.trial(rank)
+            fewer = Trial(known.operand, without_weakest(known.fit).run(QUICK), self.floor)
+            if fewer.information > known.information < self._information(rank - 1):
+                break
+            rank -= 1
+            if fewer.information <= known.information:
+                self.trials[rank] = fewer
+        return rank
+
+    def _without_floor(self, found: Sketch) -> int:
+        steps = spectrum.gaps(found)[:LEADING]
+        rank = int(np.flatnonzero(steps >= min(MARKED_STEP, steps.max())).max()) + 1
+        message = (
             f"The first {len(found.values)} singular values of tensor fall without reaching noise, "
             f"so it has no clear rank. Using {rank}, the last marked step among the leading ones. "
-            "Look at bond_spectra(tensor), and pass a rank.",
-            stacklevel=4,
+            "Look at rank_evidence(tensor), and pass a $argument."
         )
-        return rank, spectra
-    else:
-        # With a mask the zeros act as noise, and hide weak components.
-        hidden = 8 if masked else int(sure < possible)
-        ranks, patience = range(max(sure, 1), max(possible, 1) + hidden + 1), 1
-    return (ranks[0] if len(ranks) == 1 else _compare_fits(given, ranks, patience, rng)), spectra
-
-
-def widest_sketch(operand: Operand, rng: np.random.Generator) -> Sketch | Train:
-    if not isinstance(operand, Dense):
-        return operand.sketch(1, rng)
-    for width in WIDTHS:
-        found = randomized_svd(operand, width, rng, patience=10.0)
-        if not found.tail or (
-            _count_above_noise(found, POSSIBLE) < width and _ends_in_noise(found)
-        ):
-            break
-    return found
-
-
-def spectra_of(operand: Operand, sketch: Sketch | Train) -> list[Array]:
-    """The singular values at each bond of a sketch, in the user's order and units."""
-    if isinstance(sketch, Train):
-        spectra = sketch.spectra
-    else:
-        ranks = [2 * len(sketch.values)] * (len(sketch.shape) - 1)
-        _, spectra = grouped_svd(sketch.blocks(operand.order), [1] * len(sketch.shape), ranks)
-    return [values * math.exp(operand.log_scale) for values in spectra]
-
-
-def _noise_ratios(found: Sketch) -> tuple[Array, Array]:
-    """Each singular value over the largest that white noise would give, were all later ones noise.
-
-    Also gives the degrees of freedom behind each estimate of the noise.
-    """
-    m, n = (vectors.shape[1] for vectors in found.vectors)
-    ranks = np.arange(1, min(len(found.values), m - 1, n - 1) + 1)
-    freedom = (m - ranks) * (n - ranks)
-    variances = np.array([found.beyond(rank) for rank in ranks]) / freedom
-    edges = np.sqrt(variances) * (np.sqrt(m - ranks + 1) + np.sqrt(n - ranks + 1))
-    return found.values[ranks - 1] / (edges + np.finfo(float).tiny ** 0.5), freedom
-
-
-def _ends_in_noise(found: Sketch) -> bool:
-    """Whether the last value is at the edge of white noise, or near it after a long, even slope."""
-    even = 2 * _count_above_noise(found, POSSIBLE) <= len(found.values)
-    return bool(_noise_ratios(found)[0][-1] < (2.0 if even else 1.2))
-
-
-def _count_above_noise(found: Sketch, confidence: float) -> int:
-    """The last singular value that is above the noise and apart from the next.
-
-    Uneven noise also rises above the white edge, but as a slope without steps.
-    """
-    ratios, freedom = _noise_ratios(found)
-    values = np.append(found.values, found.values[-1])
-    steps = (values[:-1] / (values[1:] + np.finfo(float).tiny))[: len(ratios)]
-    margin = 1 + 12 / np.sqrt(freedom)
-    signal = (ratios > margin) & (steps > 1.05) & (ratios * steps**2 > confidence * margin)
-    return int(np.flatnonzero(signal).max(initial=-1)) + 1
-
-
-def _compare_fits(given: Pose, ranks: range, patience: int, rng: np.random.Generator) -> int:
-    """The best of `ranks` by the Bayesian information criterion of its CP fit."""
-    scores: dict[int, float] = {}
-    best = ranks[0]
-    for rank in ranks:
-        if rank > best + patience or scores.get(best) == -math.inf:
-            break
-        scores[rank] = _information(given, rank, rng)
-        best = min(scores, key=scores.__getitem__)
-    # In a narrow unfolding, one quiet slice makes the noise of all the others look like signal.
-    for rank in range(ranks[0] - 1, 0, -1):
-        if rank < best - patience + 1:
-            break
-        scores[rank] = _information(given, rank, rng)
-        best = min(sorted(scores), key=scores.__getitem__)
-    return best
-
-
-def _information(given: Pose, rank: int, rng: np.random.Generator) -> float:
-    """The criterion of a quick fit: -inf if that is exact, and inf if it has too many unknowns."""
-    operand = given(rank)
-    shape = operand.shape
-    entries = round(math.prod(shape) * (1 - operand.hidden))
-    unknowns = rank * (sum(shape) - len(shape) + 1)
-    if unknowns > 0.75 * entries:
-        return math.inf
-    fit = search(operand, rank, rng).run(settled(40, 1e-3))
-    if fit.errors[0] <= 1e3 * operand.exact:
-        return -math.inf
-    log_variance = math.log(fit.errors[0] ** 2 / (entries - unknowns))
-    if isinstance(operand, Dense) and not operand.hidden and entries <= ON_HOST:
-        left, right = operand.halves(fit.model)
-        rebuilt = (left.T @ right).reshape(shape)
-        log_variance += _unevenness(to_host(operand.tensor) / operand.scale - rebuilt)
-    crowding = (entries / (entries - unknowns)) ** 0.25  # few spare entries are easier to overfit
-    return entries * log_variance + PENALTY * crowding * unknowns * math.log(entries)
-
-
-def _unevenness(residual: Array) -> float:
-    """The change in mean log variance if the slices of some mode each have their own; at most 0.
-
-    Without it, a slice of loud noise passes for a component, and a quiet one hides a true one.
-    """
-    power = abs(residual / abs(residual).max()) ** 2
-    levels = [
-        np.moveaxis(power, mode, 0).reshape(size, -1).mean(axis=1) / power.mean()
-        for mode, size in enumerate(power.shape)
-        if power.size >= SLICE * size
-    ]
-    return min((float(np.log(level + 1e-3).mean()) for level in levels), default=0.0)
-
-
-def _rank_of_train(given: Pose, spectra: list[Array], widest: int, rng: np.random.Generator) -> int:
-    """A train shows no noise floor. But noise is what a CP fit at its widest bond cannot follow."""
-    misfit = search(given(widest), widest, rng).run(settled(40, 1e-3)).errors[0]
-    counts = [np.count_nonzero(v > 1.5 * misfit * math.hypot(*v)) for v in spectra]
-    return int(np.clip(max(counts), 1, widest))
+        self.complaints.append(InputWarning(message, argument="rank"))
+        return rank

@@ -1,7 +1,8 @@
 """The one ALS driver: sweeps with Nesterov's momentum, on a batch of models at once."""
 
 import itertools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -12,8 +13,9 @@ from ..factors import Factors, select
 from ..operands.base import Operand
 from ..operands.masked import Masked
 from .newton import MAX_UNKNOWNS, newton_step
-from .sweep import sweep
-from .updates import Update, least_squares
+from .sweep import balanced, sweep
+from .updates import PLAIN, Objective
+from .variational import Posterior, first_posterior, variational_sweep
 
 PLAIN_SWEEPS = 5
 """Most fits have settled by now, without the cost of a Gauss-Newton step."""
@@ -21,39 +23,48 @@ PLAIN_SWEEPS = 5
 FIRST_DAMPING, AFTER_SUCCESS, AFTER_FAILURE = 1e-2, 0.2, 30
 """Levenberg-Marquardt's damping, and what it is multiplied by after each step."""
 
+NOISELESS = 1e-10
+"""A relative squared error this small, or as small as rounding, leaves nothing to regularize."""
+
 TIE = 1e-11
-"""A sweep that raises the error by less is accepted, so that the backends keep in step."""
+"""A sweep that raises the loss by less is accepted, so that the backends keep in step."""
 
 SAME_MINIMUM = 1e-6
-"""Models whose errors are this close have met."""
+"""Models whose losses are this close have met."""
 
 Stop: TypeAlias = Callable[["ALS", int], bool]
 """Asked before each sweep, with the number done in this run. It may also drop models."""
 
 
 class ALS:
-    """Models on their way down to a fit of `operand`, by one of `updates` for each mode.
+    """Models on their way down to a fit of `operand`, under `objective`.
 
     Each sweep starts from a point beyond the last one, along the last step, which carries ALS
     through its swamps; a lone, small model takes a Gauss-Newton step instead. A sweep that raises
-    the error is dropped, and the momentum with it.
+    the loss is dropped, and the momentum with it. Missing entries with no ridge make the sweeps
+    variational.
 
     Attributes
     ----------
-    errors : (models,) array
-        Relative errors; infinite before the first sweep.
+    losses : (models,) array
+        The root of the objective over the tensor's norm, which without a penalty is the relative
+        error. Infinite before the first sweep.
     change : (models,) array
-        How far the last sweep moved each error, or would have.
+        How far the last sweep moved each loss, or would have.
     """
 
-    def __init__(self, operand: Operand, start: Factors, updates: Sequence[Update] = ()) -> None:
-        self.operand, self.updates = operand, updates or [least_squares] * len(start)
+    def __init__(self, operand: Operand, start: Factors, objective: Objective = PLAIN) -> None:
+        self.operand, self.objective, self.rank = operand, objective, start[0].shape[1]
         edges = [0, *itertools.accumulate(operand.shape)]
         self._spans = [slice(a, b) for a, b in itertools.pairwise(edges)]
         self._point = np.concatenate(start, axis=2, dtype=operand.dtype)
         self._last, self._n_sweeps, self._damping = self._point, 0, FIRST_DAMPING
         self._streak = np.zeros(len(self._point))
-        self.errors = self.change = self._streak + np.inf
+        self._variational = bool(operand.hidden and not objective.ridge)
+        self._posterior: Posterior | None = None
+        self.losses = self.change = self._streak + np.inf
+        self.within_noise = False
+        """Whether further sweeps are known to gain far less than the fit takes from the noise."""
 
     @property
     def factors(self) -> Factors:
@@ -67,7 +78,14 @@ class ALS:
     @property
     def exact(self) -> bool:
         """Whether some model is as exact as the data."""
-        return min(self.errors) <= self.operand.exact
+        return min(self.losses) <= self.operand.exact
+
+    def error(self) -> float:
+        """The relative error of the first model. With a penalty, that takes a pass."""
+        if self._n_sweeps and not (self.objective.ridge or self.operand.hidden):
+            return float(self.losses[0])
+        squares = self.operand.squared_error(self.model)
+        return math.sqrt(squares / (self.operand.squared_norm + TINY))
 
     def run(self, stop: Stop) -> Self:
         """Sweep until `stop` says so."""
@@ -80,41 +98,68 @@ class ALS:
         """Go on with these models only."""
         self._point, self._last = self._point[models], self._last[models]
         self._streak = self._streak[models]
-        self.errors, self.change = self.errors[models], self.change[models]
+        if self._posterior is not None:
+            self._posterior = Posterior(*(part[models] for part in self._posterior))
+        self.losses, self.change = self.losses[models], self.change[models]
 
     def leaders(self, count: int) -> Array:
         """The best `count` models, leaving out those that have met a better one."""
-        ranking = self.errors.argsort()
-        errors = self.errors[ranking]
-        return ranking[np.diff(errors, prepend=-np.inf) > SAME_MINIMUM * errors][:count]
+        ranking = self.losses.argsort()
+        losses = self.losses[ranking]
+        return ranking[np.diff(losses, prepend=-np.inf) > SAME_MINIMUM * losses][:count]
 
     def best(self) -> Self:
         """Go on with the best model only."""
-        if len(self.errors) > 1:
-            self.keep(self.errors.argmin(axis=0, keepdims=True))
+        if len(self.losses) > 1:
+            self.keep(self.losses.argmin(axis=0, keepdims=True))
         return self
 
     def _step(self) -> None:
-        ahead = self._look_ahead()
-        factors, inner, overlaps = sweep(
-            self.operand, [ahead[..., span] for span in self._spans], self.updates
-        )
-        trial, errors = np.concatenate(factors, axis=2), self._errors(factors, inner, overlaps)
-        self.change = abs(self.errors - errors)
+        ahead, posterior = self._look_ahead(), self._posterior
+        factors, squares = self._sweep([ahead[..., span] for span in self._spans])
+        trial = np.concatenate(factors, axis=2)
+        losses = np.sqrt(squares / (self.operand.squared_norm + TINY))
+        self.change = abs(self.losses - losses)
         self._streak += 1
-        if not all(better := errors <= self.errors * (1 + TIE)):
+        if not all(better := losses <= self.losses * (1 + TIE)):
             worse = ~better
-            trial[worse] = self._point[worse]
+            trial[worse], losses[worse] = self._point[worse], self.losses[worse]
             self._streak[worse] = 1
-        self._last, self._point, self.errors = self._point, trial, np.fmin(errors, self.errors)
-        self._n_sweeps += 1
+            for new, old in zip(self._posterior or (), posterior or (), strict=False):
+                new[worse] = old[worse]
+        self._last, self._point, self._n_sweeps = self._point, trial, self._n_sweeps + 1
+        self.losses = np.fmin(losses, self.losses)
+
+    def _sweep(self, factors: Factors) -> tuple[Factors, Array]:
+        """The factors after a sweep, and the objective there."""
+        operand, objective = self.operand, self.objective
+        if isinstance(operand, Masked) and self._variational:
+            before = self._posterior or first_posterior(operand, factors)
+            found, posterior, excess = variational_sweep(operand, factors, objective, before)
+            if posterior.squares.min() > max(NOISELESS, 30 * operand.eps) * operand.squared_norm:
+                self._posterior = posterior
+                return found, posterior.squares * excess
+            self._variational, self._posterior, factors = False, None, found
+        factors, inner, overlaps = sweep(operand, factors, objective)
+        terms = overlaps.reshape(len(inner), -1).real
+        squares = operand.squared_norm + (terms.sum(axis=1) - 2 * inner)
+        largest = terms.max(axis=1)
+        rounding = 1e3 * (operand.eps * operand.squared_norm + EPS * largest)
+        for n in (squares < rounding).nonzero()[0].tolist():  # lost in the difference above
+            squares[n] = operand.squared_error(select(factors, n))
+        squares += operand.resolution**2 * largest  # huge terms that cancel would be rounded
+        if objective.ridge:
+            factors, norms = balanced(factors, objective.free_modes(len(factors)))
+            squares += objective.ridge * norms
+        return factors, squares
 
     def _look_ahead(self) -> Array:
-        """The point from which the next sweep starts."""
+        """The point from which the next sweep starts. The sweep restores any constraint."""
         if self._n_sweeps < 3:  # no momentum yet
             return self._point
-        small = self._point.size <= MAX_UNKNOWNS and not isinstance(self.operand, Masked)
-        if small and len(self._point) == 1 and self._n_sweeps >= PLAIN_SWEEPS:
+        plain = self.objective == PLAIN and not isinstance(self.operand, Masked)
+        lone = len(self._point) == 1 and self._n_sweeps >= PLAIN_SWEEPS
+        if plain and lone and self._point.size <= MAX_UNKNOWNS:
             self._damping *= AFTER_SUCCESS if self._streak[0] > 1 else AFTER_FAILURE
             self._damping = min(max(self._damping, 1e-12), 1e6)
             return self._point + newton_step(self.operand, self.factors, self._damping)
@@ -122,13 +167,3 @@ class ALS:
         ahead *= (np.maximum(self._streak - 2, 0) / self._streak)[:, None, None]
         ahead += self._point
         return ahead
-
-    def _errors(self, factors: Factors, inner: Array, overlaps: Array) -> Array:
-        """From ‖X‖² - 2 <X, Y> + ‖Y‖², unless that is mostly rounding."""
-        operand, terms = self.operand, overlaps.reshape(len(inner), -1).real
-        squares, largest = operand.squared_norm + (terms.sum(axis=1) - 2 * inner), terms.max(axis=1)
-        rounding = 1e3 * (operand.eps * operand.squared_norm + EPS * largest)
-        for n in (squares < rounding).nonzero()[0]:
-            squares[n] = operand.squared_error(select(factors, n))
-        # Huge components that cancel would not survive being rounded for the user.
-        return np.sqrt((squares + operand.resolution**2 * largest) / (operand.squared_norm + TINY))

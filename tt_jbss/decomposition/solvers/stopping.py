@@ -1,13 +1,14 @@
 """Stopping rules for `ALS.run`: a tolerance, successive halving, and the user's own."""
 
-import warnings
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from ...core.checks import check_count, check_number
-from ...core.errors import ConvergenceWarning, InputTypeError
+from ..operands.base import COSTLY
 from .als import ALS, Stop
+from .updates import non_negative
 
 Tolerance: TypeAlias = float | Literal["auto"] | None
 
@@ -17,13 +18,19 @@ AUTO_TOL = 1e-8
 WINDOW, IMPATIENCE, MOST_DEMANDED = 10, 3e-6, 2e-3
 """With ``tol="auto"``, the last `WINDOW` of k sweeps must gain `IMPATIENCE` k² of the error."""
 
+WORTHWHILE = 0.03
+"""Costly sweeps must also gain this much of the share that the unknowns would take from noise."""
+
+NON_NEGATIVE_PACE = 3e-5
+"""What a costly sweep must gain under non-negativity, where no swamp lies behind a slow pace."""
+
 HORIZON = 30
 """A model is dropped if this many sweeps at its present pace would not make it the best."""
 
 
 def settled(most: int, rtol: float) -> Stop:
-    """After `most` sweeps, or once every error moves by less than `rtol` of itself."""
-    return lambda fit, n: n > 0 and (n >= most or fit.exact or all(fit.change <= rtol * fit.errors))
+    """After `most` sweeps, or once every loss moves by less than `rtol` of itself."""
+    return lambda fit, n: n > 0 and (n >= most or fit.exact or all(fit.change <= rtol * fit.losses))
 
 
 def halving(places: Mapping[int, int]) -> Stop:
@@ -32,63 +39,58 @@ def halving(places: Mapping[int, int]) -> Stop:
     def stop(fit: ALS, n: int) -> bool:
         if n in places:
             ranking = fit.leaders(places[n])
-            reach = (fit.errors - HORIZON * fit.change)[ranking]
+            reach = (fit.losses - HORIZON * fit.change)[ranking]
             reach[0] = -1
-            fit.keep(ranking[reach < 0.9999 * fit.errors[ranking[0]]])
-        return fit.exact or n >= max(places) or (n > 0 and len(fit.errors) == 1)
+            fit.keep(ranking[reach < 0.9999 * fit.losses[ranking[0]]])
+        return fit.exact or n >= max(places) or (n > 0 and len(fit.losses) == 1)
 
     return stop
 
 
 @dataclass
 class Refinement:
-    """The rule that the arguments of `tt_cpd` give. It records the errors, and reports them."""
+    """The rule that `n_iter_max` and `tol` give. It tells `report` of each sweep."""
 
     n_iter_max: int
     tol: Tolerance
-    callback: Callable[..., Any] | None
-    verbose: bool
-    errors: list[float] = field(default_factory=list)
+    report: Callable[[ALS], bool] = lambda fit: False
+    """Returns True to stop."""
+    losses: list[float] = field(default_factory=list)
+    exhausted: bool = False
+    """Whether it stopped at `n_iter_max`, short of `tol`."""
 
     def __post_init__(self) -> None:
         check_count(self.n_iter_max, "n_iter_max", minimum=0)
         if self.tol is not None and self.tol != "auto":
             check_number(self.tol, "tol")
-        if self.callback is not None and not callable(self.callback):
-            message = f"$argument is {self.callback!r}. Pass a function of (cp, error)."
-            raise InputTypeError(message, argument="callback")
 
-    def rule(self, to_cp: Callable[[ALS], Any], bar: Any) -> Stop:
-        def stop(fit: ALS, n: int) -> bool:
-            if not self.n_iter_max or not (n or self._has_settled(fit)):  # as a search may have
-                return not self.n_iter_max
-            self.errors.append(float(fit.errors[0]))
-            if bar is not None:
-                bar.set_postfix_str(f"error {self.errors[-1]:.6g}", refresh=False)
-                bar.update()
-            told = self.callback is not None and self.callback(to_cp(fit), self.errors[-1]) is True
-            if told or self._has_settled(fit):
-                return True
-            if n == self.n_iter_max and self.tol:
-                message = (
-                    f"ALS stopped at n_iter_max={n} with a relative error of {self.errors[-1]:.6g}"
-                    f", which its last sweep changed by {fit.change[0]:.3g} (tol={self.tol!r}). "
-                    "Raise $argument or tol, or try a lower rank."
-                )
-                warnings.warn(ConvergenceWarning(message, argument="n_iter_max"), stacklevel=6)
-            return n == self.n_iter_max
-
-        return stop
+    def __call__(self, fit: ALS, n: int) -> bool:
+        if not self.n_iter_max or not (n or self._has_settled(fit)):  # as a search may have
+            return not self.n_iter_max
+        self.losses.append(float(fit.losses[0]))
+        if self.report(fit) or self._has_settled(fit):
+            return True
+        self.exhausted = n == self.n_iter_max and bool(self.tol)
+        return n == self.n_iter_max
 
     def _has_settled(self, fit: ALS) -> bool:
         if not self.tol:
             return False
-        error, errors = float(fit.errors[0]), self.errors
-        # An error on its way to zero moves by less than any tolerance long before it arrives.
-        tol = min(AUTO_TOL if self.tol == "auto" else float(self.tol), 1e-3 * error)
-        if fit.exact or fit.change[0] <= tol + fit.operand.eps / 2:
+        operand, loss, losses = fit.operand, float(fit.losses[0]), self.losses
+        # A loss on its way to zero moves by less than any tolerance long before it arrives.
+        tol = min(AUTO_TOL if self.tol == "auto" else float(self.tol), 1e-3 * loss)
+        if fit.exact or fit.change[0] <= tol + operand.eps / 2:
             return True
-        if self.tol != "auto" or len(errors) <= WINDOW:
+        if self.tol != "auto":
             return False
-        demanded = min(IMPATIENCE * len(errors) ** 2, MOST_DEMANDED)
-        return errors[-1 - WINDOW] - error < demanded * error
+        worthwhile = pace = 0.0
+        if operand.work(fit.rank) > COSTLY:
+            share = min(fit.rank * sum(operand.shape) / math.prod(operand.shape), 0.25)
+            worthwhile = WORTHWHILE * share
+            pace = (
+                NON_NEGATIVE_PACE if fit.objective.modes(non_negative) else worthwhile / WINDOW**2
+            )
+        if fit.within_noise or fit.change[0] < pace * loss:
+            return True
+        demanded = max(min(IMPATIENCE * len(losses) ** 2, MOST_DEMANDED), worthwhile)
+        return len(losses) > WINDOW and losses[-1 - WINDOW] - loss < demanded * loss

@@ -1,38 +1,37 @@
-"""One sweep of alternating least squares: minimize ‖X - [[A_1, ..., A_N]]‖² over each A_n in turn.
+"""One sweep of alternating least squares: lower an `Objective` over each factor in turn.
 
 It is a pure function of its factors, in their own namespace.
 """
 
-from collections.abc import Sequence
+import math
 from functools import cache
 
 import numpy as np
 
 from ...core.backend import Array, Tensor, namespace, to_backend
-from ...core.linalg import TINY
+from ...core.linalg import TINY, squared_norms
 from ..factors import Factors, gram
 from ..operands.base import Operand
-from .updates import Update, times
+from .updates import Objective, least_squares, times
 
 DAMPING = 1e-13
 """Damps each step, relative to the diagonal, so that dependent components leave it finite."""
 
 
 def sweep(
-    operand: Operand, factors: Factors, updates: Sequence[Update]
+    operand: Operand, factors: Factors, objective: Objective
 ) -> tuple[Factors, Tensor, Tensor]:
     """The new factors; for each model Y, <X, Y>; and the inner products of its components."""
-    xp, factors = namespace(factors[0]), list(factors)
-    loading, floor = _damping(factors[0].shape[1], operand.eps)
-    loading, floor = to_backend(loading, factors[0]), to_backend(floor, factors[0])
+    xp, factors, rank = namespace(factors[0]), list(factors), factors[0].shape[1]
+    updates = objective.updates or [least_squares] * len(factors)
+    loading, floor = (to_backend(x, factors[0]) for x in damping(rank, operand.eps))
     equations = zip(updates, operand.normals(factors), operand.mttkrps(factors), strict=True)
     for n, (update, normal, mttkrp) in enumerate(equations):
         # Solving for the change leaves the damping without effect on the fixed point.
-        gradient = mttkrp - times(normal, factors[n])
-        if normal.ndim == 3:
-            hessian = normal * loading + floor
-        else:  # the largest row sets the damping, since others may have too few entries
-            hessian = normal + (xp.max(normal.real, axis=1, keepdims=True) * (loading - 1) + floor)
+        gradient, hessian = mttkrp - times(normal, factors[n]), damped(normal, loading, floor)
+        if objective.ridge:
+            gradient = gradient - objective.ridge * factors[n]
+            hessian = hessian + objective.ridge * to_backend(np.eye(rank), hessian)
         factors[n] = update(factors[n], gradient, hessian)
     last = factors[-1]
     if normal.ndim == 3:
@@ -42,7 +41,25 @@ def sweep(
     return factors, xp.vecdot(last, mttkrp).sum(1).real, overlaps
 
 
+def balanced(factors: Factors, modes: list[int]) -> tuple[Factors, Tensor]:
+    """The same models with the least Σ ‖A_n‖² over `modes`, and that sum."""
+    squares = {n: squared_norms(factors[n]) + TINY for n in modes}
+    mean = math.prod(square ** (1 / len(modes)) for square in squares.values())
+    scaled = [
+        factor * (mean / squares[n])[..., None] ** 0.5 if n in squares else factor
+        for n, factor in enumerate(factors)
+    ]
+    return scaled, len(modes) * namespace(mean).sum(mean, axis=1)
+
+
+def damped(normal: Tensor, loading: Tensor, floor: Tensor) -> Tensor:
+    """A normal matrix with a heavier diagonal. By row, the largest sets it: others may be empty."""
+    if normal.ndim == 3:
+        return normal * loading + floor
+    return normal + (namespace(normal).max(normal.real, axis=1)[:, None] * (loading - 1) + floor)
+
+
 @cache
-def _damping(rank: int, eps: float) -> tuple[Array, Array]:
+def damping(rank: int, eps: float) -> tuple[Array, Array]:
     """What to multiply a normal matrix by, and what to add to it."""
     return 1 + max(DAMPING, eps) * np.eye(rank), TINY * np.eye(rank)

@@ -15,6 +15,9 @@ from ..solvers.stopping import settled
 N_PENCILS = 4
 """Starts for each core. One pencil is fragile where two of its eigenvalues are close."""
 
+HIGH_RANK = 32
+"""Above this, spare pencils cost more than the sweeps that mend a fragile one."""
+
 CORE_RULE = settled(200, 1e-5)
 """A core holds the noise of TT-SVD, which is far above this tolerance."""
 
@@ -46,7 +49,7 @@ def fit_core(core: Array, rank: int, rng: np.random.Generator) -> CoreFactors:
 
 def solve_core(core: Array, rank: int, count: int, rng: np.random.Generator) -> CoreFactors:
     """The best `count` of several pencils, with no ALS. Each matrix has a leading batch axis."""
-    starts, errors = pencil_starts(core, rank, count + N_PENCILS, rng)
+    starts, errors = pencil_starts(core, rank, count + N_PENCILS * (rank <= HIGH_RANK), rng)
     return CoreFactors(*(factor[errors.argsort()[:count]].mT for factor in starts))
 
 

@@ -9,9 +9,11 @@ from ...core.linalg import TINY, leading_vectors, squared_norms
 from ..factors import Factors, pad, random_factors, split_rank_one
 from ..operands.sketch import Sketch
 from ..operands.train import Train
+from ..solvers.updates import Objective, least_squares, non_negative
 from ..stages.conversion import convert
 from ..stages.cores import fit_core, solve_core
 from ..stages.svd import grouped_svd
+from .compound import compound_groups, compound_start
 from .grouping import Group, chain_groups, three_groups
 
 WIDE = 8
@@ -44,12 +46,16 @@ def algebraic_start(
 ) -> Factors | None:
     """Up to `count` starts from the stages on `wide_groups`; None if no grouping serves."""
     needed, modes = needed_rank(sketch, rank), tuple(range(len(sketch.shape)))
-    if isinstance(sketch, Sketch) and needed == 1:  # each side is of rank 1: no core is needed
-        sides = [sketch.values[0] * sketch.vectors[0][None, :1], sketch.vectors[1][None, :1]]
+    if isinstance(sketch, Sketch) and (needed == 1 or len(modes) == 2):  # the SVD is the answer
+        left, right = (vectors[None, :needed] for vectors in sketch.vectors)
+        sides = [sketch.values[:needed, None] * left, right]
         halves = modes[: sketch.split], modes[sketch.split :]
         return pad(_ungroup(sides, halves, sketch.shape), rank, rng)
     if not (groups := wide_groups(sketch, rank)):
-        return None
+        if not (isinstance(sketch, Sketch) and (groups := compound_groups(sketch, needed))):
+            return None
+        sides = compound_start(sketch, groups, needed, rng)
+        return pad(_ungroup(sides, (groups[0] + groups[1], groups[2]), sketch.shape), rank, rng)
     if isinstance(sketch, Train):
         return (
             _by_core_als(sketch, groups, rank, rng)
@@ -73,6 +79,19 @@ def svd_start(sketch: Sketch | Train, rank: int, rng: np.random.Generator) -> Fa
             guesses = random_factors([size], rank - len(vectors), 1, block.dtype, rng)
             factors.append(np.concatenate([vectors[None], *guesses], axis=1))
     return factors
+
+
+def feasible(models: Factors, objective: Objective) -> Factors:
+    """Starts that meet `objective`: signs move to a free mode, and magnitudes replace the rest."""
+    if not (modes := objective.modes(non_negative)):
+        return models
+    models, flips = list(models), np.ones(())
+    for n in modes:
+        flips = flips * np.where((models[n] * abs(models[n])).sum(axis=2, keepdims=True) < 0, -1, 1)
+        models[n] = abs(models[n])
+    for n in objective.modes(least_squares)[:1]:
+        models[n] = models[n] * flips
+    return models
 
 
 def _by_core_als(

@@ -16,21 +16,22 @@ DENSE_ENTRIES = 2**12
 """Up to this size, a sweep on the tensor takes fewer calls than one on its train."""
 
 
-def compress(sketch: Sketch, width: int) -> tuple[Operand, dict[int, Array]]:
-    """A train with bonds of `width`, at unit norm, and the orthonormal bases of its end modes.
+def compress(sketch: Sketch, width: int, kept: list[int]) -> tuple[Operand, dict[int, Array]]:
+    """A train with bonds of `width`, and orthonormal bases for the end modes that are not `kept`.
 
     Those modes span no more than their bonds, however long they are.
     """
-    order = len(sketch.shape)
-    blocks = sketch.blocks(range(order))
-    (first, *inner, last), _ = grouped_svd(blocks, [1] * order, [width] * (order - 1))
-    basis, triangle = np.linalg.qr(last[..., 0].T)
-    train = Train([np.eye(first.shape[2], dtype=first.dtype)[None], *inner, triangle.T[..., None]])
-    bases = {0: first[0], order - 1: basis}
-    if math.prod(train.shape) > DENSE_ENTRIES:
-        return train, bases
-    (block,), _ = grouped_svd(train.cores, [order], [])
-    return Dense(block.reshape(train.shape), scale=1.0), bases
+    order, bases = len(sketch.shape), dict[int, Array]()
+    cores, _ = grouped_svd(sketch.blocks(range(order)), [1] * order, [width] * (order - 1))
+    if 0 not in kept:
+        bases[0], cores[0] = cores[0][0], np.eye(cores[0].shape[2], dtype=sketch.dtype)[None]
+    if order - 1 not in kept:
+        bases[order - 1], triangle = np.linalg.qr(cores[-1][..., 0].T)
+        cores[-1] = triangle.T[..., None]
+    shape = [core.shape[1] for core in cores]
+    if math.prod(shape) > DENSE_ENTRIES:
+        return Train(cores, log_scale=0.0), bases
+    return Dense(grouped_svd(cores, [order], [])[0][0].reshape(shape), scale=1.0), bases
 
 
 def project(models: Factors, bases: dict[int, Array]) -> Factors:

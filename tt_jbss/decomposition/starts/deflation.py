@@ -5,17 +5,32 @@ import math
 import numpy as np
 
 from ...core.backend import Array
-from ...core.linalg import khatri_rao, squared_norms, subspace_iteration
-from ..factors import Factors, random_factors, split_rank_one, stack
+from ...core.linalg import TINY, khatri_rao, squared_norms, subspace_iteration
+from ..factors import Factors, pad, random_factors, replaced, select, split_rank_one, stack
 from ..operands.base import Unfolded
+from ..operands.dense import Dense
 from ..solvers.als import ALS
-from ..solvers.stopping import halving
+from ..solvers.stopping import halving, settled
+from .algebraic import feasible
+from .bounds import is_costly, noise_edge, unexplained, usefulness
+from .restarts import LONE
 
 WIDTH, POWER_STEPS = 8, 2
 """The singular vectors of the residual that seed the search. Rough ones serve."""
 
 GUESS_WORK, MOST_GUESSES = 2**21, 64
 """Random starts times entries: small tensors can afford many, and need them most."""
+
+GAIN = 1e-4
+"""The share of the loss that a trade must gain."""
+
+TRADE = settled(6, GAIN)
+
+ENTANGLED = 8
+"""In a swamp, a few components overlap the others by over this many times the median."""
+
+STANDS_OUT = 6
+"""Times the edge of white noise: above what the residual of a real tensor offers."""
 
 
 class Residual(Unfolded):
@@ -49,6 +64,47 @@ class Residual(Unfolded):
     def distance(self, left: Array, right: Array) -> float:
         """Zero: a term that leaves only rounding of `squared_norm` is as good as exact."""
         return 0.0
+
+
+def recover_missed(fit: ALS, operand: Dense, doubtful: bool, rng: np.random.Generator) -> ALS:
+    """Trade the weakest component for one from the residual, for as long as that pays.
+
+    Unless the fit is `doubtful`, a better one can only be hiding in the noise.
+    """
+    # Where trials are costly, a term must stand out. Real tensors always have some to offer.
+    costly = is_costly(fit.operand, fit.rank)
+    chances = 1 + costly  # what is drawn at random may fail once
+    for _ in range(fit.rank):
+        values, left = usefulness(fit), unexplained(fit)
+        edge, weakest = noise_edge(operand, left) / operand.density**2, values.min()
+        if fit.exact or (weakest > (left if doubtful else edge) and not (costly and doubtful)):
+            break
+        full = operand.completed(fit.model, 1 / operand.density)
+        dead = weakest < values.mean() / ENTANGLED**2
+        to_beat = STANDS_OUT * edge if costly and not dead else weakest / operand.density
+        if not (seeds := full and strongest_terms(full[0], fit.model, to_beat, rng)):
+            break
+        if costly:  # restarts have not been tried, so components that cancel may be what is wrong
+            start = _redrawn(fit, values, select(seeds, 0), rng)
+            trial = ALS(fit.operand, feasible(start, fit.objective), fit.objective).run(LONE)
+        else:
+            starts = replaced(fit.factors, np.full(len(seeds[0]), values.argmin()), seeds)
+            trial = ALS(fit.operand, feasible(starts, fit.objective), fit.objective).run(TRADE)
+        if trial.best().losses[0] < fit.losses[0] * (1 - GAIN):
+            fit = trial
+        elif not (chances := chances - 1):
+            break
+    return fit
+
+
+def _redrawn(fit: ALS, values: Array, seed: Factors, rng: np.random.Generator) -> Factors:
+    """A model with `seed` and random terms in place of its entangled or useless components."""
+    overlap = 1 - values / (fit.operand.overlaps(fit.model).diagonal().real + TINY)
+    dropped = overlap > ENTANGLED * np.median(abs(overlap))
+    dropped |= values < values.mean() / ENTANGLED**2
+    dropped[values.argmin()] |= not dropped.any()
+    kept = [np.vstack([f[~dropped], new])[None] for f, new in zip(fit.model, seed, strict=True)]
+    return pad(kept, fit.rank, rng)
 
 
 def strongest_terms(

@@ -22,11 +22,18 @@ def choose_unfolding(shape: Group, rank: int, stored: Group, chunk: Group) -> tu
     """
     largest = max(stored, key=shape.__getitem__)
     # A large mode between small ones leaves every unfolding too narrow, unless it is moved.
-    for order in stored, (largest, *(n for n in stored if n != largest)):
-        for split in splits([chunk[n] for n in order]):
-            if three_groups(tuple(shape[n] for n in order), split, rank):
-                return order, split
-    return stored, splits([chunk[n] for n in stored])[0]
+    orders = stored, (largest, *(n for n in stored if n != largest))
+    plans = [(order, split) for order in orders for split in splits([chunk[n] for n in order])]
+    for order, split in plans:
+        if three_groups(tuple(shape[n] for n in order), split, rank):
+            return order, split
+    for order, split in plans:  # failing that, one that at least shows the rank
+        if (
+            min(math.prod(shape[n] for n in side) for side in (order[:split], order[split:]))
+            >= rank
+        ):
+            return order, split
+    return plans[0]
 
 
 def splits(shape: Sequence[int]) -> list[int]:

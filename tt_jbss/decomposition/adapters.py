@@ -1,0 +1,221 @@
+"""`parafac` and `non_negative_parafac`, with TensorLy's signatures, scaling and return values."""
+
+import math
+from collections.abc import Callable, Collection
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from tensorly.cp_tensor import CPTensor, validate_cp_rank
+from tensorly.tenalg.svd import SVD_FUNS
+
+from ..core.backend import Tensor, namespace, to_backend, to_host
+from ..core.checks import Seed, check_count, check_number
+from ..core.errors import ConvergenceWarning
+from .inputs import check_input, refusal
+from .pipeline import Result, decompose
+
+
+def parafac(
+    tensor: Any,
+    rank: Any,
+    n_iter_max: int = 100,
+    init: Any = "svd",
+    svd: Any = "truncated_svd",
+    normalize_factors: bool = False,
+    orthogonalise: bool | int = False,
+    tol: float | None = 1e-8,
+    random_state: Seed = None,
+    verbose: int = 0,
+    return_errors: bool = False,
+    sparsity: float | None = None,
+    l2_reg: float = 0,
+    mask: Tensor | None = None,
+    cvg_criterion: str = "abs_rec_error",
+    fixed_modes: Collection[int] | None = None,
+    svd_mask_repeats: int = 5,
+    linesearch: bool = False,
+    callback: Callable[..., Any] | None = None,
+) -> Any:
+    """`tt_cpd` behind the signature of TensorLy's `parafac`: change the import, and no more.
+
+    Parameters
+    ----------
+    tensor : tensor of order 2 or more
+    rank : int, float, "same" or "auto"
+        A float is a fraction of the tensor's entries, as in TensorLy.
+    n_iter_max, tol, random_state, verbose, return_errors, l2_reg, mask, fixed_modes, callback
+        As for `tt_cpd`. Reaching `n_iter_max` is silent, and the last mode may be fixed too.
+    init : "svd", "random" or CPTensor
+        "svd" is the search of `tt_cpd`, which begins with a TT-SVD.
+    normalize_factors : bool
+        False gives weights of 1, with the scale shared evenly between the free factors.
+    sparsity : float or int, optional
+        The share or number of the largest residuals that come back as a sparse component, and are
+        left out of the errors. As in TensorLy, they still count in the fit.
+    svd_mask_repeats : int
+        0 starts a masked fit from the singular vectors of the tensor with its gaps at zero.
+    svd, orthogonalise, linesearch, cvg_criterion
+        These tune TensorLy's solver and not the model. This one has its own SVD and momentum, and
+        both criteria agree because it takes no step that makes the fit worse.
+
+    Returns
+    -------
+    cp : CPTensor
+        With `sparsity`, the pair (cp, sparse component).
+    errors : list of float
+        If `return_errors`.
+
+    Examples
+    --------
+    >>> from tt_jbss import datasets
+    >>> tensor, _ = datasets.random_tensor((5, 6, 7), 3, random_state=0)
+    >>> weights, factors = parafac(tensor, 3)
+    >>> weights.tolist(), np.allclose(np.einsum("ir,jr,kr->ijk", *factors), tensor)
+    ([1.0, 1.0, 1.0], True)
+    """
+    result, found = _adapt(**locals())
+    result.warn()
+    return found
+
+
+def non_negative_parafac(
+    tensor: Any,
+    rank: Any,
+    n_iter_max: int = 100,
+    init: Any = "svd",
+    svd: Any = "truncated_svd",
+    tol: float | None = 10e-7,
+    random_state: Seed = None,
+    verbose: int = 0,
+    normalize_factors: bool = False,
+    return_errors: bool = False,
+    mask: Tensor | None = None,
+    cvg_criterion: str = "abs_rec_error",
+    fixed_modes: Collection[int] | None = None,
+) -> Any:
+    """``tt_cpd(..., non_negative=True)`` behind the signature of TensorLy's function of this name.
+
+    Parameters
+    ----------
+    tensor : real tensor of order 2 or more
+    rank, n_iter_max, init, svd, tol, random_state, verbose, normalize_factors
+        As for `parafac`.
+    return_errors, mask, cvg_criterion, fixed_modes
+        Likewise.
+
+    Returns
+    -------
+    cp : CPTensor
+    errors : list of float
+        If `return_errors`.
+
+    Examples
+    --------
+    >>> matrix = np.outer([1.0, 2, 3], [4, 0, 5])
+    >>> cp = non_negative_parafac(matrix, 1)
+    >>> np.allclose(cp.to_tensor(), matrix), bool(cp.factors[1].min() >= 0)
+    (True, True)
+    """
+    result, found = _adapt(**locals(), non_negative=True)
+    result.warn()
+    return found
+
+
+def _adapt(
+    tensor: Any,
+    rank: Any,
+    *,
+    init: Any,
+    svd: Any,
+    normalize_factors: bool,
+    cvg_criterion: str,
+    mask: Any,
+    return_errors: bool,
+    fixed_modes: Any,
+    sparsity: float | None = None,
+    svd_mask_repeats: int = 1,
+    callback: Callable[..., Any] | None = None,
+    orthogonalise: bool | int = False,
+    linesearch: bool = False,
+    **options: Any,
+) -> tuple[Result, Any]:
+    """The decomposition, and what TensorLy would return for it."""
+    if not (callable(svd) or svd in SVD_FUNS):
+        raise refusal("svd", f"is {svd!r}. Pass one of {SVD_FUNS}.")
+    if cvg_criterion not in ("abs_rec_error", "rec_error"):
+        raise refusal(
+            "cvg_criterion", f"is {cvg_criterion!r}. Pass 'abs_rec_error' or 'rec_error'."
+        )
+    tensor, mask = check_input(tensor, mask, min_order=2)
+    shape, named = tuple(tensor.shape), isinstance(init, str)
+    if isinstance(rank, float) or rank == "same":
+        rank = max(
+            validate_cp_rank(shape, rank if rank == "same" else check_number(rank, "rank")), 1
+        )
+    if named and init == "svd" and (mask is None or svd_mask_repeats):
+        init = "tt"
+    frozen = [] if fixed_modes is None else list(fixed_modes)
+    free = [n for n in range(len(shape)) if n not in frozen and n - len(shape) not in frozen]
+    if not (free or named):  # TensorLy hands the start back
+        frozen, free = [], list(range(len(shape)))
+        options |= {"n_iter_max": 0, "non_negative": False}
+    errors: list[float] = []
+
+    def present(cp: CPTensor, error: float | None = None) -> Any:
+        cp = _scaled(cp, None if normalize_factors else free)
+        if sparsity:
+            sparse, error = _largest_residuals(tensor, mask, cp, sparsity)
+        if error is not None:
+            errors.append(error)
+        return (cp, sparse) if sparsity else cp
+
+    def watch(cp: CPTensor, error: float) -> Any:
+        shown = present(cp, error)
+        return callback and callback(shown, errors[-1])
+
+    result = decompose(
+        tensor,
+        rank,
+        init=init,
+        mask=mask,
+        fixed_modes=frozen or None,
+        callback=watch if callback or (sparsity and return_errors) else None,
+        return_errors=return_errors,
+        min_order=2,
+        ranked=named,
+        **options,
+    )
+    history, found = errors.copy() or result.errors, present(result.cp)
+    complaints = [c for c in result.complaints if not isinstance(c, ConvergenceWarning)]
+    return result._replace(complaints=complaints), (found, history) if return_errors else found
+
+
+def _scaled(cp: CPTensor, sharing: list[int] | None) -> CPTensor:
+    """With its weights shared between some modes; or, for None, with unit columns throughout."""
+    (weights, factors), xp = cp, namespace(cp.weights)
+    if sharing is None:
+        norms = [xp.linalg.vector_norm(factor, axis=0) for factor in factors]
+        factors = [f / (norm + (norm == 0)) for f, norm in zip(factors, norms, strict=True)]
+        return CPTensor((weights * math.prod(norms), factors))
+    share = abs(weights) ** (1 / len(sharing))
+    factors = [f * share if n in sharing else f for n, f in enumerate(factors)]
+    return CPTensor((xp.ones_like(weights), factors))
+
+
+def _largest_residuals(
+    tensor: Tensor, mask: Tensor | None, cp: CPTensor, sparsity: float
+) -> tuple[Tensor, float]:
+    """The residual with all but its largest entries at zero, and the relative error left."""
+    values, weights = to_host(tensor), 1 if mask is None else to_host(mask)
+    if isinstance(sparsity, Integral):
+        count = check_count(sparsity, "sparsity")
+    else:
+        count = int(check_number(sparsity, "sparsity", high=1.0) * values.size)
+    residual = np.where(weights, values - to_host(cp.to_tensor()), 0)
+    sparse, largest = np.zeros_like(residual), np.argsort(-abs(residual), axis=None)[:count]
+    sparse.flat[largest] = residual.flat[largest]
+    left, total = (
+        (weights * abs(x) ** 2).sum() for x in (residual - sparse, np.where(weights, values, 0))
+    )
+    return to_backend(sparse, cp.weights), math.sqrt(left / (total or 1.0))
