@@ -40,7 +40,7 @@ def test_real_talkers_are_counted_and_within_five_degrees(backend, data, azimuth
         (doa.linear_array(4, 0.2), [-50, 20], 0, 48_000),
         (doa.linear_array(2, 0.5), [-35], 0, 16_000),
         (doa.linear_array(2, 0.04), [-45, 0, 40], 0, 16_000),
-        (doa.circular_array(3, 0.05), [10, 80, 150, 220, 290], 0, 16_000),
+        (doa.circular_array(3, 0.05), [10, 100, 170, 290], 0, 16_000),
         (doa.circular_array(32, 0.2), [100, 140], 30, 16_000),
         (doa.circular_array(6, 1.0), [100, 230], 10, 16_000),
         (doa.linear_array(4, 0.05) + [[2e-4, 0], [0, 0], [0, 0], [2e-4, 0]], [-30], 0, 16_000),

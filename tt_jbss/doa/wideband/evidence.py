@@ -24,8 +24,8 @@ WIDEST = 0.9
 """The most misfit that a kernel takes in, so that it keeps to the main lobe of the array."""
 PRIOR = 0.6
 """The odds of a source against the background, before a patch is seen."""
-SETTLED = 0.004
-"""Mean shift stops at a step of this length, about a quarter of a degree."""
+SETTLED = 0.008
+"""Mean shift stops at a step of this length, about half a degree."""
 CHANCE = 1.6
 """The standard errors that are taken off the evidence of a segment."""
 RESOLUTION = 0.14
@@ -103,12 +103,12 @@ def pooled(ratios: Array, weights: Array) -> tuple[Array, Array]:
 
 def _beams(manifold: Manifold, bins: Array, vectors: Array) -> Array:
     """|a(u)ᴴv| for each of `vectors` and each point of the grid, by one product a bin."""
-    order = np.argsort(bins, kind="stable")
-    beams = np.empty((len(bins), len(manifold.grid)), np.float32)
-    ends = np.cumsum(counts := np.bincount(bins)).tolist()
-    for index in np.flatnonzero(counts).tolist():
-        rows = order[ends[index] - counts[index] : ends[index]]
-        beams[rows] = abs(vectors[rows] @ manifold.conjugate_responses(index))
+    order, counts = np.argsort(bins.astype(np.int16), kind="stable"), np.bincount(bins).tolist()
+    beams, vectors, start = np.empty((len(bins), len(manifold.grid)), np.float32), vectors[order], 0
+    for index, count in enumerate(counts):
+        if count:
+            own, start = slice(start, start + count), start + count
+            beams[order[own]] = abs(vectors[own].dot(manifold.conjugate_responses(index)))
     return beams
 
 

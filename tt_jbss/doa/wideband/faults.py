@@ -108,7 +108,7 @@ def _dead(powers: Array, coherences: Array) -> Array:
     hearing = emphasis @ best / (emphasis.sum() or 1)
     levels = powers.sum(axis=0)
     deaf = (hearing.max() > COHERENT) & (hearing < DEAF * hearing.max())
-    return deaf | (levels < FAINT * np.quantile(levels, 0.75))
+    return deaf | (levels < FAINT * np.sort(levels)[3 * len(levels) // 4])
 
 
 def _inverted(powers: Array, coherences: Array, turns: Array, n_frames: int) -> Array:

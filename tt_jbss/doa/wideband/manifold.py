@@ -112,7 +112,7 @@ def _grid(n_axes: int, step: float) -> tuple[Array, float]:
     """Evenly spread points, about `step` apart if `MOST_POINTS` allows, and their true spacing."""
     size = [2 * OVERSHOOT, np.pi * OVERSHOOT**2, 4 * np.pi][n_axes - 1]
     if n_axes == 1:
-        count = min(int(4 * size / step), MOST_POINTS)  # on a line, a finer grid costs little
+        count = min(int(2.5 * size / step), MOST_POINTS)  # on a line, a finer grid costs little
         return np.linspace(-OVERSHOOT, OVERSHOOT, count)[:, None], size / count
     count = min(int(size / step**2), MOST_POINTS)
     # Fibonacci lattices: each point takes an equal area, a golden angle on from the last.

@@ -1,7 +1,7 @@
 """The sources of a whole recording: forward selection of candidates, then backward elimination.
 
 An echo comes only with its source, and is weaker. So a candidate's *strength* is the evidence by
-which it leads all others, summed over the segments in which it does.
+which it leads all others, summed over the segments in which it does, but for the best.
 """
 
 import warnings
@@ -17,21 +17,21 @@ from .evidence import RESOLUTION, Evidence, pooled
 from .faults import check_fit, check_unit, correct_microphones
 from .patches import Patches
 
-CHUNK = 2**17
+CHUNK = 2**16
 """The samples, over all channels, whose spectra are held at once. They stay in the cache."""
 FEWEST = 4
 """The fewest segments in a chunk, which outweigh the margin that each chunk repeats."""
 MOST_SEGMENTS = 256
 """A longer recording is represented by a sample of its segments, so that memory is bounded."""
-SHIFTS = 4
+SHIFTS = 3
 """The most steps of mean shift from the grid. More make no measured difference."""
 SPARE = 2
 """Candidates beyond those that are needed, since an echo may come before a weak source."""
 MOST_SOURCES = 32
 """Far more than can take turns to lead. It bounds the search."""
-SUPPORTED = 0.006
+SUPPORTED = 0.004
 """The strength that noise seldom reaches."""
-MINOR = 0.015
+MINOR = 0.006
 """The share of the leader's strength that its echoes seldom reach."""
 ECHO = 0.3
 """The share of the leader's evidence that no echo reaches. Above it, a source need never lead."""
@@ -143,7 +143,8 @@ def _eliminate(ratios: Array, weights: Array, n_sources: int | None) -> tuple[li
     while kept:
         total, sure = pooled(ratios[kept], weights)
         best, second = np.sort(np.vstack([total, np.zeros((2, total.shape[1]))]), axis=0)[:-3:-1]
-        leads = np.maximum(sure - np.where(total == best, second, best), 0).sum(axis=1)
+        leads = np.maximum(sure - np.where(total == best, second, best), 0)
+        leads = leads.sum(axis=1) - leads.max(axis=1)  # one segment may be the click of an edit
         overall = np.maximum(sure, 0).sum(axis=1)
         strengths = np.maximum(leads, overall - ECHO * overall.max())
         enough = _supported(strengths).all() if n_sources is None else len(kept) <= n_sources
