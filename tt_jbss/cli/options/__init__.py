@@ -4,7 +4,7 @@ import argparse
 from typing import NoReturn
 
 from ..console import complain
-from . import apply, decompose, demo, separate
+from . import apply, decompose, demo, locate, separate
 
 
 class Parser(argparse.ArgumentParser):
@@ -16,7 +16,7 @@ class Parser(argparse.ArgumentParser):
 def build_parser() -> Parser:
     parser = Parser(
         prog="tt-jbss",
-        description="Separate the sources that several recordings share, and decompose tensors.",
+        description="Separate and locate the sources of recordings, and decompose tensors.",
         epilog="Sources, datasets and columns are numbered from 0.",
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -32,6 +32,7 @@ def build_parser() -> Parser:
             apply.add_options,
             "use a saved model on new recordings, or remove sources from them",
         ),
+        ("locate", locate.add_options, "find the directions of talkers, and follow them over time"),
         ("decompose", decompose.add_options, "compute the CP decomposition of a tensor"),
     ]:
         sentence = f"{summary[0].upper()}{summary[1:]}."

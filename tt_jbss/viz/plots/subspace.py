@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ...core.backend import Array, Tensor, to_backend, to_host
+from ...doa import Paths
 from ...subspace import History, criterion
 from ..axes import (
     COLOURS,
@@ -147,8 +148,9 @@ def plot_directions(track: Any, *, truth: Tensor | None = None, ax: Axes | None 
 
     Parameters
     ----------
-    track : Track
-        From `doa.track_directions`. Its times are samples if they are integers, or else seconds.
+    track : Track or Paths
+        From `doa.track_directions`, whose times are samples if they are integers, or else seconds;
+        or from `doa.DirectionTracker.track`, where each source gets a colour.
     truth : (sources, points) degrees, optional
         The true paths, evenly sampled from the start to the end of the track.
     ax : Axes, optional
@@ -161,20 +163,40 @@ def plot_directions(track: Any, *, truth: Tensor | None = None, ax: Axes | None 
     >>> ax = plot_directions(doa.track_directions(snapshots, array, 1), truth=paths)
     """
     times = to_host(track[0])
-    directions = as_matrix(track[1], "track.directions", "(steps, sources)")
+    dots = _sources(track) if isinstance(track, Paths) else _steps(track, truth is not None)
     paths = np.empty((0, 1)) if truth is None else as_matrix(truth, "truth", "(sources, points)")
     ax = new_axes(ax, 6.4)
     for n, path in enumerate(paths):
         line = np.broadcast_to(path, max(len(path), 2))
         label = None if n else "true"
-        ax.plot(np.linspace(0, times[-1], len(line)), line, color=GREY, linewidth=1, label=label)
-    label = "tracked" if len(paths) else None
-    every_time = np.repeat(times, directions.shape[1])
-    ax.plot(every_time, directions.ravel(), ".", color=colour(0), markersize=3.5, label=label)
+        ax.plot(
+            np.linspace(0, times.max(initial=0), len(line)),
+            line,
+            color=GREY,
+            linewidth=1,
+            label=label,
+        )
+    for n, (name, (when, angles)) in enumerate(dots.items()):
+        ax.plot(when, angles, ".", color=colour(n), markersize=3.5, label=name)
     ax.set_xlim(left=0)
     legend(ax, above=True)
     unit = "samples" if times.dtype.kind in "iu" else "s"
     return finish(ax, f"Time ({unit})", "Direction (degrees)")
+
+
+def _steps(track: Any, labelled: bool) -> dict[str | None, tuple[Array, Array]]:
+    directions = as_matrix(track[1], "track.directions", "(steps, sources)")
+    times = np.repeat(to_host(track[0]), directions.shape[1])
+    return {"tracked" if labelled else None: (times, directions.ravel())}
+
+
+def _sources(paths: Paths) -> dict[str | None, tuple[Array, Array]]:
+    """The dots of each source. Those beyond the colours are drawn, but not in the legend."""
+    times, ids, azimuth = map(to_host, paths[:3])
+    return {
+        f"{'_' * (n >= len(COLOURS))}source {own}": (times[ids == own], azimuth[ids == own])
+        for n, own in enumerate(np.unique(ids))
+    }
 
 
 def _mean_curve(runs: History | Sequence[History], quantity: str) -> Array:

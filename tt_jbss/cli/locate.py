@@ -1,0 +1,80 @@
+"""``tt-jbss locate``: the directions of the sources in a recording, and their track."""
+
+import contextlib
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import doa, io
+from ..core.backend import Array
+from ..io.paths import write_paths
+from ..io.positions import read_positions
+from .console import say, say_facts
+from .wording import in_users_words
+
+
+def run(args: Namespace) -> None:
+    table, picture = (f"{args.signals.stem}.track.{suffix}" for suffix in ("csv", "png"))
+    inputs = [args.signals, args.microphones]
+    with (
+        io.OutputFolder(args.out, [table, picture], inputs=inputs, overwrite=args.overwrite)
+        if args.out
+        else contextlib.nullcontext()
+    ) as out:
+        recording, positions = _read(args)
+        audio, rate = recording.signals(), recording.sample_rate
+        if rate is None:
+            raise ValueError(f"{args.signals} states no sample rate. Pass --sample-rate.")
+        settings: dict[str, Any] = {"sample_rate": rate, "band": args.band, "speed": args.speed}
+        with in_users_words(args, [recording]):
+            _say_directions(doa.locate(audio, positions, args.n_sources, **settings))
+            if out:
+                paths = doa.DirectionTracker(positions, **settings).track(audio)
+                write_paths(out.staging / table, paths._asdict())
+                _draw(out.staging / picture, paths, audio.shape[1] / rate)
+    if args.out:
+        say(f"Wrote {args.out / table} and {args.out / picture}")
+
+
+def _read(args: Namespace) -> tuple[io.Recording, Array]:
+    """The recording, and the position of each of its channels. Says what was read."""
+    positions = read_positions(args.microphones, args.unit, args.encoding)
+    options = io.ReadOptions(args.columns, sample_rate=args.sample_rate, encoding=args.encoding)
+    recording = io.read_recording(args.signals, options)
+    channels, n = recording.channels, len(recording.channels.names)
+    if args.columns and n < len(positions) == n + len(channels.left_out):
+        positions = positions[channels.used]
+    if len(positions) != n:
+        raise ValueError(
+            f"{args.signals} gives {n} channels, and {args.microphones} has "
+            f"{len(positions)} positions. Give a row for each channel, or choose with --columns."
+        )
+    width = np.linalg.norm(np.ptp(positions, axis=0))
+    array = f"{len(positions)} microphones within {width:.3g} m"
+    say_facts(str(args.signals), recording.facts() | {"Array": array})
+    return recording, positions
+
+
+def _say_directions(found: doa.Directions) -> None:
+    if len(found.azimuth) == 0:
+        say("No source stands out. For the best guesses, pass --n-sources.")
+        return
+    # Rounded first, so that nothing is shown as 360.0 or -0.0.
+    columns = {"Azimuth": [f"{np.fmod(round(a, 1), 360) + 0:.1f}°" for a in found.azimuth]}
+    if found.elevation is not None:
+        columns["Elevation"] = [f"{round(angle)}°" for angle in found.elevation]
+    columns["Strength"] = [f"{strength:.2f}" for strength in found.strength]
+    for row in [columns, *zip(*columns.values(), strict=True)]:
+        say("".join(f"{cell:>11}" for cell in row))
+
+
+def _draw(path: Path, paths: doa.Paths, seconds: float) -> None:
+    from matplotlib.figure import Figure
+
+    from ..viz import plot_directions
+
+    figure = Figure((8, 4), layout="constrained")
+    plot_directions(paths, ax=figure.add_subplot()).set_xlim(0, seconds)
+    figure.savefig(path, dpi=130)
