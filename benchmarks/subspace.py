@@ -1,5 +1,6 @@
-"""The minor subspace solver and tracker, beside `numpy.linalg.eigh`."""
+"""The minor subspace solver and tracker, beside `numpy.linalg.eigh` and Yang's PAST."""
 
+import itertools
 import time
 
 import numpy as np
@@ -104,6 +105,51 @@ def tracker_speed(cases=SPEED_CASES, length=1100):
     return table
 
 
+def past_with_qr(samples, n_sources):
+    """Projection approximation subspace tracking, made orthonormal after each sample."""
+    weights = np.eye(len(samples[0]), n_sources, dtype=samples[0].dtype)
+    inverse = np.eye(n_sources, dtype=weights.dtype)
+    for x in samples:
+        y = adjoint(weights) @ x
+        h = inverse @ y
+        gain = h / (FORGETTING + np.vdot(y, h))
+        inverse = (inverse - np.outer(gain, h.conj())) / FORGETTING
+        weights = weights + np.outer(x - weights @ y, gain.conj())
+        yield np.linalg.qr(weights).Q
+
+
+def tracked(samples, n_sources):
+    tracker = MinorSubspaceTracker(len(samples[0]) - n_sources)
+    return (tracker.partial_fit(x).principal_basis_ for x in samples)
+
+
+def tracker_beside_past(sizes=(64, 256, 1024), length=1500):
+    table = Table(
+        "Tracker: beside PAST",
+        "Three sources, 20 dB above the noise, with the principal basis read after every sample. "
+        "The peer is Yang's PAST with a QR step. The error is ours over the peer's, once settled.",
+        ["n", "samples", "µs", "PAST µs", "times faster", "error, static", "error, drifting"],
+    )
+    for n, kind in itertools.product(sizes, ("complex", "real")):
+        rng = np.random.default_rng(fresh_seeds(1))
+        part = np.asarray if kind == "complex" else np.real
+        ends, ratios = part(normal(rng, 2, n, 3)), []
+        for drift in (0, 5e-4):
+            truth = np.linalg.qr(ends[0] + drift * np.arange(length)[:, None, None] * ends[1]).Q
+            sources, noise = part(normal(rng, length, 3, 1)), part(normal(rng, length, n))
+            samples = list((truth @ sources)[..., 0] + 0.1 * noise)
+            runs = [
+                median_time(lambda m=method, s=samples: list(m(s, 3)))
+                for method in (tracked, past_with_qr)
+            ]
+            leaks = [bases - truth @ (adjoint(truth) @ np.array(bases)) for _, bases in runs]
+            ours, peer = (np.linalg.matrix_norm(leak)[length // 3 :].mean() for leak in leaks)
+            ratios.append(ours / peer)
+        ours, peer = (1e6 * seconds / length for seconds, _ in runs)
+        table.add(n, kind, ours, peer, peer / ours, *ratios)
+    return table
+
+
 def tracker_backends(length=2000):
     table = Table(
         "Tracker: backends",
@@ -164,7 +210,7 @@ def tracker_accuracy(cases=TRACKING_CASES, trials=3):
     return table
 
 
-def tracker_endurance(cases=((8, 5), (32, 2), (32, 29)), length=1_000_000, piece=10_000):
+def tracker_endurance(cases=((8, 5), (32, 2), (32, 29)), length=1_000_000, block=10_000):
     table = Table(
         "Tracker: long runs",
         f"{length:,} complex64 samples, updated at every sample in JAX's compiled loop; then as "
@@ -186,15 +232,22 @@ def tracker_endurance(cases=((8, 5), (32, 2), (32, 29)), length=1_000_000, piece
         rng, tracker = np.random.default_rng(seed), MinorSubspaceTracker(rank)
         axes, others = random_axes(rng, n), random_axes(rng, n)
         with tl.backend_context("jax"):
-            for _ in range(length // piece):
-                basis = follow(tracker, signals := draw(rng, axes, rank, piece))
-            for _ in range(length // piece):
-                tracker.partial_fit(to_backend(np.zeros((n, piece), np.complex64)))
+            for _ in range(length // block):
+                basis = follow(tracker, signals := draw(rng, axes, rank, block))
+            for _ in range(length // block):
+                tracker.partial_fit(to_backend(np.zeros((n, block), np.complex64)))
             moved = error(basis, to_host(tracker.principal_basis_))
-            later = follow(tracker, fresh := draw(rng, others, rank, piece))
+            later = follow(tracker, fresh := draw(rng, others, rank, block))
         skew = np.linalg.norm(adjoint(basis) @ basis - np.eye(rank))
         table.add(n, rank, ratio(basis, signals, axes), skew, moved, ratio(later, fresh, others))
     return table
 
 
-TABLES = [solver, tracker_speed, tracker_backends, tracker_accuracy, tracker_endurance]
+TABLES = [
+    solver,
+    tracker_speed,
+    tracker_beside_past,
+    tracker_backends,
+    tracker_accuracy,
+    tracker_endurance,
+]
