@@ -43,3 +43,50 @@ def test_bad_requests(succeed, fail, tensor):
     assert "matrix.npy" in fail("decompose", "matrix.npy", "--rank", 2)
     succeed("decompose", "a.npy", "--rank", 3)
     assert "--overwrite" in fail("decompose", "a.npy", "--rank", 3)
+
+
+@pytest.mark.parametrize(("modes", "signed"), [([], []), ([0, 2], [1, 3]), (["0,1,2"], [3])])
+def test_non_negative_modes(succeed, tensor, modes, signed):
+    np.save("a.npy", np.where(tensor == tensor.max(), np.nan, tensor))
+    succeed("decompose", "a.npy", "--rank", 3, "--mask-nan", "--non-negative", *modes)
+    stored = np.load("a.cp.npz")
+    assert [n for n in range(4) if stored[f"factor_{n}"].min() < 0] == signed
+
+
+@pytest.mark.parametrize("suffix", ["npz", "mat"])
+@pytest.mark.parametrize("rank", [1, 3])
+def test_new_samples_are_projected_on_earlier_factors(succeed, suffix, rank):
+    tensor = datasets.random_tensor((6, 7, 5, 8), rank, random_state=0)[0]
+    np.savez("old.npz", x=tensor[:4])
+    savemat("old.mat", {"x": tensor[:4]})
+    np.save("new.npy", tensor[4:])
+    succeed("decompose", f"old.{suffix}", "--rank", rank, "--n-starts", 2)
+    fixing = "--init", f"old.cp.{suffix}", "--fixed-modes", 1, 2, 3
+    succeed("decompose", "new.npy", "--rank", rank, *fixing)
+    old, new = (loadmat if suffix == "mat" else np.load)(f"old.cp.{suffix}"), np.load("new.cp.npz")
+    np.testing.assert_array_equal(new["factor_2"], old["factor_2"])
+    np.testing.assert_allclose(rebuild(new), tensor[4:], atol=1e-8)
+
+
+def test_a_ridge_shrinks_the_weights(succeed, tensor):
+    np.save("a.npy", tensor)
+    succeed("decompose", "a.npy", "--rank", 3)
+    succeed("decompose", "a.npy", "--rank", 3, "--l2-reg", 5, "--out", "ridge")
+    assert (np.load("ridge/a.cp.npz")["weights"] < np.load("a.cp.npz")["weights"]).all()
+
+
+def test_messages_name_the_options(run, fail, tensor):
+    np.save("a.npy", tensor)
+    start = "decompose", "a.npy", "--rank", 3
+    assert "--non-negative is [4]" in fail(*start, "--non-negative", 4)
+    assert "--l2-reg" in fail(*start, "--l2-reg", -1)
+    assert "--init" in fail(*start, "--fixed-modes", 0)
+    assert "not a decomposition" in fail(*start, "--init", "a.npy")
+    tensor[:, 2] = np.nan
+    np.save("a.npy", tensor)
+    assert "--mask-nan hides every entry at index 2 of mode 1" in run(*start, "--mask-nan").err
+
+
+def test_an_automatic_rank_shows_its_evidence(succeed, data):
+    printed = succeed("decompose", data / "tensors/amino.npy", "--rank", "auto")
+    assert "3 (estimated)" in printed and "core consistency 100%" in printed

@@ -10,6 +10,7 @@ from tt_jbss import cp_als, tt_cpd
 from tt_jbss.core.backend import to_backend, to_host
 from tt_jbss.datasets import random_tensor
 
+pytestmark = pytest.mark.filterwarnings("ignore::tt_jbss.DegeneracyWarning")
 SHAPES = [
     ((5,) * 6 + (10,), 5),
     ((300, 3, 3, 300), 6),
@@ -95,7 +96,8 @@ def test_missing_entries_are_completed(backend, missing, dtype, error):
 def test_a_wholly_missing_slice_stays_finite(error):
     tensor, _ = random_tensor((8, 9, 10), 3, random_state=3)
     mask = np.arange(10) != 4
-    cp = tt_cpd(tensor, 3, mask=mask, random_state=0)
+    with pytest.warns(UserWarning, match="index 4 of mode 2"):
+        cp = tt_cpd(tensor, 3, mask=mask, random_state=0)
     assert error(cp, tensor, mask) < 1e-8
     assert abs(cp.to_tensor()).max() < 10 * abs(tensor).max()
 

@@ -77,8 +77,11 @@ def test_jax_compiles_nothing_the_second_time(need, caplog):
     jax = need("jax")
     tl.set_backend("jax")
     draws = [datasets.separation_problem("laplace", 3, 3, 50_000, random_state=s) for s in (0, 1)]
-    JBSS(random_state=0).fit_transform(draws[0].recordings)
+    jax.clear_caches()
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
+        JBSS(random_state=0).fit_transform(draws[0].recordings)
+        assert "Compiling" in caplog.text
+        caplog.clear()
         JBSS(random_state=0).fit_transform(draws[1].recordings)
     assert "Compiling" not in caplog.text
 

@@ -1,30 +1,87 @@
 """``tt-jbss decompose``: the CP decomposition of the tensor in a file."""
 
+import itertools
+import math
 import time
+import warnings
 from argparse import Namespace
+from pathlib import Path
 
 import numpy as np
 
 from .. import io
-from ..core.errors import InputError
-from ..decomposition import TTCPD
-from .console import is_interactive, say, say_facts
+from ..core.backend import Array
+from ..core.errors import Complaint
+from ..decomposition import TTCPD, RankEvidence
+from .console import complain, is_interactive, say, say_facts
+from .wording import worded
 
 
 def run(args: Namespace) -> None:
     name = args.tensor.stem + (".cp.mat" if args.tensor.suffix.lower() == ".mat" else ".cp.npz")
-    with io.OutputFolder(args.out, [name], inputs=[args.tensor], overwrite=args.overwrite) as out:
+    inputs = [args.tensor, *filter(None, [args.init])]
+    if args.fixed_modes and not args.init:
+        raise ValueError("--fixed-modes needs the factors to keep. Name their file with --init.")
+    with io.OutputFolder(args.out, [name], inputs=inputs, overwrite=args.overwrite) as out:
         tensor = io.read_tensor(args.tensor, args.variable)
-        mask = np.isfinite(tensor) if args.mask_nan else None
-        model = TTCPD(args.rank, mask=mask, random_state=args.seed, verbose=is_interactive())
+        model = TTCPD(
+            args.rank,
+            init=_read_model(args.init, tensor.ndim) if args.init else "tt",
+            mask=np.isfinite(tensor) if args.mask_nan else None,
+            non_negative=args.non_negative == [] or _joined(args.non_negative) or False,
+            l2_reg=args.l2_reg,
+            fixed_modes=_joined(args.fixed_modes) or None,
+            n_starts=args.n_starts,
+            random_state=args.seed,
+            verbose=is_interactive(),
+        )
         start = time.perf_counter()
         try:
-            weights, factors = model.fit_transform(tensor)
-        except ValueError as error:
-            masking = isinstance(error, InputError) and str(error.argument).startswith("mask")
-            message = error.reworded(argument="--mask-nan") if masking else error  # type: ignore[attr-defined]
-            raise ValueError(f"{args.tensor}: {message}") from error
+            with warnings.catch_warnings(record=True) as caught:
+                weights, factors = model.fit_transform(tensor)
+        except (ValueError, TypeError) as error:
+            text = _worded(error, args)
+            raise ValueError(
+                text if str(args.tensor) in text else f"{args.tensor}: {text}"
+            ) from error
         seconds = time.perf_counter() - start
         io.write_factors(out.staging / name, weights, factors)
+    for warning in caught:
+        complain("warning", _worded(warning.message, args))
     say_facts(str(args.tensor), {**model.summary(), "Time": f"{seconds:.3g} s"})
+    if model.evidence_ is not None and len(model.evidence_.ranks) > 1:
+        say_facts("Ranks that were fitted", _describe(model.evidence_))
     say(f"Wrote {args.out / name}")
+
+
+def _read_model(path: Path, order: int) -> tuple[Array, list[Array]]:
+    """The weights and factors that an earlier run wrote."""
+    try:
+        if path.suffix.lower() == ".npy":
+            raise ValueError("It holds one array.")
+        weights = io.read_tensor(path, "weights").ravel()
+        factors = [io.read_tensor(path, f"factor_{n}") for n in range(order)]
+        return weights, [factor.reshape(-1, len(weights)) for factor in factors]
+    except ValueError as error:
+        raise ValueError(
+            f"{path} is not a decomposition of {order} modes. For --init, pass an NPZ or MAT file "
+            f"with weights and factor_0 to factor_{order - 1}, as this command writes."
+        ) from error
+
+
+def _joined(groups: list[list[int]] | None) -> list[int]:
+    return list(itertools.chain(*groups or ()))
+
+
+def _worded(message: object, args: Namespace) -> str:
+    if isinstance(message, Complaint) and message.argument == "mask":
+        return message.reworded(argument="--mask-nan")
+    return worded(message, args)
+
+
+def _describe(evidence: RankEvidence) -> dict[str, str]:
+    return {
+        str(rank): f"error {error:.4g}"
+        + ("" if math.isnan(percent) else f", core consistency {percent:.0f}%")
+        for rank, error, percent in zip(*evidence[1:], strict=True)
+    }

@@ -157,13 +157,13 @@ def _adapt(
         init = "tt"
     frozen = [] if fixed_modes is None else list(fixed_modes)
     free = [n for n in range(len(shape)) if n not in frozen and n - len(shape) not in frozen]
-    if not (free or named):  # TensorLy hands the start back
-        frozen, free = [], list(range(len(shape)))
-        options |= {"n_iter_max": 0, "non_negative": False}
+    kept = None if free or named else CPTensor(init)  # with all modes fixed, it is handed back
+    if kept is not None:
+        frozen, options = [], options | {"n_iter_max": 0, "non_negative": False}
     errors: list[float] = []
 
     def present(cp: CPTensor, error: float | None = None) -> Any:
-        cp = _scaled(cp, None if normalize_factors else free)
+        cp = _scaled(cp, None if normalize_factors else free) if kept is None else kept
         if sparsity:
             sparse, error = _largest_residuals(tensor, mask, cp, sparsity)
         if error is not None:

@@ -58,7 +58,7 @@ def degeneracy(operand: Operand, model: Factors, *, ranked: bool) -> list[InputW
             message = (
                 f"Components {_listed(names)} diverge and cancel each other: their sum keeps "
                 f"{100 * left:.2g}% of their squared norms. The fit holds, but they mean nothing "
-                "on their own. Lower the $argument, or add non-negativity or a ridge."
+                "on their own. Lower $argument, or add non-negativity or a ridge."
             )
             return [DegeneracyWarning(message, argument="rank")]
     return []

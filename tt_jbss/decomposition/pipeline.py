@@ -25,7 +25,7 @@ from .solvers.updates import PLAIN, Objective, fixed
 from .starts.algebraic import feasible, svd_start, wide_groups
 from .starts.grouping import describe
 from .starts.search import DUEL, first_fit, search, unrefined, whole_of
-from .starts.spare import shed_spare
+from .starts.spare import NEARLY, shed_spare
 
 
 class Result(NamedTuple):
@@ -109,12 +109,10 @@ def decompose(
     else:
         options = "mask, init, n_starts and the constraints"
         raise refusal("refine", f"is False, but {options} act only on the refinement.")
-    if (
-        searched
-        and fit.exact
-        and (operand.hidden or not wide_groups(operand.sketch(rank, rng), rank))
-    ):
-        fit = shed_spare(fit)
+    if searched and fit.losses[0] <= NEARLY * operand.exact:
+        plain = mask is None and objective == PLAIN  # then an algebraic start leaves none spare
+        if not (plain and wide_groups(operand.sketch(rank, rng), rank)):
+            fit = shed_spare(fit, operand, rng)
 
     complaints: list[Complaint] = [*(selection.complaints if selection else ())]
     complaints += empty_slices(operand) + degeneracy(operand, fit.model, ranked=ranked)

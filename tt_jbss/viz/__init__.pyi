@@ -14,6 +14,7 @@ from .diagrams.paper.stages import run_stages as run_stages
 from .plots.decomposition import plot_bond_spectra as plot_bond_spectra
 from .plots.decomposition import plot_convergence as plot_convergence
 from .plots.decomposition import plot_factors as plot_factors
+from .plots.decomposition import plot_rank as plot_rank
 from .plots.separation import plot_evidence as plot_evidence
 from .plots.separation import plot_mixing as plot_mixing
 from .plots.separation import plot_sharing as plot_sharing

@@ -222,7 +222,13 @@ class Dense(Unfolded):
             return InputError(message, argument="tensor")
         index = tuple(index[n] for n in np.argsort(self.order))
         message = f"tensor has NaN or infinity at index {index}. Fill or mask it, with $argument."
-        return InputError(message, argument="mask=np.isfinite(tensor)")
+        return InputError(message, argument="mask", value=_Code("np.isfinite(tensor)"))
+
+
+class _Code(str):
+    """Python to suggest in a message, shown without quotes."""
+
+    __repr__ = str.__str__
 
 
 def _permute(x: Tensor | None, order: tuple[int, ...], on_host: bool) -> Tensor:

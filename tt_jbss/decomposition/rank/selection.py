@@ -43,7 +43,7 @@ CONSISTENT = 50
 RESIDUE, FAINT = 3, 0.005
 """Residue takes at least so many components; or one fewer, if it holds only a `FAINT` share."""
 
-AMPLE = 20
+AMPLE = 10
 """With fewer entries than this for each unknown, the criterion is too blunt to count residue."""
 
 DISTINCT, ELBOW = 3, 10
@@ -215,7 +215,7 @@ class Selection:
         message = (
             f"The first {len(found.values)} singular values of tensor fall without reaching noise, "
             f"so it has no clear rank. Using {rank}, the last marked step among the leading ones. "
-            "Look at rank_evidence(tensor), and pass a $argument."
+            "Look at rank_evidence(tensor), and set $argument."
         )
         self.complaints.append(InputWarning(message, argument="rank"))
         return rank

@@ -1,5 +1,6 @@
 """A cheap path through noise: fit a strided block of a large tensor, then sweep the whole once."""
 
+import itertools
 import math
 from collections.abc import Callable
 
@@ -10,7 +11,7 @@ from ..factors import Factors, gram, unit
 from ..operands.dense import ON_HOST, Dense
 from ..solvers.als import ALS
 from ..solvers.stopping import settled
-from ..solvers.updates import Objective, fixed, least_squares
+from ..solvers.updates import least_squares
 
 WORTH_SAMPLING = 64 * ON_HOST
 """From this many entries, the block and its slabs cost a small part of a pass."""
@@ -48,8 +49,8 @@ def fit_by_sample(
     start, modes = [], range(len(strided))
     for n, size in enumerate(dense.shape):
         factors = [np.zeros((1, rank, size)) if m == n else small.factors[m] for m in modes]
-        only = Objective(tuple(least_squares if m == n else fixed for m in modes))
-        start.append(ALS(part(n), factors, only).run(settled(1, 0)).factors[n])
+        equations = zip(part(n).mttkrps(factors), block.normals(factors), strict=True)
+        start.append(least_squares(factors[n], *next(itertools.islice(equations, n, None))))
     fit = ALS(dense, start).run(settled(1, 0))
 
     unknowns, entries = rank * sum(dense.shape), math.prod(dense.shape)

@@ -1,20 +1,36 @@
 """Spare components: an exact fit found by ALS may spread over more of them than it needs."""
 
+import math
+
 import numpy as np
 
-from ..factors import gram, unit
+from ..factors import gram
+from ..operands.base import Operand
 from ..solvers.als import ALS
 from ..solvers.stopping import settled
 from .bounds import usefulness
+from .search import search
 
-DEPENDENT = 1e-8
-"""Vectors whose matrix of cosines has an eigenvalue below this are dependent."""
+NEARLY = 1e3
+"""With spare components, a fit stalls up to this many times above the error that is exact."""
+
+RESOLVED = 1e-6
+"""Singular values below this share of the first are lost in Gram matrices."""
+
+TO_EXACT = settled(200, 1e-3)
+"""A fit on its way to an exact one moves by far more than this."""
 
 
-def shed_spare(fit: ALS) -> ALS:
-    """Drop the least useful component for as long as the fit can become exact again."""
-    while fit.rank > 1 and not _is_minimal(fit):
-        if not (trial := without_weakest(fit).run(settled(200, 1e-3))).exact:
+def shed_spare(fit: ALS, operand: Operand, rng: np.random.Generator) -> ALS:
+    """An exact fit again, with as few components as can be found."""
+    while fit.rank > 1:
+        shown, widest = _unfolding_rank(fit)
+        if shown >= fit.rank:  # no model has a lower rank than one of its unfoldings
+            break
+        trial = (
+            search(operand, shown, rng, fit.objective) if shown < widest else without_weakest(fit)
+        )
+        if trial.run(TO_EXACT).losses[0] > max(fit.losses[0], 10 * operand.exact):
             break
         fit = trial
     return fit
@@ -26,10 +42,11 @@ def without_weakest(fit: ALS) -> ALS:
     return ALS(fit.operand, [factor[:, others] for factor in fit.factors], fit.objective)
 
 
-def _is_minimal(fit: ALS) -> bool:
-    """Whether some unfolding of the model has its full rank, so that no component can go."""
-    if usefulness(fit).min() < (10 * fit.operand.exact) ** 2 * fit.operand.squared_norm:
-        return False
-    cosines = np.array([gram(unit(factor)) for factor in fit.model])
-    rows, columns = np.cumprod(cosines[:-1], axis=0), np.cumprod(cosines[:0:-1], axis=0)[::-1]
-    return bool(np.linalg.eigvalsh([rows, columns])[..., 0].min(axis=0).max() > DEPENDENT)
+def _unfolding_rank(fit: ALS) -> tuple[int, int]:
+    """The highest rank among the unfoldings of a model, and the highest that its shape allows."""
+    grams, shape = np.array([gram(factor) for factor in fit.model]), fit.operand.shape
+    rows, columns = np.cumprod(grams[:-1], axis=0), np.cumprod(grams[:0:-1], axis=0)[::-1]
+    squares = abs(np.linalg.eigvals(rows @ columns.mT))
+    shown = (squares > RESOLVED**2 * squares.max()).sum(axis=1).max()
+    widest = max(min(math.prod(shape[:n]), math.prod(shape[n:])) for n in range(1, len(shape)))
+    return max(int(shown), 1), widest

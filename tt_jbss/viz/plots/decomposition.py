@@ -1,4 +1,4 @@
-"""Plots of a decomposition: its factors, the spectra that show its rank, and its convergence."""
+"""Plots of a decomposition: its factors, the evidence for its rank, and its convergence."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -105,6 +105,54 @@ def plot_bond_spectra(spectra: Any, *, rank: int | None = None, ax: Axes | None 
     whole_ticks(ax.xaxis)
     legend(ax)
     return finish(ax, "Position in the spectrum", "Singular value")
+
+
+def plot_rank(evidence: Any) -> Figure:
+    """The error and the core consistency of CP fits, by rank, with the chosen rank marked.
+
+    The right rank is usually the last with a consistency near 100, and the error bends there.
+
+    Parameters
+    ----------
+    evidence : RankEvidence or TTCPD
+        From `rank_evidence`, or a model that was fitted with ``rank="auto"``.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from tt_jbss import datasets, rank_evidence
+    >>> tensor, _ = datasets.random_tensor((8, 9, 10), 3, snr=20, random_state=0)
+    >>> figure = plot_rank(rank_evidence(tensor, random_state=0))
+    """
+    if hasattr(evidence, "fit"):
+        evidence = fitted(evidence, "evidence_")
+    if not hasattr(evidence, "core_consistency"):
+        raise TypeError(
+            "There is no evidence to plot. Pass rank_evidence(tensor), or a TTCPD that was "
+            "fitted with rank='auto'."
+        )
+    ranks, percent = evidence.ranks, evidence.core_consistency
+    figure, (left, right) = new_panels(2, 2, 3.6, 3.1, sharex=True)
+    left.plot(ranks, _positive(evidence.errors), "o-", ms=4, color=colour(0))
+    log_if_wide(left)
+    right.plot(ranks, np.maximum(percent, 0), "-", color=colour(1))
+    right.plot(ranks[percent >= 0], percent[percent >= 0], "o", ms=4, color=colour(1))
+    for shown, marker, ink, label in [
+        (percent < 0, "v", colour(1), "below 0"),
+        (np.isnan(percent), "x", GREY, "does not apply"),
+    ]:
+        if shown.any():
+            right.plot(ranks[shown], 0 * ranks[shown], marker, color=ink, label=label)
+    left.axvline(evidence.rank, color=GREY, linestyle="--", label=f"rank {evidence.rank}")
+    right.axvline(evidence.rank, color=GREY, linestyle="--")
+    right.set_ylim(-6, 106)
+    for ax, label in (left, "Relative error"), (right, "Core consistency, %"):
+        legend(ax, above=True)
+        whole_ticks(finish(ax, "Rank", label).xaxis)
+    return figure
 
 
 def plot_convergence(errors: Any, *, ax: Axes | None = None) -> Axes:
