@@ -21,16 +21,22 @@ WEAKEST = 0.03
 """Weaker detections scatter more, down to this share of the best."""
 SPEED = 0.22
 """The deviation of a new source's velocity, per second: a walk at a few metres' distance."""
-AGILITY = 0.01
-"""The variance that the velocity gains in a second."""
+AGILITY = (0.004, 0.1)
+"""The variance that the velocity gains in a second: on a steady course, and at most."""
+MANOEUVRE = 0.5
+"""Errors that keep to one side by this many deviations double the agility."""
+LAG_MEMORY = 0.7
+"""What each detection keeps of that running mean of the errors."""
 OVERHEAD = 0.3
 """Nearer than this to the vertical, a source passes over the array instead of circling it."""
-COASTING = 2.0
+COASTING = 5.0
 """The seconds for which a silent source is expected to keep moving."""
 GATE = (0.16, 0.3)
 """The least and the most distance from which a track claims a detection."""
 CLEAR = 5.0
 """The odds at which a detection belongs to one track and not to the next."""
+TENTATIVE = 2.0
+"""The seconds of silence after which a track that is unconfirmed, or at rest, is let be."""
 LOST = 0.5
 """After this many seconds of silence, a new track nearby is the same source."""
 CONFIRMED = 1.2
@@ -84,6 +90,8 @@ class Source:
     """The seconds since."""
     moving: bool = False
     """Whether its velocity then stood out from the error."""
+    lag: Array | float = 0.0
+    """The running mean of its errors, in deviations."""
     credit: float = 0.0
     strength: float = 0.0
     identity: int | None = None
@@ -91,23 +99,26 @@ class Source:
     def predict(self, seconds: float, turning: Array) -> None:
         """The Kalman prediction. `turning` gives the velocity of a point that circles the array."""
         self.silent += seconds
-        if self.silent > COASTING:
+        if self.silent > (COASTING if self.moving else TENTATIVE):
             return
         around = turning @ self.point
         angle = seconds * (self.velocity @ around) / max(around @ around, OVERHEAD**2)
         self.velocity = self.velocity + angle * (turning @ self.velocity)
         self.point = self.point + seconds * self.velocity
+        lag = np.vdot(self.lag, self.lag) / MANOEUVRE**2 if self.silent < LOST else 0
+        agility = min(AGILITY[0] * (1 + float(lag) ** 2), AGILITY[1])
         (own, cross, velocity), t = self.covariance, seconds
         self.covariance = (
-            own + t * (2 * cross + t * (velocity + t * AGILITY / 3)),
-            cross + t * (velocity + t * AGILITY / 2),
-            velocity + t * AGILITY,
+            own + t * (2 * cross + t * (velocity + t * agility / 3)),
+            cross + t * (velocity + t * agility / 2),
+            velocity + t * agility,
         )
 
     def observe(self, point: Array, variance: float) -> None:
         """The Kalman update."""
         (own, cross, velocity), error = self.covariance, point - self.point
         spread = own + variance
+        self.lag = LAG_MEMORY * self.lag + (1 - LAG_MEMORY) / spread**0.5 * error
         self.last_point = self.point = self.point + own / spread * error
         self.velocity = self.velocity + cross / spread * error
         left = variance / spread
@@ -138,7 +149,7 @@ class Tracks:
         self.level *= math.exp(-seconds / LEVEL_SECONDS)
         self.level = max([self.level, *(detection.evidence for detection in found)])
         fading = math.exp(-MEMORIES * seconds / memory)
-        for source in self.sources:
+        for source in self.sources + self.vanished:
             source.predict(seconds, self.turning)
             source.credit *= math.exp(-seconds / CREDIT_SECONDS)
             source.strength *= fading
@@ -153,7 +164,7 @@ class Tracks:
         gone = [s for s in self.present() if s.silent > memory]
         self.vanished = (self.vanished + gone)[-REMEMBERED:]
         self.sources = [
-            s for s in self.sources if s.silent <= (COASTING if s.identity is None else memory)
+            s for s in self.sources if s.silent <= (TENTATIVE if s.identity is None else memory)
         ]
 
     def _assign(self, point: Array, variance: float) -> list[Source]:
