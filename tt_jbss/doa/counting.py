@@ -61,7 +61,7 @@ def count(seen: Observation) -> tuple[int, Observation]:
     n_noise, cost = np.arange(1, n + 1), np.log(length) / 2
     misfits = n_noise * np.log(np.cumsum(values) / n_noise) - np.cumsum(np.log(values))
     lengths = length * misfits + (n**2 - n_noise**2) * cost
-    shortest, n_sources, extra = lengths.min(), n - int(n_noise[lengths.argmin()]), np.zeros(n)
+    shortest, n_sources, evened = lengths.min(), n - int(n_noise[lengths.argmin()]), seen
 
     # What the other sensors cannot predict of one is at least its noise. In that unit, only
     # sources exceed 1, but for sampling (Guttman's bound), so most scenes need no fit.
@@ -75,10 +75,11 @@ def count(seen: Observation) -> tuple[int, Observation]:
         misfit, noise = _factor_analysis(covariance, rank, noise)
         described = length * misfit + (n**2 - (n - rank) ** 2 + n - 1) * cost
         if described < shortest:
-            shortest, n_sources, extra = described, rank, scale * (noise.max() - noise)
+            shortest, n_sources, extra = described, rank, np.diag(scale * (noise.max() - noise))
+            evened = seen._replace(covariance=seen.covariance + extra)
         if length * misfit < (2 * (n - rank) - 1) * cost:  # one more source cannot pay its way
             break
-    return n_sources, seen._replace(covariance=seen.covariance + np.diag(extra))
+    return n_sources, evened
 
 
 def _factor_analysis(covariance: Array, rank: int, noise: Array) -> tuple[float, Array]:
@@ -96,7 +97,7 @@ def _factor_analysis(covariance: Array, rank: int, noise: Array) -> tuple[float,
 
 
 def _in_units(covariance: Array, noise: Array) -> Array:
-    return covariance / np.sqrt(np.outer(noise, noise))
+    return covariance * (noise[:, None] * noise) ** -0.5
 
 
 def _enough_snapshots(seen: Observation) -> int:

@@ -316,7 +316,7 @@ def _check_orientation(signals: Tensor, rank: int) -> None:
 
 def _check_values(block: Tensor) -> None:
     """One dot product tells that all is well; only if it does not are the entries searched."""
-    if abs(backend.namespace(block).vdot(block, block).item()) < 1e130:
+    if abs(complex(backend.namespace(block).vdot(block, block))) < 1e130:
         return
     check_finite(block, "samples", "The tracker is unchanged; drop or fill that sample.")
     if np.finfo(backend.float_dtype(block)).bits > 32:

@@ -11,7 +11,7 @@ from ...core.backend import Array, Tensor, adjoint
 from ...core.checks import check_memory, check_number
 from ...core.errors import InputError
 from ..arrays import Geometry
-from .manifold import Manifold
+from .manifold import MOST_POINTS, Manifold
 from .patches import HISTORY, SEGMENT, Patches, preference, select
 
 SPEED_OF_SOUND = 343.0
@@ -53,11 +53,11 @@ class Analysis:
         self.hop, self.margin = SEGMENT * self.size // 2, (HISTORY + 2) * self.size // 2
         self.spacing = 2 * np.pi * self.rate / (self.size * self.speed)
         self.bins = _bins(band, self.rate, self.size)
-        check_memory(
-            32 * self.size * geometry.n_sensors**2, "Comparing these microphones", "Pass fewer."
-        )
+        n = geometry.n_sensors  # the covariances of each bin, and the responses of a few
+        n_bytes = self.size * n * (32 * n + MOST_POINTS)
+        check_memory(n_bytes, "Searching this array", "Are its positions in metres?")
         self._window = np.hanning(self.size + 1)[:-1].astype(np.float32)
-        self.use(np.ones(geometry.n_sensors, np.int8))
+        self.use(np.ones(n, np.int8))
 
     def use(self, gains: Array) -> None:
         """Take new `gains`, and search the array that they leave."""

@@ -1,7 +1,7 @@
 """The sources of a whole recording: forward selection of candidates, then backward elimination.
 
 An echo comes only with its source, and is weaker. So a candidate's *strength* is the evidence by
-which it leads all others, summed over the segments in which it does, but for the best.
+which it leads all others, summed over the segments in which it does.
 """
 
 import warnings
@@ -31,7 +31,7 @@ MOST_SOURCES = 32
 """Far more than can take turns to lead. It bounds the search."""
 SUPPORTED = 0.004
 """The strength that noise seldom reaches."""
-MINOR = 0.006
+MINOR = 0.01
 """The share of the leader's strength that its echoes seldom reach."""
 ECHO = 0.3
 """The share of the leader's evidence that no echo reaches. Above it, a source need never lead."""
@@ -62,7 +62,7 @@ def find_sources(signals: Tensor, analysis: Analysis, n_sources: int | None) -> 
         check_fit(evidence, patches.bins, covariances, n_frames)
     search = _Search(evidence)
     while True:
-        kept, strengths = _eliminate(search.ratios.reshape(-1, *weights.shape), weights, n_sources)
+        kept, strengths = _eliminate(search, weights, n_sources)
         wanted = (n_sources or min(len(kept), MOST_SOURCES)) + SPARE
         if not search.extend(wanted):
             break
@@ -137,14 +137,16 @@ class _Search:
         return bool(np.any(weighted @ ratios > AMBIGUOUS * sizes))
 
 
-def _eliminate(ratios: Array, weights: Array, n_sources: int | None) -> tuple[list[int], Array]:
+def _eliminate(search: _Search, weights: Array, n_sources: int | None) -> tuple[list[int], Array]:
     """Drop the weakest candidate until `n_sources` are left, or until all have support."""
-    kept = list(range(len(ratios)))
+    ratios, kept = search.ratios.reshape(-1, *weights.shape), list(range(len(search.points)))
+    # The click of an edit reaches all microphones at once. A source there must lead twice.
+    clicks = ~_apart(search.points, np.zeros(1))
     while kept:
         total, sure = pooled(ratios[kept], weights)
         best, second = np.sort(np.vstack([total, np.zeros((2, total.shape[1]))]), axis=0)[:-3:-1]
         leads = np.maximum(sure - np.where(total == best, second, best), 0)
-        leads = leads.sum(axis=1) - leads.max(axis=1)  # one segment may be the click of an edit
+        leads = leads.sum(axis=1) - clicks[kept] * leads.max(axis=1)
         overall = np.maximum(sure, 0).sum(axis=1)
         strengths = np.maximum(leads, overall - ECHO * overall.max())
         enough = _supported(strengths).all() if n_sources is None else len(kept) <= n_sources

@@ -48,6 +48,8 @@ RUNNER_UP = 0.03
 """The share of its evidence that a source is credited without a lead, as beside a louder tone."""
 LEVEL_SECONDS = 5.0
 """How long the best detection sets the scale for the others."""
+FLOOR = 1.5
+"""The least scale, per unit of a segment's weight, so that the best of mere noise earns little."""
 MEMORIES = 4
 """A source's strength fades by 1/e this many times before it vanishes."""
 REMEMBERED = 32
@@ -157,7 +159,8 @@ class Tracks:
             for source in self._assign(point, SCATTER**2 / max(evidence / self.level, WEAKEST)):
                 source.strength += (1 - fading) * evidence / weight
                 source.credit += min(
-                    ((lead + RUNNER_UP * evidence) / self.level) ** 0.5, MOST_CREDIT
+                    ((lead + RUNNER_UP * evidence) / max(self.level, FLOOR * weight)) ** 0.5,
+                    MOST_CREDIT,
                 )
                 if source.identity is None and source.credit > CONFIRMED:
                     self._confirm(source)
