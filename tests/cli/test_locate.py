@@ -41,6 +41,7 @@ LAYOUTS = {
     "row of units": typed(ROWS, above="x,y,z\ncm,cm,cm\n", scale=100),
     "cell unit": typed("{0} mm;{1} mm;{2} mm", scale=1000),
     "minus sign": typed(ROWS).replace("-", "−"),
+    "negatives in brackets": re.sub(r"-([\d.]+)", r"(\1)", typed(ROWS)),
     "python": str(SOLID),
     "printed": str(np.array(SOLID)),
     "tuples": typed("({0}, {1}, {2}),"),

@@ -75,6 +75,7 @@ def _lines(path: Path, encoding: str) -> list[str]:
     if path.suffix.lower() == ".json":
         with parsing(path, "JSON"):
             return _json_lines(json.loads(text))
+    text = re.sub(r"\((\d*\.\d+)\)", r"-\1", text)  # a spreadsheet's negative number
     text = re.sub(r"(?<=\d)[\])], *[\[(]", "\n", text)
     return [
         re.sub(r"^\W*?[\[(]+(?=[-+ .\d])|(?<=[\d. ])[\])]+[,;]?\s*$", "", line).strip(" ")
