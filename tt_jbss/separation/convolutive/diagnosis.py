@@ -15,10 +15,10 @@ from .alignment import standardized
 from .moments import BAND, band_near, pooled
 from .whitening import Bins
 
-SECONDS_PER_TALKER = 1.75
+SECONDS_PER_TALKER = 1.5
 """Without noise, a fit needs so much sound."""
 
-MOST_NOISE = 0.5
+MOST_NOISE = 0.6
 """The seconds that it needs grow without bound as `Evidence.noise` nears this."""
 
 LEAST_COHERENCE = 0.4
