@@ -23,6 +23,14 @@ class Scene(NamedTuple):
         audio, talkers = (resample_poly(x, rate, self.rate, axis=1) for x in self[1:3])
         return Scene(self.room, audio, talkers, rate)
 
+    def cut(self, seconds):
+        kept = slice(self.rate, self.rate + int(seconds * self.rate))
+        return self._replace(audio=self.audio[:, kept], talkers=self.talkers[:, kept])
+
+    def noisy(self, snr, rng):
+        noise = 10 ** (-snr / 20) * self.audio.std() * rng.standard_normal(self.audio.shape)
+        return self._replace(audio=self.audio + noise)
+
 
 def office(rng, n_talkers=2, seconds=12, snr=None):
     """The two ears of a dummy head, with talkers at least 30 degrees apart."""
@@ -85,7 +93,5 @@ def _heard(rng, responses, seconds):
 
 
 def _mixed(rng, room, images, snr):
-    audio = images.sum(axis=0)
-    if snr is not None:
-        audio += 10 ** (-snr / 20) * audio.std() * rng.standard_normal(audio.shape)
-    return Scene(room, audio, images[:, 0])
+    scene = Scene(room, images.sum(axis=0), images[:, 0])
+    return scene if snr is None else scene.noisy(snr, rng)

@@ -46,3 +46,24 @@ def test_the_statistics_of_each_kind(kind, excess, correlation):
     assert np.var(x[0] - mixing[0] @ s[0]) == pytest.approx(np.var(mixing[0] @ s[0]) / 100, 1e-3)
     if correlation is not None:
         np.testing.assert_allclose(np.mean(s[0] * s[1], axis=1), correlation, atol=0.01)
+
+
+def test_a_room_is_the_sum_of_its_images_and_noise(backend):
+    voices = datasets.speech_like(2, 8_000, random_state=0)
+    problem = datasets.room_problem(voices, 3, snr=20, random_state=0)
+    assert all(tl.is_tensor(x) for x in problem)
+    audio, images = map(tl.to_numpy, problem)
+    clean = images.sum(axis=1)
+    assert images.shape == (3, 2, 8_000)
+    assert np.linalg.norm(audio - clean) / np.linalg.norm(clean) == pytest.approx(0.1, rel=1e-3)
+
+
+@pytest.mark.parametrize("rate", [16_000, 48_000])
+def test_a_rooms_echo_decays_as_asked_and_its_delays_fit_the_ring(rate):
+    click = np.eye(1, rate, 100)
+    responses, _ = datasets.room_problem(
+        click, 8, reverberation=0.5, snr=None, sample_rate=rate, random_state=0
+    )
+    early, late = (np.sum(responses[:, t : t + rate // 10] ** 2) for t in (rate // 10, rate // 5))
+    assert 10 * np.log10(early / late) == pytest.approx(60 * 0.1 / 0.5, abs=1)
+    assert 0.16 < np.ptp(responses.argmax(axis=1)) / rate * 343 < 0.23

@@ -49,9 +49,10 @@ def test_notebook_runs_quietly_and_is_saved_with_its_pictures(name, run):
 
 
 def test_notebook_separates_the_readers_own_files(run):
-    for name, talker in zip("ab", datasets.speech_like(2, 40_000, random_state=1), strict=True):
+    for name, talker in zip("ab", datasets.speech_like(2, 120_000, random_state=1), strict=True):
         soundfile.write(f"{name}.wav", talker / (2 * np.abs(talker).max()), 22_050)
     notebook = run("3-separating-audio.ipynb", "FILES = []", "FILES = ['a.wav', 'b.wav']")
     printed = "".join(output.get("text", "") for output in outputs(notebook))
     assert float(printed.partition("Worst correlation:")[2].split()[0]) > 0.999
     assert "Estimate 1" in printed and "Estimate 2" not in printed
+    assert float(printed.partition("Worst match in the room:")[2].split()[0]) > 0.9

@@ -65,11 +65,12 @@ class Clustered(NamedTuple):
         return _wiener(self.unmixing @ spectra, self.mixing[:, rows], self.shapes)
 
 
-def fit(bins: Bins, products: Tensor, n: int, rng: np.random.Generator) -> tuple[Clustered, Array]:
+def fit(bins: Bins, n: int, rng: np.random.Generator) -> tuple[Clustered, Array]:
     """Cluster the frames of each bin among `n` talkers, in one order for all bins.
 
     Also gives the talkers' (N, bands, frames) variances, relative to each band's power.
     """
+    products = bins.products()
     xp, (count, m, frames) = namespace(products), bins.components.shape
     posteriors = to_backend(rng.random((n, count, frames), np.float32), products)
     presence = xp.repeat(bins.presence, BAND, axis=0)
@@ -105,10 +106,8 @@ def _likelihoods(products: Tensor, shapes: Tensor) -> tuple[Tensor, Tensor]:
     identity = xp.zeros_like(matrices) + to_backend(np.eye(m)[..., None, None], products)
     inverses, determinants = solve(matrices + LOADING * identity, identity)
     packed = permuted(inverses.real + inverses.imag, 2, 0, 1, 3).reshape(n, m * m, bins)
-    forms = (
-        abs(band_powers(packed, products, 1))
-        + LOADING * traces(packed.reshape(n, m, m, bins))[..., None]
-    )
+    floor = LOADING * traces(packed.reshape(n, m, m, bins))[..., None]
+    forms = abs(band_powers(packed, products, 1)) + floor
     sizes = forms * (determinants ** (1 / m))[..., None]
     return forms, (xp.min(sizes, axis=0) / sizes) ** m
 

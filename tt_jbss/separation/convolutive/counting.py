@@ -21,14 +21,14 @@ times the power at that quantile of its own frames."""
 RANGES = 16
 """Speech is spread over many of these equal ranges of frequency, and a misaligned band is not."""
 
-LEAST_SPEECH = 0.04
+LEAST_SPEECH = 0.05
 """A talker speaks this much of what the main one does. One 10 dB below the rest is at the limit."""
 
 
 def count_talkers(bins: Bins) -> int:
     """From 1 to the number of components."""
     bins = bins.leading(bins.size, HIGHEST)
-    filters, powers = iva.separate(bins, bins.products())
+    filters, powers = iva.separate(bins)
     powers = pooled((powers * bins.image_powers(filters)[..., None]).swapaxes(0, 1), BAND)
     total, quiet = powers.sum(axis=0), np.quantile(powers, QUIET, axis=-1, keepdims=True)
     owned = ((powers > OWNS * total) & (powers > RISES * quiet)) * np.sqrt(total)

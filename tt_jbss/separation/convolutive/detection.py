@@ -32,7 +32,7 @@ IMAGINARY = 0.02
 DRIFT = 10.0
 """Biosignals have over this many times their median power next to 0 Hz. Sound has little there."""
 
-SYLLABLES = 5.0
+SYLLABLES = 8.0
 """Or it has rumble there. Speech still shows: in some bands its quartiles differ this much."""
 
 BANDS, STOP_BAND = 16, 1e-3

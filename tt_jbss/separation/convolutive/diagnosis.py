@@ -13,21 +13,23 @@ from ...core.backend import Array
 from ...core.linalg import abs_squared
 from .alignment import standardized
 from .moments import BAND, band_near, pooled
+from .recording import SILENCE
 from .whitening import Bins
 
 SECONDS_PER_TALKER = 1.5
 """Without noise, a fit needs so much sound."""
 
 MOST_NOISE = 0.6
-"""The seconds that it needs grow without bound as `Evidence.noise` nears this."""
+"""The seconds that it needs grow without bound as `Diagnosis.noise` nears this."""
 
-LEAST_COHERENCE = 0.4
+LEAST_COHERENCE = 0.33
+"""Recorded talkers who are well separated have 0.4 to 0.9, and synthetic ones a little less."""
 
 COHERENCE_BAND = 250.0
 """Hertz: wide enough to hold a harmonic of any voice."""
 
 
-class Evidence(NamedTuple):
+class Diagnosis(NamedTuple):
     """What a fit rests on."""
 
     seconds: float
@@ -39,9 +41,9 @@ class Evidence(NamedTuple):
 
     def doubt(self, n: int) -> str | None:
         """The reason and the remedy, if the fit of `n` talkers cannot be trusted."""
-        needed = SECONDS_PER_TALKER * n
         if n == 1:
             return None
+        needed = SECONDS_PER_TALKER * n
         if self.seconds < needed:
             return (
                 f"the audio is short, with {self.seconds:.1f} s of sound, and {n} talkers need "
@@ -60,16 +62,18 @@ class Evidence(NamedTuple):
         return None
 
 
-def weigh(bins: Bins, shares: Array, seconds: float) -> Evidence:
-    """The evidence for the talkers' (N, bands, frames) `shares` of the power of each band."""
+def diagnose(bins: Bins, shares: Array, seconds: float) -> Diagnosis:
+    """Judge the talkers' (N, bands, frames) `shares` of the power of each band."""
     powers = abs_squared(bins.dewhitening).sum(axis=(1, 2))
     weakest = min(len(shares), bins.size) - 1
     band = band_near(COHERENCE_BAND / bins.spacing / BAND, shares.shape[1])
     talkers = pooled(shares * pooled(powers[:, None], BAND), band)
+    loudness = talkers.sum(axis=(0, 1))
+    talkers = talkers[..., loudness >= SILENCE * loudness.mean()]
     total = talkers.sum(axis=0)
     weights = np.sqrt(total.sum(axis=1))
     profiles = standardized(np.sqrt(talkers / total))
     others = standardized((weights @ profiles)[:, None] - weights[:, None] * profiles)
     coherence = np.average(np.vecdot(profiles, others), axis=1, weights=weights).min()
     noise = np.average(bins.noise[:, weakest], weights=powers)
-    return Evidence(seconds, float(noise), float(coherence))
+    return Diagnosis(seconds, float(noise), float(coherence))

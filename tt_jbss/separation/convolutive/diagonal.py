@@ -11,7 +11,7 @@ import numpy as np
 
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
 from ...core.linalg import abs_squared
-from .iva import steered
+from .iva import adapted, steered
 from .moments import BAND, LOADING, output_powers, pooled, smoothed, weighted_covariances
 from .stft import permuted
 from .whitening import Bins
@@ -62,14 +62,14 @@ class State(NamedTuple):
     """(talkers, bands, frames)."""
 
 
-def fit(bins: Bins, products: Tensor, start: Array) -> tuple[Diagonalized, Array]:
-    """Refine aligned (bins, N, N) filters of the first N components, on all components.
+def fit(bins: Bins, unmixing: Array) -> tuple[Diagonalized, Array]:
+    """Refine the aligned (any bins, N, microphones) `unmixing` of a pilot fit, on all components.
 
     Also gives the talkers' (N, bands, frames) variances, relative to each band's power.
     """
-    (count, m), n = bins.noise.shape, start.shape[1]
+    products, (count, m), n = bins.products(), bins.noise.shape, unmixing.shape[1]
     filters = np.tile(np.eye(m, dtype=complex), (count, 1, 1))
-    filters[:, :n, :n] = start
+    filters[:, :n, :n] = adapted(unmixing, bins, products)
     totals = abs_squared(bins.dewhitening).sum(axis=(1, 2))
     filters *= np.sqrt(bins.image_powers(filters) / totals[:, None])[..., None]
     gains = np.hstack([np.where(np.eye(n), 1, LEAK), np.full((n, m - n), 1 / n)])

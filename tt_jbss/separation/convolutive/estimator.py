@@ -202,19 +202,20 @@ class ConvolutiveJBSS(Estimator):
         rate = check_number(self.sample_rate, "sample_rate", low=1_000, high=400_000)
         pipeline.check_length(recording.audio.shape[1], rate)
         levels, rng = live_levels(recording), as_generator(self.random_state)
-        bar = tqdm(desc="whitening", total=4, unit="stage", disable=not self.verbose)
+        bar = tqdm(desc="whitening", total=3, unit="stage", disable=not self.verbose)
         with bar, backend.quiet_host():
 
             def announce(stage: str) -> None:
                 bar.set_description(stage, refresh=False)
                 bar.update()
 
-            room, evidence = pipeline.fit_room(recording, levels, rate, n, rng, announce)
-            announce("fitted")
+            room, diagnosis = pipeline.fit_room(recording, levels, rate, n, rng, announce)
+            bar.set_description("fitted", refresh=False)
+            bar.update(bar.total - bar.n)
         self._keep(room)
         self.n_microphones_, self.estimated_ = len(recording.audio), n is None
         self.metadata_: dict[str, Any] = {}
-        self.doubt_ = evidence.doubt(self.n_sources_)
+        self.doubt_ = diagnosis.doubt(self.n_sources_)
         if self.doubt_:
             message = f"The talkers may come out worse than the mixture: {self.doubt_}."
             warnings.warn(InputWarning(message), stacklevel=3)
@@ -229,6 +230,8 @@ class ConvolutiveJBSS(Estimator):
         single = microphone is None or isinstance(microphone, numbers.Number)
         wanted = self.microphones_[0] if microphone is None else microphone
         rows = _among([wanted] if single else wanted, self.microphones_, "microphone")
+        if not len(rows):
+            raise InputError("$argument is empty. Name at least one.", argument="microphone")
         with backend.quiet_host():
             talkers = rendering.talkers(recording, self._room, rows, self.verbose)
         if not single:

@@ -12,25 +12,43 @@ import numpy as np
 
 from ...core.backend import Array, Tensor, compiled, namespace, to_backend, to_host
 from .alignment import align, reordered
-from .moments import BAND, band_near, output_powers, pooled, weighted_covariances
+from .moments import BAND, band_near, leading_products, output_powers, pooled, weighted_covariances
+from .stft import permuted
 from .whitening import Bins
 
 WIDE, WIDE_STEPS, NARROW_STEPS = 250.0, 4, 6
 """The first steps share a variance over that many hertz, which gives their bins one order. The
 rest follow single harmonics. More steps gain nothing once the full-rank model has refined them."""
 
+ADAPTING_STEPS = 4
 
-def separate(bins: Bins, products: Tensor) -> tuple[Array, Array]:
+
+def separate(bins: Bins) -> tuple[Array, Array]:
     """(bins, N, N) filters in one order, and the (bins, N, frames) powers of their outputs."""
-    count, n = bins.noise.shape
+    products, (count, n) = bins.products(), bins.noise.shape
     filters = to_backend(np.tile(np.eye(n, dtype=complex)[..., None], count), products)
     wide = BAND * band_near(WIDE / bins.spacing / BAND, count // BAND)
     for band in [wide] * WIDE_STEPS + [BAND] * NARROW_STEPS:
         filters = _step(filters, products, bins.presence, band=band)
     filters = filters / namespace(filters).linalg.vector_norm(filters, axis=1, keepdims=True)
-    powers = to_host(output_powers(filters, products, 1)).swapaxes(0, 1)
+    powers = to_host(output_powers(filters, products, band=1)).swapaxes(0, 1)
     order = align(powers, bins)
     return reordered(to_host(filters).transpose(2, 0, 1), order), reordered(powers, order)
+
+
+def adapted(unmixing: Array, bins: Bins, products: Tensor) -> Array:
+    """(bins, N, N) filters, from the (other bins, N, microphones) `unmixing` of another window."""
+    count, n = len(bins.noise), unmixing.shape[1]
+    nearest = np.maximum(np.round(np.arange(1, count + 1) * len(unmixing) / count), 1).astype(int)
+    start = unmixing[nearest - 1] @ bins.dewhitening[..., :n]
+    start /= np.linalg.norm(start, axis=-1, keepdims=True)
+    filters, products = (
+        to_backend(permuted(start, 1, 2, 0), products),
+        leading_products(products, n),
+    )
+    for _ in range(ADAPTING_STEPS):
+        filters = _step(filters, products, bins.presence, band=BAND)
+    return to_host(filters).transpose(2, 0, 1)
 
 
 def steered(filters: Tensor, covariances: Tensor) -> Tensor:
@@ -48,5 +66,5 @@ def steered(filters: Tensor, covariances: Tensor) -> Tensor:
 
 @compiled
 def _step(filters: Tensor, products: Tensor, presence: Tensor, *, band: int) -> Tensor:
-    weights = pooled(presence, band // BAND) / output_powers(filters, products, band)
+    weights = pooled(presence, band // BAND) / output_powers(filters, products, band=band)
     return steered(filters, weighted_covariances(weights, products))

@@ -29,12 +29,19 @@ def band_near(width: float, bins: int) -> int:
     return int(sizes[abs(np.log(sizes / width)).argmin()])
 
 
+@compiled
 def packed_outer(vectors: Tensor) -> Tensor:
     """(a, M², b): the packed outer products of the (a, M, b) `vectors`."""
     real, imag = permuted(vectors.real, 0, 1, 2), permuted(vectors.imag, 0, 1, 2)
     outer = real[:, :, None] * (real - imag)[:, None]
     outer += imag[:, :, None] * (real + imag)[:, None]
     return outer.reshape(len(vectors), -1, vectors.shape[-1])
+
+
+def leading_products(products: Tensor, n: int) -> Tensor:
+    """The packed outer products of the first `n` entries of the same vectors."""
+    m = round(products.shape[1] ** 0.5)
+    return products.reshape(len(products), m, m, -1)[:, :n, :n].reshape(len(products), n * n, -1)
 
 
 def band_powers(forms: Tensor, products: Tensor, band: int = BAND) -> Tensor:
@@ -44,7 +51,8 @@ def band_powers(forms: Tensor, products: Tensor, band: int = BAND) -> Tensor:
     return permuted(rows @ products.reshape(bins // band, band * size, -1), 1, 0, 2) / band
 
 
-def output_powers(filters: Tensor, products: Tensor, band: int = BAND) -> Tensor:
+@compiled
+def output_powers(filters: Tensor, products: Tensor, *, band: int = BAND) -> Tensor:
     """(N, bands, frames): the powers of the outputs of (N, M, bins) `filters`."""
     xp = namespace(filters)
     powers = band_powers(packed_outer(xp.conj(filters)), products, band)
@@ -95,9 +103,3 @@ def solve(matrices: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
         lead, determinants = rows[k][1:] * (1 / pivot), determinants * pivot
         rows = [lead if i == k else row[1:] - row[0] * lead for i, row in enumerate(rows)]
     return xp.stack(rows), determinants
-
-
-@compiled
-def frame_products(spectra: Tensor) -> Tensor:
-    """(bins, M², frames): `packed_outer` of whitened spectra."""
-    return packed_outer(spectra)

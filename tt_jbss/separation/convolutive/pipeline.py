@@ -2,7 +2,8 @@
 
 The frequency bins are the datasets of a joint separation, and Ji & Liu's outline carries over: a
 small problem for each link of a chain, then alignment of neighbours. Each bin is whitened and
-separated, the bins are aligned, and a full-rank model refines them on all microphones.
+separated, and the bins are aligned. A full-rank model then refines these *pilot* filters, with a
+longer window and on all microphones.
 """
 
 from collections.abc import Callable
@@ -15,23 +16,25 @@ from ...core.backend import Tensor, namespace
 from ...core.errors import InputError
 from . import clustering, diagonal, iva, stft
 from .counting import count_talkers
-from .diagnosis import Evidence, weigh
+from .diagnosis import Diagnosis, diagnose
 from .recording import BLOCK, Levels, Recording
-from .whitening import MOST_COMPONENTS, NOISE_BAND, whiten
+from .whitening import MOST_COMPONENTS, NOISE_BAND, Bins, whiten
 
 MOST_TALKERS = MOST_COMPONENTS
 
 LEAST_SECONDS, LEAST_SAMPLES = 0.5, 4 * BLOCK
+"""Less than this leaves fewer frames in a bin than its filters have entries."""
 
-WINDOW, LONGEST_WINDOW = 0.2, 0.75
+WINDOW, LONGEST_WINDOW = 0.21, 0.75
 """Seconds of window for a second of sound, and at most. A long window holds more of the echo, and
 a short one leaves more frames to learn from. Their best balance grows as the root of the length."""
 
-SPARSE_WINDOW = 0.28
-"""Clustering needs one talker to own each bin of a frame, so its window is shorter by this much."""
+PILOT, SPARSE = 0.6, 0.27
+"""The shares of that window for alignment, which must see syllables come and go, and for
+clustering, which needs one talker to own each bin of a frame."""
 
-MOST_SECONDS, MOST_PRODUCTS = 120.0, 2**27
-"""A fit reads no more sound than this, and stores no more numbers, in 0.5 GB."""
+WHOLE_SECONDS, SHARE, MOST_PRODUCTS = 45.0, 0.1, 2**26
+"""A fit reads that much sound, and that share of the rest, but stores no more numbers than that."""
 
 RUN = 8
 """From a longer recording, it takes runs of so many frames."""
@@ -68,40 +71,45 @@ def fit_room(
     n: int | None,
     rng: np.random.Generator,
     announce: Callable[[str], None],
-) -> tuple[Room, Evidence]:
+) -> tuple[Room, Diagnosis]:
     """The model of `n` talkers, or of as many as are counted. `announce` hears of each stage."""
-    sparse = n is not None and n > len(levels.microphones)
     seconds = BLOCK * int(recording.sounding(levels).sum()) / rate
-    hop = _hop(max(seconds, LEAST_SECONDS), rate, sparse)
-    bins = whiten(_sample(recording, levels, hop, rate), rate / (stft.OVERLAP * hop))
-    announce("counting")
-    n = n or count_talkers(bins)
-    announce("separating")
-    products = bins.products()
+    window = min(WINDOW * max(seconds, LEAST_SECONDS) ** 0.5, LONGEST_WINDOW) * rate
+
+    def whitened(share: float) -> Bins:
+        hop = _hop(share * window)
+        return whiten(_sample(recording, levels, hop, rate), rate / (stft.OVERLAP * hop))
+
     model: diagonal.Diagonalized | clustering.Clustered
-    if sparse:
+    if n is not None and n > len(levels.microphones):
         announce("clustering")
-        model, shares = clustering.fit(bins, products, n, rng)
+        bins = whitened(SPARSE)
+        model, shares = clustering.fit(bins, n, rng)
     else:
-        leading = bins.leading(n)
-        start, _ = iva.separate(leading, leading.products() if n < bins.size else products)
+        pilot = whitened(PILOT)
+        pilot = pilot.leading(n or count_talkers(pilot))
+        announce("separating")
+        unmixing = iva.separate(pilot)[0] @ pilot.whitening
         announce("refining")
-        model, shares = diagonal.fit(bins, products, start)
-    return Room(levels, model), weigh(bins, shares, seconds)
+        bins = whitened(1)
+        model, shares = diagonal.fit(bins, unmixing)
+    return Room(levels, model), diagnose(bins, shares, seconds)
 
 
-def _hop(seconds: float, rate: float, sparse: bool) -> int:
-    """A hop with a fast transform, whose bins fill whole bands."""
-    window = min(WINDOW * seconds**0.5, LONGEST_WINDOW) * (SPARSE_WINDOW if sparse else 1)
+def _hop(window: float) -> int:
+    """A hop with a fast transform, whose bins fill whole bands, for about so many samples."""
     unit = 2 * NOISE_BAND
-    return unit * next_fast_len(max(round(window * rate / stft.OVERLAP / unit), 1), real=True)
+    return unit * next_fast_len(max(round(window / stft.OVERLAP / unit), 1), real=True)
 
 
 def _sample(recording: Recording, levels: Levels, hop: int, rate: float) -> Tensor:
     """The spectra of all frames; of a long recording, of runs spread evenly over its sound."""
     total, m = stft.n_frames(recording.audio.shape[1], hop), len(levels.microphones)
     per_frame = stft.OVERLAP * hop // 2 * max(min(m, MOST_COMPONENTS) ** 2, 4 * m)
-    most = max(int(min(MOST_SECONDS * rate / hop, MOST_PRODUCTS / per_frame)) // RUN, RUN)
+    whole = WHOLE_SECONDS * rate / hop
+    most = max(
+        int(min(whole + SHARE * max(total - whole, 0), MOST_PRODUCTS / per_frame)) // RUN, RUN
+    )
     if total <= most * RUN:
         return recording.spectra(levels, hop, slice(0, total))
     runs = np.unique(np.flatnonzero(recording.sounding(levels)) * BLOCK // (hop * RUN))

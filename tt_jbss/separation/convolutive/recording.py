@@ -10,9 +10,11 @@ from ...core.backend import Array, Tensor, namespace, to_backend, to_host
 from ...core.checks import as_tensor
 from ...core.chunks import CHUNK, first_not_finite, map_reduce, spans
 from ...core.errors import InputError, InputTypeError, InputWarning
+from ...core.tracing import check_readable
 from . import stft
 
 MOST_MICROPHONES = 128
+"""More rows than this are taken for the samples of an array that needs transposing."""
 
 BLOCK = 1024
 """The samples over which a level is measured: about a speech sound."""
@@ -62,6 +64,7 @@ class Recording(NamedTuple):
 
 def as_signals(x: Any, name: str, rows: str) -> Tensor:
     """Check that `x` is a real (rows, samples) array."""
+    check_readable(x, name)
     x = backend.detach(as_tensor(x, name))
     if backend.is_complex(x):
         raise InputTypeError("$argument is complex. Pass sound as real samples.", argument=name)
@@ -84,7 +87,7 @@ def read(audio: Any) -> Recording:
         )
     audio = as_signals(audio, "audio", "microphones")
     m, length = audio.shape
-    origin = to_host(backend.astype(audio[:, :1], backend.float_dtype(audio)))
+    origin = to_host(stft.samples(audio, slice(1)))
     calls = ((audio[:, span], origin) for span in spans(length, CHUNK // m // BLOCK * BLOCK))
     with np.errstate(over="ignore", invalid="ignore"):
         powers, sums, gram = map_reduce(_measured, calls, joined=1)
@@ -117,7 +120,8 @@ def live_levels(recording: Recording) -> Levels:
         )
     deviations = np.sqrt(variances[live])
     correlations = recording.covariance[np.ix_(live, live)] / np.outer(deviations, deviations)
-    for first, second in live[np.argwhere(np.triu(correlations**2 > 1 - COPY, 1))]:
+    if len(copies := np.argwhere(np.triu(correlations**2 > 1 - COPY, 1))):
+        first, second = live[copies[0]]
         raise InputError(
             f"$channel is identical to an earlier one (index {first}), up to its gain. "
             "Leave the copy out: separation takes at least 2 different microphones.",
@@ -134,9 +138,8 @@ def _measured(chunk: Tensor, origin: Array) -> tuple[Array, Array, Array]:
     """The variances of a chunk's blocks, and its sums and products about `origin`."""
     chunk = backend.astype(chunk, origin.dtype)
     xp, chunk = namespace(chunk), stft.permuted(chunk - to_backend(origin, chunk), 0, 1)
-    blocks = chunk[:, : chunk.shape[1] // BLOCK * BLOCK].reshape(
-        len(chunk), chunk.shape[1] // BLOCK, BLOCK
-    )
+    count = chunk.shape[1] // BLOCK
+    blocks = chunk[:, : count * BLOCK].reshape(len(chunk), count, BLOCK)
     powers = xp.vecdot(blocks, blocks) / BLOCK - xp.mean(blocks, axis=-1) ** 2
     parts = powers.mT, xp.sum(chunk, axis=1), chunk @ chunk.mT
     powers, sums, gram = (to_host(part).astype(float) for part in parts)

@@ -6,7 +6,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ...core import backend
-from ...core.backend import Array, Tensor, namespace, to_backend, to_host
+from ...core.backend import Array, Tensor, namespace, to_backend
 from ...core.chunks import CHUNK, spans
 from . import stft
 from .pipeline import Room
@@ -30,30 +30,27 @@ def remix(
     An edit is what differs from the talker at microphone `row`. It reaches the other microphones
     by the talker's relative transfer function.
     """
-    live, deviations = room.levels
-    kept = np.ones(room.model.n_talkers)
-    kept[removed] = 0
+    (live, deviations), length = room.levels, recording.audio.shape[1]
+    kept = ~np.isin(np.arange(room.model.n_talkers), removed)
     covariances = room.model.covariances()
-    transfer = covariances[..., row] / covariances[..., row, row, None] * kept[:, None]
+    transfer = (covariances[..., row] / covariances[..., row, row, None] * kept[:, None]).mT
     placement = np.eye(len(recording.audio))[:, live]
-    edits = talkers(recording, room, np.array([row]), verbose)[0]
-    edits = (given - edits) * (1 / float(deviations[row]))
 
-    def parts() -> Iterator[Tensor]:
+    def edited() -> Iterator[Tensor]:
+        for samples, _, images in _images(recording, room, np.array([row]), verbose):
+            found = _waves(images, deviations[[row]], samples, recording)[0]
+            edit = stft.samples(given, samples) - found
+            yield backend.astype(edit / float(deviations[row]), np.float32)
+
+    def remixed(edits: Tensor) -> Iterator[Tensor]:
         for samples, frames, images in _images(recording, room, np.arange(len(live)), verbose):
             edit = stft.excerpt(edits, frames, room.hop, np.zeros(len(kept)))
-            edit = stft.analyse(backend.astype(edit, np.float32), hop=room.hop)
-            gone = namespace(images).sum(images * to_backend(1 - kept[:, None, None], images), 1)
-            change = to_backend(transfer.mT, edit) @ edit - gone
+            change = to_backend(transfer, images) @ stft.analyse(edit, hop=room.hop)
+            change = change - sum(images[:, n] for n in np.flatnonzero(~kept).tolist())
             waves = _waves(change[:, None], deviations, samples, recording)[:, 0]
-            original = recording.audio[:, samples]
-            original = to_host(original) if backend.is_lazy(original) else original
-            yield (
-                backend.astype(original, backend.float_dtype(waves))
-                + to_backend(placement, waves) @ waves
-            )
+            yield stft.samples(recording.audio, samples) + to_backend(placement, waves) @ waves
 
-    return _joined(parts(), recording.audio.shape[1])
+    return _joined(remixed(_joined(edited(), length)), length)
 
 
 def _images(
@@ -89,5 +86,6 @@ def _joined(parts: Iterable[Tensor], length: int) -> Tensor:
     whole = xp.empty((*first.shape[:-1], length), dtype=first.dtype, device=first.device)
     whole[..., :start] = first
     for part in parts:
-        whole[..., start : (start := start + part.shape[-1])] = part
+        whole[..., start : start + part.shape[-1]] = part
+        start += part.shape[-1]
     return whole

@@ -19,12 +19,16 @@ def n_frames(n_samples: int, hop: int) -> int:
     return -(-n_samples // hop) + OVERLAP - 1
 
 
+def samples(signals: Tensor, span: slice) -> Tensor:
+    """A span of (channels, samples) `signals`, in memory and in floating point."""
+    part = to_host(signals[:, span]) if backend.is_lazy(signals) else signals[:, span]
+    return backend.astype(part, backend.float_dtype(part))
+
+
 def excerpt(signals: Tensor, frames: slice, hop: int, means: Array) -> Tensor:
     """The samples of a run of `frames` less their `means`, with zeros where there are none."""
     start, stop = (frames.start + 1 - OVERLAP) * hop, frames.stop * hop
-    inside = signals[:, max(start, 0) : stop]
-    inside = to_host(inside) if backend.is_lazy(inside) else inside
-    inside = backend.astype(inside, backend.float_dtype(inside))
+    inside = samples(signals, slice(max(start, 0), stop))
     before = max(-start, 0)
     after = stop - start - before - inside.shape[1]
     head, tail = (to_backend(np.zeros((len(inside), n)), inside) for n in (before, after))

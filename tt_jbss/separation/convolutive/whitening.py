@@ -10,7 +10,7 @@ import numpy as np
 
 from ...core.backend import Array, Tensor, adjoint, to_backend, to_host
 from ...core.linalg import abs_squared
-from .moments import BAND, LOADING, ROUNDING, frame_products, pooled, smoothed
+from .moments import BAND, LOADING, ROUNDING, packed_outer, pooled, smoothed
 
 MOST_COMPONENTS = 8
 """A step costs the fourth power of the components, and further ones hold little."""
@@ -60,7 +60,7 @@ class Bins(NamedTuple):
 
     def products(self) -> Tensor:
         """(bins, components², frames): each frame's packed outer product."""
-        return frame_products(self.components)
+        return packed_outer(self.components)
 
     def image_powers(self, filters: Array) -> Array:
         """(bins, outputs): the power at the microphones of a unit of each filter's output."""
