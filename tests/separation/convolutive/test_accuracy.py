@@ -65,9 +65,22 @@ def test_one_microphone_too_few(data, voices, sdr):
 
 
 @pytest.mark.parametrize(("n", "m"), [(1, 2), (1, 4), (2, 2), (2, 5), (3, 4), (4, 4), (2, 12)])
-def test_the_count(n, m):
-    audio, _ = datasets.room_problem(n, m, random_state=n + m)
+def test_the_count(voices, n, m):
+    audio, _ = datasets.room_problem(voices(n, m), m, random_state=n + m)
     assert ConvolutiveJBSS().fit(audio).n_sources_ == n
+
+
+def test_voices_that_seldom_pause_are_aligned(sdr):
+    audio, images = datasets.room_problem(3, 4, random_state=7)
+    assert sdr(images[0], ConvolutiveJBSS(3).fit_transform(audio)).min() > 15
+
+
+@pytest.mark.parametrize("microphones", [2, 3])
+def test_the_loudest_talker_comes_first(voices, microphones):
+    talkers = voices(3, 1) * [[0.6], [1.7], [1]]
+    audio, images = datasets.room_problem(talkers, microphones, reverberation=0.1, random_state=0)
+    found = ConvolutiveJBSS(3, random_state=0).fit_transform(audio)
+    assert np.corrcoef(found, images[0])[:3, 3:].argmax(axis=1).tolist() == [1, 2, 0]
 
 
 @pytest.mark.parametrize("channels", [2, 4])

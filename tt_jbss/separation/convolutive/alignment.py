@@ -37,7 +37,7 @@ MOST_ENUMERATED = 5
 
 def align(powers: Array, bins: Bins) -> Array:
     """(bins, N): which output of each bin is each talker, from (bins, N, frames) `powers`."""
-    profiles = standardized(np.sqrt(powers / powers.sum(axis=1, keepdims=True)))
+    profiles = _standardized(np.sqrt(powers / powers.sum(axis=1, keepdims=True)))
     profiles *= bins.reliability()[:, None, None].astype(np.float32)
     (count, n, _), spacing = powers.shape, bins.spacing
     order = np.tile(np.arange(n), (count, 1))
@@ -105,7 +105,7 @@ def _permutations(n: int) -> tuple[Array, Array]:
     return orders, np.eye(n, dtype=np.float32)[orders].reshape(len(orders), -1).T
 
 
-def standardized(x: Array) -> Array:
+def _standardized(x: Array) -> Array:
     """Rows of zero mean and unit norm, whose inner products are correlations."""
     x = x - x.mean(axis=-1, keepdims=True)
     return x / (np.sqrt(np.vecdot(x, x))[..., None] + np.finfo(x.dtype).eps)

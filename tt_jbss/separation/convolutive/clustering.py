@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
+from ...core.backend import Tensor, adjoint, compiled, namespace, to_backend, to_host
 from ...core.linalg import abs_squared
 from .alignment import align, reordered
 from .moments import (
@@ -65,11 +65,8 @@ class Clustered(NamedTuple):
         return _wiener(self.unmixing @ spectra, self.mixing[:, rows], self.shapes)
 
 
-def fit(bins: Bins, n: int, rng: np.random.Generator) -> tuple[Clustered, Array]:
-    """Cluster the frames of each bin among `n` talkers, in one order for all bins.
-
-    Also gives the talkers' (N, bands, frames) variances, relative to each band's power.
-    """
+def fit(bins: Bins, n: int, rng: np.random.Generator) -> Clustered:
+    """Cluster the frames of each bin among `n` talkers, in one order for all bins."""
     products = bins.products()
     xp, (count, m, frames) = namespace(products), bins.components.shape
     posteriors = to_backend(rng.random((n, count, frames), np.float32), products)
@@ -83,8 +80,8 @@ def fit(bins: Bins, n: int, rng: np.random.Generator) -> tuple[Clustered, Array]
         for _ in range(steps):
             posteriors, forms, shapes = _step(products, presence, posteriors, forms, band=band)
     whitening, dewhitening = (x.astype(np.complex64) for x in (bins.whitening, bins.dewhitening))
-    variances = pooled(posteriors * abs_squared(bins.components[:, 0]), BAND) + LOADING**2
-    return Clustered(whitening, dewhitening, to_host(shapes)), to_host(variances)
+    shares = to_host(xp.sum(posteriors * abs_squared(bins.components[:, 0]), axis=-1))
+    return Clustered(whitening, dewhitening, to_host(shapes)[np.argsort(-shares @ bins.powers())])
 
 
 @compiled

@@ -6,6 +6,7 @@ cannot tell this: a close pair of microphones hears its second talker far below 
 """
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from . import iva
 from .moments import BAND, pooled
@@ -18,20 +19,23 @@ OWNS, RISES, QUIET = 0.8, 10.0, 0.3
 """An output speaks in a band of a frame if it has that share of the power there, and that many
 times the power at that quantile of its own frames."""
 
+ECHO, ECHO_FRAMES = 0.5, 5
+"""It must also have that share of the other outputs' peak over so many frames around it."""
+
 RANGES = 16
 """Speech is spread over many of these equal ranges of frequency, and a misaligned band is not."""
 
-LEAST_SPEECH = 0.05
+LEAST_SPEECH = 0.03
 """A talker speaks this much of what the main one does. One 10 dB below the rest is at the limit."""
 
 
 def count_talkers(bins: Bins) -> int:
     """From 1 to the number of components."""
     bins = bins.leading(bins.size, HIGHEST)
-    filters, powers = iva.separate(bins)
-    powers = pooled((powers * bins.image_powers(filters)[..., None]).swapaxes(0, 1), BAND)
+    powers = pooled(iva.separate(bins)[1].swapaxes(0, 1), BAND)
     total, quiet = powers.sum(axis=0), np.quantile(powers, QUIET, axis=-1, keepdims=True)
-    owned = ((powers > OWNS * total) & (powers > RISES * quiet)) * np.sqrt(total)
+    echoes = ECHO * maximum_filter1d(total - powers, ECHO_FRAMES, axis=-1)
+    owned = (powers > np.maximum(np.maximum(OWNS * total, RISES * quiet), echoes)) * np.sqrt(total)
     ranges = np.array_split(owned[:, int(LOWEST / bins.spacing / BAND) :], RANGES, axis=1)
     speech = np.sqrt([part.sum(axis=(1, 2)) for part in ranges]).sum(axis=0) ** 2
     return max(int(np.sum(speech > LEAST_SPEECH * speech.max())), 1)

@@ -2,7 +2,9 @@
 
 Output m of a bin's filters has the variance Σₙ gₙₘ λₙ. Here λₙ is talker n's variance in that
 band and frame, and the gains g, which all bins share, say how much of each talker's reverberation
-reaches each output. The objective is that of `iva`, with these variances.
+reaches each output. Steady noise is added to each. The objective is that of `iva` with these
+variances, and λ, g and the noise take multiplicative updates. λ is smoothed over neighbouring
+bands, which separates as well as a non-negative factorization and needs no training on new audio.
 """
 
 from typing import NamedTuple
@@ -17,7 +19,7 @@ from .stft import permuted
 from .whitening import Bins
 
 STEPS = 8
-"""More steps add about 0.1 dB."""
+"""More steps add under 0.1 dB."""
 
 LEAK = 0.05
 """The first guess of a talker's gain in another talker's output."""
@@ -62,16 +64,12 @@ class State(NamedTuple):
     """(talkers, bands, frames)."""
 
 
-def fit(bins: Bins, unmixing: Array) -> tuple[Diagonalized, Array]:
-    """Refine the aligned (any bins, N, microphones) `unmixing` of a pilot fit, on all components.
-
-    Also gives the talkers' (N, bands, frames) variances, relative to each band's power.
-    """
+def fit(bins: Bins, unmixing: Array) -> Diagonalized:
+    """Refine the (any bins, N, microphones) `unmixing` of a pilot fit, on all components."""
     products, (count, m), n = bins.products(), bins.noise.shape, unmixing.shape[1]
     filters = np.tile(np.eye(m, dtype=complex), (count, 1, 1))
     filters[:, :n, :n] = adapted(unmixing, bins, products)
-    totals = abs_squared(bins.dewhitening).sum(axis=(1, 2))
-    filters *= np.sqrt(bins.image_powers(filters) / totals[:, None])[..., None]
+    filters *= np.sqrt(bins.image_powers(filters) / bins.powers()[:, None])[..., None]
     gains = np.hstack([np.where(np.eye(n), 1, LEAK), np.full((n, m - n), 1 / n)])
     first, gains = to_backend(permuted(filters, 1, 2, 0), products), to_backend(gains, products)
     noise = to_backend(bins.noise.T, products)
@@ -80,13 +78,12 @@ def fit(bins: Bins, unmixing: Array) -> tuple[Diagonalized, Array]:
     for _ in range(STEPS):
         state = _step(products, bins.presence, noise, state)
     filters = to_host(state.filters).transpose(2, 0, 1).astype(complex)
-    model = Diagonalized(
+    return Diagonalized(
         (filters @ bins.whitening).astype(np.complex64),
         (bins.dewhitening @ np.linalg.inv(filters)).astype(np.complex64),
         to_host(state.gains),
         to_host(state.trust[..., None] * _output_noise(state.filters, noise)),
     )
-    return model, to_host(state.variances)
 
 
 @compiled

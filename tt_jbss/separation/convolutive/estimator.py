@@ -209,13 +209,12 @@ class ConvolutiveJBSS(Estimator):
                 bar.set_description(stage, refresh=False)
                 bar.update()
 
-            room, diagnosis = pipeline.fit_room(recording, levels, rate, n, rng, announce)
+            room, self.doubt_ = pipeline.fit_room(recording, levels, rate, n, rng, announce)
             bar.set_description("fitted", refresh=False)
             bar.update(bar.total - bar.n)
         self._keep(room)
         self.n_microphones_, self.estimated_ = len(recording.audio), n is None
         self.metadata_: dict[str, Any] = {}
-        self.doubt_ = diagnosis.doubt(self.n_sources_)
         if self.doubt_:
             message = f"The talkers may come out worse than the mixture: {self.doubt_}."
             warnings.warn(InputWarning(message), stacklevel=3)

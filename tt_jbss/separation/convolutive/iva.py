@@ -21,10 +21,11 @@ WIDE, WIDE_STEPS, NARROW_STEPS = 250.0, 4, 6
 rest follow single harmonics. More steps gain nothing once the full-rank model has refined them."""
 
 ADAPTING_STEPS = 4
+"""Enough to fit a pilot's filters to a longer window, and too few to lose their order."""
 
 
 def separate(bins: Bins) -> tuple[Array, Array]:
-    """(bins, N, N) filters in one order, and the (bins, N, frames) powers of their outputs."""
+    """(bins, N, N) filters, loudest talker first, and their images' (bins, N, frames) powers."""
     products, (count, n) = bins.products(), bins.noise.shape
     filters = to_backend(np.tile(np.eye(n, dtype=complex)[..., None], count), products)
     wide = BAND * band_near(WIDE / bins.spacing / BAND, count // BAND)
@@ -33,7 +34,10 @@ def separate(bins: Bins) -> tuple[Array, Array]:
     filters = filters / namespace(filters).linalg.vector_norm(filters, axis=1, keepdims=True)
     powers = to_host(output_powers(filters, products, band=1)).swapaxes(0, 1)
     order = align(powers, bins)
-    return reordered(to_host(filters).transpose(2, 0, 1), order), reordered(powers, order)
+    filters = to_host(filters).transpose(2, 0, 1)
+    sizes = bins.image_powers(filters)
+    order = order[:, np.argsort(-reordered(sizes, order).sum(axis=0))]
+    return reordered(filters, order), reordered(powers * sizes[..., None].astype(np.float32), order)
 
 
 def adapted(unmixing: Array, bins: Bins, products: Tensor) -> Array:

@@ -16,7 +16,7 @@ from ...core.backend import Tensor, namespace
 from ...core.errors import InputError
 from . import clustering, diagonal, iva, stft
 from .counting import count_talkers
-from .diagnosis import Diagnosis, diagnose
+from .diagnosis import doubt
 from .recording import BLOCK, Levels, Recording
 from .whitening import MOST_COMPONENTS, NOISE_BAND, Bins, whiten
 
@@ -71,8 +71,8 @@ def fit_room(
     n: int | None,
     rng: np.random.Generator,
     announce: Callable[[str], None],
-) -> tuple[Room, Diagnosis]:
-    """The model of `n` talkers, or of as many as are counted. `announce` hears of each stage."""
+) -> tuple[Room, str | None]:
+    """The model of `n` talkers, or of as many as are counted, and any doubt about it."""
     seconds = BLOCK * int(recording.sounding(levels).sum()) / rate
     window = min(WINDOW * max(seconds, LEAST_SECONDS) ** 0.5, LONGEST_WINDOW) * rate
 
@@ -84,7 +84,7 @@ def fit_room(
     if n is not None and n > len(levels.microphones):
         announce("clustering")
         bins = whitened(SPARSE)
-        model, shares = clustering.fit(bins, n, rng)
+        model = clustering.fit(bins, n, rng)
     else:
         pilot = whitened(PILOT)
         pilot = pilot.leading(n or count_talkers(pilot))
@@ -92,8 +92,8 @@ def fit_room(
         unmixing = iva.separate(pilot)[0] @ pilot.whitening
         announce("refining")
         bins = whitened(1)
-        model, shares = diagonal.fit(bins, unmixing)
-    return Room(levels, model), diagnose(bins, shares, seconds)
+        model = diagonal.fit(bins, unmixing)
+    return Room(levels, model), doubt(bins, model.n_talkers, seconds)
 
 
 def _hop(window: float) -> int:

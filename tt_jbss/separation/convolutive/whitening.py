@@ -66,6 +66,10 @@ class Bins(NamedTuple):
         """(bins, outputs): the power at the microphones of a unit of each filter's output."""
         return abs_squared(self.dewhitening @ np.linalg.inv(filters)).sum(axis=1)
 
+    def powers(self) -> Array:
+        """(bins,): the power at all microphones."""
+        return abs_squared(self.dewhitening).sum(axis=(1, 2))
+
     def reliability(self) -> Array:
         """(bins,): 1 in bins far above the noise, and 0 in those that hold nothing else."""
         return (1 - self.noise[:, 0]) ** 2
