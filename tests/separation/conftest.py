@@ -21,6 +21,20 @@ def talkers(data):
 
 
 @pytest.fixture
+def eeg(data, need):
+    """A minute of resting EEG: 64 channels at 160 Hz."""
+    raw = need("mne").io.read_raw_edf(data / "eeg" / "S001R01.edf", preload=True, verbose="error")
+    return raw.crop(tmax=9599 / 160)
+
+
+@pytest.fixture
+def visual(data):
+    """(people, trials, channels, samples): the response to a picture."""
+    trials = np.load(data / "erp" / "visual.npz")["trials"].astype(float)
+    return trials - trials.mean(axis=-1, keepdims=True)
+
+
+@pytest.fixture
 def worst_correlation():
     """Fit with default arguments, and compare the sources with the true ones."""
 

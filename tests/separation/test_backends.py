@@ -112,7 +112,7 @@ def test_dask_arrays(need, monkeypatch):
 def test_a_cluster_that_loses_a_worker(need, monkeypatch):
     distributed, recordings = need("distributed"), untidy()
     monkeypatch.setattr(signals, "TASK", 1)
-    expected, passes, sweep = JBSS(random_state=0).fit(recordings), [], signals.Signals.sweep
+    expected, passes, sweep = JBSS(random_state=0).fit(recordings), [], signals.Signals.average
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with distributed.LocalCluster(2, **options) as cluster, distributed.Client(cluster) as client:
 
@@ -123,7 +123,7 @@ def test_a_cluster_that_loses_a_worker(need, monkeypatch):
                 client.sync(worker.close)
             return sweep(*args, **kwargs)
 
-        monkeypatch.setattr(signals.Signals, "sweep", faltering)
+        monkeypatch.setattr(signals.Signals, "average", faltering)
         lazy = [need("dask.array").from_array(x, chunks=(-1, 10_000)) for x in recordings]
         assert_same_fit(JBSS(random_state=0).fit(lazy), expected)
         assert len(client.nthreads()) == 1

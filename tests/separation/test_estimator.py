@@ -101,7 +101,7 @@ def with_value(x, value):
         (lambda x: [a[:4].T for a in x], "dataset 0 .* transposed"),
         (lambda x: [x[0], x[1].T], "dataset 1 .* transposed"),
         (lambda x: [x[0], x[1][:, 1:]], "dataset 1 has 3999 samples .* trim"),
-        (lambda x: [a[:, :20] for a in x], "dataset 0 has too few samples: 20 for 5 channels"),
+        (lambda x: [a[:, :20] for a in x], "too few samples: 20"),
         (lambda x: x[:1], "one dataset"),
         (lambda x: x[0], "one array of shape"),
         (lambda x: [x[0], x[1][0]], r"dataset 1 has shape \(4000,\)"),
@@ -142,6 +142,39 @@ def test_a_saved_model_opens_on_any_backend(model, recordings, backend):
     assert_all_close(loaded.inverse_transform(loaded.transform(given)), recordings)
 
 
+@pytest.mark.parametrize("name", ["estimated", "paper", "spikes"])
+def test_files_of_format_1_give_their_sources(data, name):
+    expected = np.load(data.parent / "formats" / "v1_expected.npz")
+    model = JBSS.load(data.parent / "formats" / f"v1_{name}.npz")
+    model.save("again.npz")
+    for opened in (model, JBSS.load("again.npz")):
+        assert_all_close(opened.transform(expected["recordings"]), expected[name])
+
+
+def test_format_1_is_migrated(model, recordings):
+    model.save("model.npz")
+    stored = dict(np.load("model.npz"))
+    header = json.loads(stored.pop("header").item())
+    old = {k: v for k, v in header.items() if k not in ("metadata_", "tones_", "positions_")}
+    old |= {"version": 1, "evidence_": [[30, 9, 5, 1], [4.4] * 4]}
+    np.savez("old.npz", header=json.dumps(old), **stored)
+    loaded = JBSS.load("old.npz")
+    assert vars(loaded).keys() == vars(model).keys() and loaded.evidence_.n_sources == 3
+    assert (loaded.evidence_.p_value < 3e-4).tolist() == [True, True, True, False]
+    assert_all_close(loaded.transform(recordings), model.transform(recordings))
+
+
+def test_errors_carry_their_dataset_and_channel(recordings):
+    with pytest.raises(ValueError) as caught:
+        JBSS().fit(with_value(recordings, np.nan))
+    assert (caught.value.dataset, caught.value.channel) == (1, 3)
+
+
+def test_half_precision_adds_no_sources():
+    x = datasets.separation_problem("laplace", 3, 3, n_channels=5, random_state=0).recordings
+    assert JBSS(random_state=0).fit(np.array(x, np.float16)).n_sources_ == 3
+
+
 def test_other_files_are_refused(model, tmp_path):
     model.save("model.npz")
     (tmp_path / "cut.npz").write_bytes((tmp_path / "model.npz").read_bytes()[:900])
@@ -151,6 +184,6 @@ def test_other_files_are_refused(model, tmp_path):
     for name in ("cut.npz", "other.npz", "pickled.npz", "hollow.npz"):
         with pytest.raises(ValueError, match=f"{name} is not a whole JBSS model"):
             JBSS.load(name)
-    np.savez("later.npz", header=json.dumps({"format": "tt_jbss.JBSS", "version": 2}))
+    np.savez("later.npz", header=json.dumps({"format": "tt_jbss.JBSS", "version": 3}))
     with pytest.raises(ValueError, match="Upgrade"):
         JBSS.load("later.npz")

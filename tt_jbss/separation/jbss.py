@@ -10,20 +10,28 @@ import numpy as np
 from tqdm import tqdm
 
 from ..core import backend
-from ..core.backend import Tensor, adjoint, to_backend, to_host
+from ..core.backend import Tensor, to_backend, to_host
 from ..core.checks import Seed, as_generator, check_count, check_number
-from ..core.errors import ConvergenceWarning, InputError
+from ..core.errors import InputError, InputWarning
 from ..core.estimator import Estimator
-from .algebra import padded_stack, unit_columns
+from .algebra import padded_stack
+from .convolutive.detection import is_convolutive
 from .data.inputs import Recordings, as_datasets, as_indices, check_shapes, read
-from .data.pieces import true_runs
+from .data.mne_data import as_mne
+from .data.runs import true_runs
 from .data.signals import Signals
 from .data.storage import MATRICES, read_model, write_model
-from .pipeline import Pipeline, Separation
+from .pipeline import Pipeline
 from .results.reliability import resampled_agreement
+from .results.separation import Separation
 from .results.sources import Maps, Sources, affine, extract, restore
-from .subspace.spikes import count_spikes
-from .subspace.whitening import Whitened, whiten
+from .subspace.preparation.loop import prepare
+from .subspace.whitening import Whitened
+
+ECHOES = (
+    "These recordings hold sound with delays or echoes, which one mixing matrix cannot undo, so "
+    "the sources will stay mixed. Use ConvolutiveJBSS on the channels of all devices together."
+)
 
 
 class JBSS(Estimator):
@@ -36,7 +44,8 @@ class JBSS(Estimator):
     Parameters
     ----------
     n_sources : int, optional
-        It may exceed the number of channels. If omitted, it is estimated.
+        It may exceed the number of channels. If omitted, it is estimated by a test against
+        surrogates. Sources that are asked for and fail that test get a warning.
     order : int, optional
         Use the paper's first stage: the cross-cumulants of the first `order` datasets, in
         `n_blocks` blocks. If omitted, orders 2 and 4 are combined.
@@ -60,18 +69,23 @@ class JBSS(Estimator):
     means_, whitening_ : list of (I_m,) and of (rank of dataset m, I_m) tensors
     n_sources_ : int
     sharing_ : (R, M) tensor
-        From 0 to 1, how strongly each dataset shares each source. Sources come in its order.
+        From 0 to 1, how strongly each dataset shares each source, on held-out samples.
+        Sources come in its order.
     method_ : {"likelihood", "cross-dataset", "cumulant"}
         What gave the result. "cross-dataset" means that sensor noise was found.
     ambiguous_ : list of tuples
         Groups of sources that the data cannot tell apart.
     evidence_ : Evidence or None
-        The case for `n_sources_`, if it was estimated.
+        The case for `n_sources_`, if it was estimated, with a p-value for each candidate.
+    tones_ : list of int
+        The sources that are steady tones, such as mains hum. They come last.
     n_spikes_ : int
-        The samples that were left out as spikes.
+        The samples that were left out of the fit as artefacts.
     n_iter_ : int
     channel_names_, sample_rate_ : list of lists of str, float; or None
         From MNE objects.
+    positions_ : list of (I_m, 3) arrays, or None
+        Where the channels lie on the head, if MNE knows. Zeros are left out of scalp maps.
     metadata_ : dict
         Empty after a fit. What is put here, as JSON values, is saved with the model.
 
@@ -114,10 +128,20 @@ class JBSS(Estimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, recordings: Any) -> Self:
-        """Fit to a list of (channels, samples) tensors or MNE objects, or an (M, I, T) tensor."""
+    def fit(self, recordings: Any, y: None = None) -> Self:
+        """Find the sources that the recordings share.
+
+        Parameters
+        ----------
+        recordings : list of (channels, samples) tensors, or one (M, I, T) tensor
+            Or a list of MNE's Raw, Epochs or Evoked objects.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+        """
         data = read(recordings)
-        signals, pipeline = _usable(data), self._pipeline(len(data.arrays))
+        signals, pipeline = _usable(data), self._pipeline(data)
+        if data.channel_names is None and is_convolutive(signals.arrays):
+            warnings.warn(InputWarning(ECHOES), stacklevel=2)
         bar = tqdm(desc="whitening", total=4, unit="stage", disable=not self.verbose)
         with bar, backend.quiet_host():
 
@@ -125,25 +149,13 @@ class JBSS(Estimator):
                 bar.set_description(stage, refresh=False)
                 bar.update()
 
-            whitened = whiten(signals)
+            whitened, n_artefacts = prepare(signals, pipeline.channels)
             result = replace(pipeline, announce=announce).separate(whitened)
             announce("separated")
         self._keep(result, whitened, data)
-        if self.ambiguous_:
-            warnings.warn(
-                f"The data cannot tell apart the sources in {self.ambiguous_}, so each of them is "
-                "a mixture of its group. They look Gaussian and stationary, with the same "
-                "correlations across datasets. Use each group as a whole, or add data.",
-                stacklevel=2,
-            )
-        elif result.diagnosis.change:
-            warnings.warn(
-                f"After {self.n_iter_} steps the sources still move by "
-                f"{result.diagnosis.change:.2g} standard errors a step (tol={self.tol:g}). "
-                "Raise n_iter_max.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+        self.n_spikes_ = n_artefacts
+        for caution in result.cautions(data.sample_rate):
+            warnings.warn(caution, stacklevel=2)
         return self
 
     def transform(
@@ -160,19 +172,33 @@ class JBSS(Estimator):
             Estimate with least mean-square error, block by block and from all the given datasets,
             in place of ``unmixing_ @ (x - mean)``. If omitted, this is done for the datasets
             that have fewer channels than there are sources.
-
-        Notes
-        -----
-        If the fit met spikes, the sources are 0 at each spike.
         """
         indices = self._indices(datasets, recordings)
         arrays, maps = self._read(recordings, indices).aligned(), [self._maps(m) for m in indices]
-        sources = extract(arrays, maps, wiener, self.n_spikes_ > 0)
+        sources = extract(arrays, maps, wiener)
         return Sources(sources, recordings, indices, wiener)
 
-    def fit_transform(self, recordings: Any) -> Sources:
+    def fit_transform(self, recordings: Any, y: None = None) -> Sources:
         """`fit`, then `transform`."""
         return self.fit(recordings).transform(recordings)
+
+    def get_sources(self, recordings: Any, *, datasets: Sequence[int] | None = None) -> list[Any]:
+        """The sources of MNE objects, as objects of the same kind with a misc channel for each.
+
+        Epochs hold those that have partners, in one order for all datasets.
+
+        Parameters
+        ----------
+        recordings : list of Raw, of Epochs or of Evoked
+        datasets : list of int, optional
+            As in `transform`.
+        """
+        indices = self._indices(datasets, recordings)
+        data = self._read(recordings, indices)
+        if data.channel_names is None:
+            raise TypeError("get_sources takes MNE objects. For arrays, call transform.")
+        sources = extract(data.aligned(), [self._maps(m) for m in indices], None)
+        return [as_mne(*each) for each in zip(recordings, data.paired, sources, strict=True)]
 
     def inverse_transform(
         self, sources: Sequence[Tensor], *, exclude: Collection[int] = ()
@@ -198,7 +224,7 @@ class JBSS(Estimator):
         kept = ~np.isin(np.arange(self.n_sources_), removed)
         if isinstance(sources, Sources):
             data = self._read(sources.recordings, indices)
-            return restore(sources, data, maps, kept, self.n_spikes_ > 0)
+            return restore(sources, data, maps, kept)
         if removed and any(len(own.whitening) > self.n_sources_ for own in maps):
             raise ValueError(
                 "sources is a plain list, so the unshared activity would be lost with the excluded "
@@ -216,7 +242,7 @@ class JBSS(Estimator):
         scores = resampled_agreement(
             _usable(data),
             padded_stack([own.unmixing for own in maps]),
-            replace(self._pipeline(len(maps)), n_sources=self.n_sources_),
+            replace(self._pipeline(data), n_sources=self.n_sources_),
             check_count(n_resamples, "n_resamples"),
         )
         return to_backend(scores, data.arrays[0])
@@ -245,12 +271,15 @@ class JBSS(Estimator):
             "Mean sharing": ", ".join(f"{x:.2f}" for x in to_host(self.sharing_).mean(axis=1)),
         }
         if self.n_spikes_:
-            facts["Spikes left out"] = str(self.n_spikes_)
+            facts["Artefacts left out"] = f"{self.n_spikes_} samples"
+        if self.tones_:
+            facts["Steady tones"] = ", ".join(map(str, self.tones_))
         if self.ambiguous_:
             facts["Cannot be told apart"] = ", ".join(map(str, self.ambiguous_))
         return facts
 
-    def _pipeline(self, n_datasets: int) -> Pipeline:
+    def _pipeline(self, data: Recordings) -> Pipeline:
+        n_datasets = len(data.arrays)
         order = None if self.order is None else check_count(self.order, "order", minimum=2)
         if order is not None and order > n_datasets:
             raise ValueError(
@@ -266,13 +295,15 @@ class JBSS(Estimator):
             check_count(self.n_iter_max, "n_iter_max"),
             check_number(self.tol, "tol"),
             as_generator(self.random_state),
+            data.common_channels(),
+            data.sample_rate,
         )
 
     def _keep(self, result: Separation, whitened: Whitened, data: Recordings) -> None:
         """Set the fitted attributes, in the channels' units and on their backend."""
-        signals, ranks, colouring, spikes = whitened
+        signals, ranks, dewhitening = whitened
         assert signals.offset is not None and signals.projection is not None
-        mixing, unmixing = colouring @ result.mixing, result.unmixing @ signals.projection
+        mixing, unmixing = dewhitening @ result.mixing, result.unmixing @ signals.projection
         like = list(enumerate(data.arrays))
         self.means_ = [to_backend(signals.offset[m, : len(x), 0], x) for m, x in like]
         self.whitening_ = [
@@ -281,13 +312,16 @@ class JBSS(Estimator):
         self.unmixing_ = [to_backend(unmixing[m, :, : len(x)], x) for m, x in like]
         self.mixing_ = [to_backend(mixing[m, : len(x)], x) for m, x in like]
         self.sharing_ = to_backend(result.sharing, data.arrays[0])
-        self.n_sources_, self.evidence_ = len(result.sharing), result.evidence
+        self.n_sources_, self.evidence_ = (
+            len(result.sharing),
+            None if self.n_sources else result.evidence,
+        )
         self.method_, self.n_iter_, _, ambiguous = result.diagnosis
         self.ambiguous_ = list(ambiguous)
         self.metadata_: dict[str, Any] = {}
         self.channel_names_, self.sample_rate_ = data.channel_names, data.sample_rate
-        directions = adjoint(unit_columns(result.mixing))
-        self.n_spikes_ = count_spikes(spikes.read(), directions) if spikes.n_samples else 0
+        self.positions_ = data.positions
+        self.tones_ = result.tonal
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "mixing_"):
@@ -324,7 +358,9 @@ class JBSS(Estimator):
 
 def _usable(data: Recordings) -> Signals:
     signals = Signals.of([backend.detach(x) for x in data.aligned()])
+    if data.epoch:
+        signals = replace(signals, breaks=np.arange(data.epoch, signals.n_samples, data.epoch))
     if data.usable is not None:
         signals = signals.select(true_runs(data.usable))
-    check_shapes(signals.arrays, signals.n_samples)
+    check_shapes(data, signals.n_samples)
     return signals

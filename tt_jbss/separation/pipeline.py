@@ -3,14 +3,13 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from ..core.backend import Array, adjoint
 from ..core.checks import check_memory
 from ..core.errors import InputError
-from .algebra import invert
+from .algebra import invert, patterns
 from .cumulants.mixing import anchored_mixing, papers_mixing
 from .cumulants.tying import tie
 from .cumulants.underdetermined import GROUP, coupled_mixing, scaled_with_sources
@@ -19,35 +18,14 @@ from .refinement.choice import refine
 from .refinement.likelihood import without_private
 from .refinement.newton import normalize
 from .results.ambiguity import ambiguous_groups
-from .results.sharing import phases, sharing
-from .subspace.shared import Evidence, shared_basis
+from .results.separation import Diagnosis, Separation
+from .results.sharing import held_out_sharing, sharing
+from .results.subgroups import split_subgroups
+from .subspace.preparation.drift import shunning_drift
+from .subspace.shared import Shared, find_shared, orthonormal
 from .subspace.whitening import Whitened
 
-EXCERPT = 2**14  # samples for the early stages, unless the channels are many
-EXCERPT_PER_ROW = 256
 MAX_COUPLED_ROWS = 12  # the coupled fit is slow beyond this
-
-
-class Diagnosis(NamedTuple):
-    """How a result was reached."""
-
-    method: str = "cumulant"
-    n_iter: int = 0
-    change: float = 0.0
-    """As in `Fit`: not 0 only if the limit on steps ended the refinement."""
-    ambiguous: tuple[tuple[int, ...], ...] = ()
-
-
-class Separation(NamedTuple):
-    """A result, in the whitened coordinates of each dataset."""
-
-    mixing: Array
-    """(M, rows, R)."""
-    unmixing: Array
-    """(M, R, rows)."""
-    sharing: Array
-    diagnosis: Diagnosis
-    evidence: Evidence | None
 
 
 @dataclass(frozen=True)
@@ -62,43 +40,69 @@ class Pipeline:
     n_iter_max: int
     tol: float
     rng: np.random.Generator
+    channels: list[Array] | None = None
+    """Each dataset's channels, numbered alike, if the datasets have the same ones."""
+    sample_rate: float | None = None
     announce: Callable[[str], None] = lambda stage: None
 
     def separate(self, whitened: Whitened) -> Separation:
         """Find the shared directions, separate them, and put the sources in a fixed order."""
-        signals, ranks = whitened.signals, whitened.ranks
-        excerpt = signals.excerpt(max(EXCERPT, EXCERPT_PER_ROW * ranks.max()))
+        signals, ranks, _ = whitened
+        excerpt, itemsize = signals.excerpt(), signals.covariance.itemsize
+        _check_rank(self.n_sources or 1, ranks, itemsize)
 
         self.announce("finding what is shared")
-        basis, rank, evidence = shared_basis(signals, excerpt, ranks, self.n_sources)
-        _check_rank(rank, ranks, signals.covariance.itemsize)
-        shared = signals.project(basis), excerpt.project(basis), whitened.colouring @ adjoint(basis)
+        shared = find_shared(
+            whitened, excerpt, self.n_sources, self.channels, self.sample_rate, self.rng
+        )
+        rank = self.n_sources or shared.evidence.n_sources
+        _check_rank(rank, ranks, itemsize)
+        basis = orthonormal(shared.filters(), ranks)
+        if rank >= ranks.max() and not shared.n_placed:
+            basis = np.tile(np.eye(ranks.max(), dtype=basis.dtype), (len(ranks), 1, 1))
+        solve = self._with_enough_rows if rank <= ranks.min() else self._with_too_few_rows
+        return solve(whitened, excerpt, shared, basis, rank).in_order(whitened)
 
-        if rank <= ranks.min():
-            unmixing, diagnosis = self._determined(*shared)
-            unmixing = unmixing @ basis
-            if self.refine and rank < ranks.max():
-                unmixing = without_private(signals, excerpt, unmixing)
-            mixing, sources = np.linalg.pinv(unmixing), excerpt.project(unmixing).read()
-            strengths = sharing(signals.project(unmixing).covariance, sources)
-        else:
-            mixing, diagnosis = self._underdetermined(*shared, ranks, rank)
-            mixing, sources = scaled_with_sources(shared[1], mixing, ranks)
-            mixing = adjoint(basis) @ mixing
-            unmixing = np.linalg.pinv(mixing)
-            strengths = sharing(Signals.of(sources).covariance, sources)
-        return _in_order(Separation(mixing, unmixing, strengths, diagnosis, evidence), whitened)
+    def _with_enough_rows(
+        self, whitened: Whitened, excerpt: Signals, shared: Shared, basis: Array, rank: int
+    ) -> Separation:
+        signals, ranks, dewhitening = whitened
+        placed, rest = np.split(basis, [min(shared.n_placed, rank - 1)], axis=1)
+        parts = signals.project(rest), excerpt.project(rest), dewhitening @ adjoint(rest)
+        unmixing, diagnosis = self._determined(*parts)
+        unmixing = np.hstack([unmixing @ rest, placed])
+        if self.refine and rank < ranks.max():
+            unmixing = without_private(signals, excerpt, unmixing)
+        strengths = held_out_sharing(shared, unmixing, excerpt, ranks)
+        unmixing, strengths, evidence = split_subgroups(
+            excerpt, ranks, unmixing, strengths, shared.evidence, self.n_sources, self.rng
+        )
+        mixing = np.linalg.pinv(unmixing)
+        unmixing = shunning_drift(whitened, unmixing, mixing)
+        return Separation(mixing, unmixing, strengths, diagnosis, evidence, shared.tones)
+
+    def _with_too_few_rows(
+        self, whitened: Whitened, excerpt: Signals, shared: Shared, basis: Array, rank: int
+    ) -> Separation:
+        signals, ranks, dewhitening = whitened
+        parts = signals.project(basis), excerpt.project(basis), dewhitening @ adjoint(basis)
+        mixing, diagnosis = self._underdetermined(*parts, ranks, rank)
+        mixing, sources = scaled_with_sources(parts[1], mixing, ranks)
+        pattern = patterns(Signals.of(sources).covariance)[None]
+        mixing, strengths = adjoint(basis) @ mixing, sharing(pattern, pattern, [sources])
+        unmixing = np.linalg.pinv(mixing)
+        return Separation(mixing, unmixing, strengths, diagnosis, shared.evidence, shared.tones)
 
     def _determined(
-        self, signals: Signals, excerpt: Signals, colouring: Array
+        self, signals: Signals, excerpt: Signals, dewhitening: Array
     ) -> tuple[Array, Diagnosis]:
         """The unmixing of datasets that have a row for each source."""
-        rank = colouring.shape[2]
+        rank = dewhitening.shape[2]
         self.announce("decomposing the cumulants")
         if self.order is None and self.whiten:
             mixing = anchored_mixing(excerpt if self.refine else signals, self.rng)
         else:
-            mixing = self._papers_mixing(signals, colouring, rank)
+            mixing = self._papers_mixing(signals, dewhitening, rank)
 
         self.announce("refining")
         if not self.refine or rank == 1:
@@ -108,19 +112,19 @@ class Pipeline:
         return fit.unmixing, Diagnosis(method, fit.n_iter, fit.change, ambiguous)
 
     def _underdetermined(
-        self, signals: Signals, excerpt: Signals, colouring: Array, ranks: Array, rank: int
+        self, signals: Signals, excerpt: Signals, dewhitening: Array, ranks: Array, rank: int
     ) -> tuple[Array, Diagnosis]:
         """The mixing when some have fewer rows. Two that do not are enough to tie the rest to."""
         wide = np.flatnonzero(ranks >= rank).tolist()
         if len(wide) >= 2:
-            parts = signals.subset(wide), excerpt.subset(wide), colouring[wide]
+            parts = signals.subset(wide), excerpt.subset(wide), dewhitening[wide]
             unmixing, diagnosis = self._determined(*parts)
             return tie(signals, dict(zip(wide, np.linalg.inv(unmixing), strict=True))), diagnosis
 
         self.announce("decomposing the cumulants")
         if wide and rank > MAX_COUPLED_ROWS:  # the one wide dataset is the anchor
             return anchored_mixing(signals, self.rng), Diagnosis()
-        mixing = self._papers_mixing(signals, colouring, rank)
+        mixing = self._papers_mixing(signals, dewhitening, rank)
         self.announce("refining")
         if not self.refine:
             return mixing, Diagnosis()
@@ -128,8 +132,8 @@ class Pipeline:
         ambiguous = () if unique else (tuple(range(rank)),)
         return mixing, Diagnosis("cross-dataset", n_iter, ambiguous=ambiguous)
 
-    def _papers_mixing(self, signals: Signals, colouring: Array, rank: int) -> Array:
-        raw = None if self.whiten else colouring
+    def _papers_mixing(self, signals: Signals, dewhitening: Array, rank: int) -> Array:
+        raw = None if self.whiten else dewhitening
         return papers_mixing(signals, rank, self.order, self.n_blocks, raw, self.rng)
 
 
@@ -154,18 +158,4 @@ def _check_rank(rank: int, ranks: Array, itemsize: int) -> None:
         itemsize * rank**2 * max(40 * len(ranks) ** 2, 4096),
         f"Separating {rank} sources in {len(ranks)} datasets",
         "Pass a lower n_sources, or fewer datasets.",
-    )
-
-
-def _in_order(result: Separation, whitened: Whitened) -> Separation:
-    """The most strongly shared source first, each with one sign in all datasets."""
-    order = np.argsort(-result.sharing.mean(axis=1), kind="stable")
-    mixing, unmixing = result.mixing[:, :, order], result.unmixing[:, order]
-    turn = phases(whitened.signals.project(unmixing).covariance, whitened.colouring @ mixing)
-    groups = [np.flatnonzero(np.isin(order, g)).tolist() for g in result.diagnosis.ambiguous]
-    return result._replace(
-        mixing=mixing * turn[:, None, :],
-        unmixing=unmixing * turn[..., None].conj(),
-        sharing=result.sharing[order],
-        diagnosis=result.diagnosis._replace(ambiguous=tuple(sorted(map(tuple, groups)))),
     )

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from tt_jbss.separation.data import signals
-from tt_jbss.separation.data.pieces import true_runs
+from tt_jbss.separation.data.runs import true_runs
 from tt_jbss.separation.data.signals import Signals
 
 
 @pytest.mark.parametrize("lazy", [False, True])
 @pytest.mark.parametrize("seed", range(6))
 def test_selections_and_projections_match_plain_indexing(seed, lazy, monkeypatch, need):
-    monkeypatch.setattr(signals, "PIECE", 1)
+    monkeypatch.setattr(signals, "CHUNK", 1)
     monkeypatch.setattr(signals, "TASK", 6000)
     rng = np.random.default_rng(seed)
     x = rng.standard_normal((3, 2, 9000)) + (1j * rng.random((3, 2, 9000)) if seed % 2 else 0)

@@ -41,9 +41,8 @@ def test_different_speakers_share_nothing(talkers):
         JBSS().fit(datasets.mix(np.split(clips, 3), random_state=0).recordings)
 
 
-@pytest.mark.parametrize("n_sources", [None, 3])
-def test_a_count_that_the_channels_cannot_determine_names_one_that_they_can(n_sources):
+def test_a_count_that_the_channels_cannot_determine_names_one_that_they_can():
     x, y, _ = datasets.separation_problem("laplace", 3, 3, 5000, random_state=0).recordings
     with pytest.raises(ValueError, match=r"\[1, 3\] independent channels.*n_sources=1 or fewer"):
-        JBSS(n_sources).fit([x[:1], y])
-    assert JBSS(1).fit([x[:1], y]).n_sources_ == 1
+        JBSS(3).fit([x[:1], y])
+    assert JBSS().fit([x[:1], y]).n_sources_ == JBSS(1).fit([x[:1], y]).n_sources_ == 1

@@ -4,24 +4,23 @@ One small group of datasets is separated, and the others are tied to it. So the 
 number of datasets, where a tensor over all of them would grow exponentially.
 """
 
-import itertools
-
 import numpy as np
 
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
-from ...core.linalg import signed
+from ...core.linalg import abs_squared, signed
 from ...decomposition import core_als, tt_cpd
 from ..algebra import apart, within
 from ..data.signals import Signals
-from .moments import power
-from .tensors import block_edges, check_size, cumulants_from_moments, joint_moments
+from .moments import fourth_cumulants, with_rows
+from .tensors import block_cumulants, joint_moments
 from .tying import tie
 
-N_PARTNERS = 3
+N_PARTNERS = 3  # datasets whose cumulants with the anchor are taken; more add little
 MAX_FEATURES = 512  # products of the partners' channels
 SECOND_ORDER_WEIGHT = 3  # covariances are less noisy than fourth-order cumulants
 WHITENESS_WEIGHT = 0.1  # just enough to place a source that nothing else does
-MAX_ORDER_4_ROWS = 16
+MAX_ORDER_4_ROWS = 16  # beyond this, a tensor of order 4 is too large to estimate well
+QUIET = 1e-3  # the least loudness of a block, as a share of the mean
 
 
 def anchored_mixing(signals: Signals, rng: np.random.Generator) -> Array:
@@ -58,30 +57,36 @@ def papers_mixing(
     rank: int,
     order: int | None,
     n_blocks: int,
-    colouring: Array | None,
+    dewhitening: Array | None,
     rng: np.random.Generator,
 ) -> Array:
     """The (M, rows, R) mixing, from the block cumulants of the first `order` datasets.
 
-    This is Ji & Liu's eq. 2-4. With `colouring`, the cumulants are those of the raw channels.
+    This is Ji & Liu's eq. 2-4. With `dewhitening`, the cumulants are those of the raw channels.
     """
     m, rows = len(signals.arrays), signals.covariance.shape[1]
     order = min(order or (4 if m >= 4 and rows <= MAX_ORDER_4_ROWS else 2), m)
-    group = (signals if colouring is None else signals.project(colouring)).subset([*range(order)])
-    edges = block_edges(group.n_samples, n_blocks)
-    check_size([group.covariance.shape[1]] * order, n_blocks, group.covariance.itemsize)
+    group = (signals if dewhitening is None else signals.project(dewhitening)).subset(
+        [*range(order)]
+    )
+    loudness = []
 
-    blocks = [group.select(np.array([run])) for run in itertools.pairwise(edges)]
-    moments, loudness = zip(*(block.sweep(_alternating_moments) for block in blocks), strict=True)
-    tensor = cumulants_from_moments(np.stack(moments, axis=-1), centred=False)
+    def moments_of(block: slice) -> Array:
+        chosen = group.select(np.array([[block.start, block.stop]]))
+        moments, squares = chosen.average(_alternating_moments)
+        loudness.append(squares)
+        return moments
+
+    shape, dtype = [group.covariance.shape[1]] * order, group.covariance.dtype
+    tensor = block_cumulants(moments_of, shape, dtype, group.n_samples, n_blocks, centred=False)
     # Loud blocks would otherwise drown the rest.
-    tensor /= np.sqrt(np.array(loudness) / np.mean(loudness, axis=0) + 1e-3).prod(axis=1)
+    tensor /= np.sqrt(np.array(loudness) / np.mean(loudness, axis=0) + QUIET).prod(axis=1)
 
     given = to_backend(np.ascontiguousarray(tensor))  # one layout, so one plan on every backend
     factors = [to_host(a) for a in tt_cpd(given, rank, random_state=rng).factors[:order]]
     factors[1::2] = [a.conj() for a in factors[1::2]]
-    if colouring is not None:
-        factors = list(np.linalg.pinv(colouring[:order]) @ factors)
+    if dewhitening is not None:
+        factors = list(np.linalg.pinv(dewhitening[:order]) @ factors)
     return tie(signals, dict(enumerate(factors)))
 
 
@@ -92,17 +97,13 @@ def pair_cumulants(group: Signals) -> Array:
     every = np.indices((rows, rows)).reshape(2, -1)
     a, b = every if d > m else every[:, every[0] <= every[1]]
     c, e = np.array([a, b])[:, np.argsort(abs(a - b), kind="stable")[: MAX_FEATURES // (m - 1)]]
-    (moments,) = group.sweep(_pair_moments, a, b, c, e)
+    (moments,) = group.average(_pair_moments, a, b, c, e)
     slices = np.zeros((m - 1, len(c), rows, rows), moments.dtype)
     slices[..., b, a] = slices[..., a, b] = moments
 
-    own = within(covariance)
-    plain = covariance[0, :, 1:m].transpose(1, 2, 0)
-    pseudo = covariance[0, :, d - m + 1 :].transpose(1, 2, 0)
-    slices -= own[1:m, c, e, None, None] * own[0]
-    slices -= plain[:, e, :, None] * plain[:, c, None, :].conj()
-    slices -= pseudo[:, c, :, None] * pseudo[:, e, None, :].conj()
-    return slices.reshape(-1, rows, rows)
+    own, partners = within(covariance), with_rows(covariance, m)[0, :, 1:].transpose(1, 2, 0, 3)
+    cumulants = fourth_cumulants(slices, own[0], own[1:m, c, e], partners[:, c], partners[:, e])
+    return cumulants.reshape(-1, rows, rows)
 
 
 @compiled
@@ -114,4 +115,4 @@ def _pair_moments(x: Tensor, a: Tensor, b: Tensor, c: Tensor, e: Tensor) -> tupl
 def _alternating_moments(x: Tensor) -> tuple[Tensor, Tensor]:
     """With every second dataset conjugated, or circular sources would vanish."""
     moments = joint_moments([x[m].conj() if m % 2 else x[m] for m in range(x.shape[0])])
-    return moments, namespace(x).sum(power(x), axis=(1, 2))
+    return moments, namespace(x).sum(abs_squared(x), axis=(1, 2))

@@ -1,4 +1,6 @@
-"""Second moments of (datasets, rows, samples) signals, real or complex."""
+"""Moments of (datasets, rows, samples) signals, real or complex, and cumulants of order 4."""
+
+import numpy as np
 
 from ...core import backend
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace
@@ -12,11 +14,6 @@ def augment(x: Tensor) -> Tensor:
     return namespace(x).concat([x, x.conj()]) if backend.is_complex(x) else x
 
 
-def power(x: Tensor) -> Tensor:
-    """|x|², without a root."""
-    return (x * x.conj()).real if backend.is_complex(x) else x * x
-
-
 def congruence(matrices: Array, covariance: Array) -> Array:
     """The augmented covariance after each dataset is multiplied by its matrix."""
     matrices = augment(matrices.astype(covariance.dtype, copy=False))
@@ -27,12 +24,48 @@ def congruence(matrices: Array, covariance: Array) -> Array:
     return covariance
 
 
+def fourth_cumulants(
+    moments: Array, own: Array, links: Array, with_u: Array, with_v: Array
+) -> Array:
+    """cum(x, xᴴ, u, v*) for a vector x and scalars u and v, all centred, from E[x xᴴ u v*].
+
+    `own` is E[x xᴴ] and `links` E[u v*]. `with_u` stacks E[x u*] and E[x u] along a last axis, and
+    `with_v` likewise. Leading axes broadcast.
+    """
+    left = np.stack([with_v[..., 0], with_u[..., 1]], axis=-1)
+    right = np.stack([with_u[..., 0], with_v[..., 1]], axis=-1)
+    return moments - links[..., None, None] * own - left @ adjoint(right)
+
+
+def with_rows(covariance: Array, n_datasets: int) -> Array:
+    """(M, rows, M, rows, 2): E[x y*] and E[x y] of all pairs of rows."""
+    m = n_datasets
+    return np.stack([covariance[:m, :, :m], covariance[:m, :, -m:]], axis=-1)
+
+
+def with_probes(covariance: Array, probes: Array) -> Array:
+    """(P, M, rows, 2): E[x u*] and E[x u], for u the outputs of (P, M, rows) `probes`."""
+    pairs = with_rows(covariance, probes.shape[1])
+    return np.einsum("miljk,pljk->pmik", pairs, np.stack([probes.conj(), probes], axis=-1))
+
+
 @compiled
 def products(x: Tensor) -> tuple[Tensor]:
     """Sums of products of all pairs of rows."""
     x = augment(x)
     rows = x.reshape(-1, x.shape[2])
     return ((rows @ adjoint(rows)).reshape(x.shape[:2] * 2),)
+
+
+@compiled
+def sums_and_products(x: Tensor) -> tuple[Tensor, Tensor]:
+    return namespace(x).sum(x, axis=2, keepdims=True), *products(x)
+
+
+def centred(mean: Array, second: Array) -> Array:
+    """The covariance, from the (M, rows, 1) mean and the second moments."""
+    rows = augment(mean)[..., 0]
+    return second - np.multiply.outer(rows, rows.conj())
 
 
 @compiled

@@ -2,14 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ...core import backend
 from ...core.backend import Tensor, compiled, namespace
 from ...core.checks import check_count, check_memory
-from ...core.chunks import map_chunks
+from ...core.chunks import map_reduce, spans
 from ...core.linalg import khatri_rao
 from ..data.inputs import as_datasets, check_samples
 
@@ -41,39 +41,51 @@ def cross_cumulants(recordings: Sequence[Tensor] | Tensor, *, n_blocks: int = 10
     """
     arrays = as_datasets(recordings)
     sizes, dtype = [x.shape[0] for x in arrays], np.result_type(*map(backend.float_dtype, arrays))
-    edges = block_edges(arrays[0].shape[1], n_blocks)
-    check_size(sizes, n_blocks, dtype.itemsize)
     half = math.prod(size + 1 for size in sizes[: (len(sizes) + 1) // 2])
-    chunk, moments = max(CHUNK // half, 256), []
-    for start, stop in itertools.pairwise(edges):
-        block = [backend.astype(x[:, start:stop], dtype) for x in arrays]
-        means = [namespace(x).mean(x, axis=1, keepdims=True) for x in block]
-        calls = (
-            ([x[:, t : t + chunk] for x in block], means) for t in range(0, stop - start, chunk)
+
+    def moments_of(samples: slice) -> Tensor:
+        block, n = (
+            [backend.astype(x[:, samples], dtype) for x in arrays],
+            samples.stop - samples.start,
         )
-        with np.errstate(all="ignore"):
-            moments.append(sum(map_chunks(_centred_moments, calls)) / (stop - start))
-    xp = namespace(moments[0])
+        means = [namespace(x).mean(x, axis=1, keepdims=True) for x in block]
+        calls = (([x[:, s] for x in block], means) for s in spans(n, max(CHUNK // half, 256)))
+        return map_reduce(_centred_moments, calls)[0] / n
+
     with np.errstate(all="ignore"):
-        cumulants = cumulants_from_moments(xp.stack(moments, axis=-1), centred=True)
+        cumulants = block_cumulants(
+            moments_of, sizes, dtype, arrays[0].shape[1], n_blocks, centred=True
+        )
+    xp = namespace(cumulants)
     if not backend.is_traced(cumulants) and not bool(xp.all(xp.isfinite(cumulants))):
         check_samples(arrays)
         raise ValueError(f"The cumulants overflow {dtype}. Scale the recordings down.")
     return cumulants
 
 
-def block_edges(n_samples: int, n_blocks: int) -> list[int]:
-    """Where each block starts, and where the last one ends."""
+def block_cumulants(
+    moments_of: Callable[[slice], Tensor],
+    sizes: Sequence[int],
+    dtype: np.dtype,
+    n_samples: int,
+    n_blocks: int,
+    *,
+    centred: bool,
+) -> Tensor:
+    """The cumulants of each block, along a last axis, given the means of its `joint_moments`."""
     if check_count(n_blocks, "n_blocks") > n_samples // 2:
         raise ValueError(
             f"n_blocks is {n_blocks}, but {n_samples} samples fill at most {n_samples // 2} blocks "
             "of two. Pass fewer blocks; signals are (channels, samples)."
         )
     length, longer = divmod(n_samples, n_blocks)
-    return [k * length + min(k, longer) for k in range(n_blocks + 1)]
+    _check_size(sizes, n_blocks, dtype.itemsize)
+    edges = [k * length + min(k, longer) for k in range(n_blocks + 1)]
+    moments = [moments_of(slice(*block)) for block in itertools.pairwise(edges)]
+    return cumulants_from_moments(namespace(moments[0]).stack(moments, axis=-1), centred=centred)
 
 
-def check_size(sizes: Sequence[int], n_blocks: int, itemsize: int) -> None:
+def _check_size(sizes: Sequence[int], n_blocks: int, itemsize: int) -> None:
     """Refuse a cumulant tensor that would not fit, with the lower moments that it needs."""
     remedy = "Use fewer datasets, channels or blocks; JBSS without order= needs no such tensor."
     name = f"The cumulant tensor of shape {(*sizes, n_blocks)}"
@@ -84,14 +96,14 @@ def check_size(sizes: Sequence[int], n_blocks: int, itemsize: int) -> None:
         raise ValueError(f"Order {len(sizes)} is above the limit of {MAX_ORDER}. {remedy}")
 
 
-def joint_moments(pieces: Sequence[Tensor]) -> Tensor:
+def joint_moments(chunks: Sequence[Tensor]) -> Tensor:
     """Sums of products of one row from each dataset, as one matrix product.
 
     Each dataset gains a last row of ones, so the (I_1 + 1, ..., I_M + 1) result holds the moments
     of every subset of the datasets.
     """
-    xp = namespace(pieces[0])
-    rows = [xp.concat([x, xp.ones_like(x[:1])]) for x in pieces]
+    xp = namespace(chunks[0])
+    rows = [xp.concat([x, xp.ones_like(x[:1])]) for x in chunks]
     half = len(rows) // 2
     sums = khatri_rao(rows[:half]) @ khatri_rao(rows[half:]).mT
     return sums.reshape([x.shape[0] for x in rows])
@@ -123,5 +135,5 @@ def cumulants_from_moments(moments: Tensor, *, centred: bool) -> Tensor:
 
 
 @compiled
-def _centred_moments(pieces: Sequence[Tensor], means: Sequence[Tensor]) -> Tensor:
-    return joint_moments([x - mean for x, mean in zip(pieces, means, strict=True)])
+def _centred_moments(chunks: Sequence[Tensor], means: Sequence[Tensor]) -> tuple[Tensor]:
+    return (joint_moments([x - mean for x, mean in zip(chunks, means, strict=True)]),)

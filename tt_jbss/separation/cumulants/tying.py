@@ -3,9 +3,10 @@
 import numpy as np
 
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace
+from ...core.linalg import abs_squared
 from ..algebra import apart, polar, unit_columns, within
 from ..data.signals import Signals
-from .moments import augment, power
+from .moments import augment, fourth_cumulants, with_probes
 
 WEAK_LINK = 0.3  # a correlation below this does not tie a source by itself
 
@@ -54,13 +55,13 @@ def _leading(scatter: Array) -> tuple[Array, Array]:
 def _envelope_cumulants(signals: Signals, dataset: int, unmixing: Array) -> Array:
     """(M, R, rows, rows): cum(x, x*, y_r, y_r*), for y the sources of one `dataset`."""
     m, covariance = len(signals.arrays), signals.covariance
-    filters = np.eye(m)[dataset, :, None, None] * unmixing
-    (moments,) = signals.sweep(_envelope_moments, np.hstack(list(filters)))
-    gaussian = _correlated_with(covariance, filters) * (2 * m / len(covariance))
-    return moments - gaussian - within(covariance)[:m, None]
+    probes = (np.eye(m)[dataset, :, None, None] * unmixing).swapaxes(0, 1)
+    (moments,) = signals.average(_envelope_moments, probes.reshape(len(probes), -1))
+    links = with_probes(covariance, probes).swapaxes(0, 1)
+    return fourth_cumulants(moments, within(covariance)[:m, None], np.ones(1), links, links)
 
 
 @compiled
 def _envelope_moments(x: Tensor, filters: Tensor) -> tuple[Tensor]:
-    envelopes = power(filters @ x.reshape(-1, x.shape[2]))
+    envelopes = abs_squared(filters @ x.reshape(-1, x.shape[2]))
     return (namespace(x).stack([(x * e) @ adjoint(x) for e in envelopes], axis=1),)

@@ -11,10 +11,11 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace
+from ...core.linalg import abs_squared
 from ..algebra import unit_columns
 from ..data.signals import Signals
 from ..results.wiener import source_variances, wiener_filter
-from .moments import block_covariances, power
+from .moments import block_covariances, fourth_cumulants, with_probes
 
 N_BLOCKS = 256
 N_PROBES = 48  # random combinations of channels, whose energies enter the cumulants
@@ -67,19 +68,19 @@ def _slices(signals: Signals, probes: Array) -> Array:
     """(M, M, P, rows, rows): all slices of each pair of datasets, with errors of about 1."""
     m, n = len(signals.arrays), signals.n_samples
     block = max(n // N_BLOCKS, 16) if n < 2**20 else 4096
-    blocks = signals.sweep(block_covariances, joined=1, block=block)[0][:, :m, :, :m]
+    blocks = signals.average(block_covariances, joined=1, block=block)[0][:, :m, :, :m]
     loudness = np.einsum("kmimi->km", blocks).real / blocks.shape[2]
     scale = 1 / np.sqrt(loudness + 1e-2 * loudness.mean(axis=0))
     # A dataset's own covariance holds its sensor noise.
     weights = np.sqrt(block) * scale[:, :, None] * scale[:, None, :] * (1 - np.eye(m))
 
     probes = unit_columns(probes.reshape(len(probes), -1).T).T.astype(blocks.dtype)
-    moments, spread = signals.sweep(_probed_moments, probes)
-    covariance, size = signals.covariance[:m], probes.shape[1]
-    plain, pseudo = (c.reshape(size, size) for c in (covariance[:, :, :m], covariance[:, :, -m:]))
-    links = np.stack([probes.conj() @ plain.T, probes @ pseudo.T], axis=-1)
-    energies = np.vecdot(probes.conj(), links[..., 0]).real[:, None, None]
-    cumulants = (moments - energies * plain - links @ adjoint(links)) * np.sqrt(n / spread)
+    moments, spread = signals.average(_probed_moments, probes)
+    size = probes.shape[1]
+    own = signals.covariance[:m, :, :m].reshape(size, size)
+    links = with_probes(signals.covariance, probes.reshape(len(probes), m, -1)).reshape(-1, size, 2)
+    variances = np.vecdot(probes.conj(), links[..., 0]).real
+    cumulants = fourth_cumulants(moments, own, variances, links, links) * np.sqrt(n / spread)
     stacked = [blocks * weights[:, :, None, :, None], cumulants.reshape(-1, *blocks.shape[1:])]
     return np.concatenate(stacked).transpose(1, 3, 0, 2, 4)
 
@@ -88,8 +89,8 @@ def _slices(signals: Signals, probes: Array) -> Array:
 def _probed_moments(x: Tensor, probes: Tensor) -> tuple[Tensor, Tensor]:
     """Sums of x xᴴ times each probe's energy, and of the squares of such terms."""
     xp, rows = namespace(x), x.reshape(-1, x.shape[2])
-    energies = power(probes @ rows)
-    spread = xp.mean(energies**2, axis=0) @ xp.mean(power(rows), axis=0) ** 2
+    energies = abs_squared(probes @ rows)
+    spread = xp.mean(energies**2, axis=0) @ xp.mean(abs_squared(rows), axis=0) ** 2
     return xp.stack([(rows * energy) @ adjoint(rows) for energy in energies]), spread
 
 
@@ -125,7 +126,7 @@ def _descend(slices: Array, start: Array, tol: float) -> tuple[Array, float, int
         a = raw / norms
         profiles = _profiles(slices, a[:, None], a[None])[..., None, :]
         residuals = slices - (a[:, None, None] * profiles) @ adjoint(a)[:, None]
-        value = power(residuals).sum() + RIDGE * power(profiles).sum()
+        value = abs_squared(residuals).sum() + RIDGE * abs_squared(profiles).sum()
         gradient = -4 * ((residuals @ a[:, None]) * profiles.conj()).sum(axis=(1, 2))
         gradient -= a * np.vecdot(a.mT, gradient.mT)[:, None]
         return np.log(value), (gradient / (norms * value)).ravel().view(float)

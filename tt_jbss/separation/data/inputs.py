@@ -1,5 +1,6 @@
 """Checks on recordings as users pass them."""
 
+import itertools
 from collections.abc import Sequence, Set
 from typing import Any, NamedTuple
 
@@ -13,8 +14,8 @@ from ...core.errors import InputError
 from .mne_data import is_mne, read_mne
 
 MAX_CHANNELS = 16_384
-SAMPLES_PER_CHANNEL = 5
 MIN_SAMPLES = 64
+SAME = 0.6  # the share of all named channels that each dataset needs, to have the same ones
 
 
 class Recordings(NamedTuple):
@@ -29,6 +30,19 @@ class Recordings(NamedTuple):
     channel_names: list[list[str]] | None = None
     sample_rate: float | None = None
     positions: list[Array] | None = None
+    epoch: int | None = None
+    """The samples in an epoch, if that is what the recordings hold."""
+
+    def common_channels(self) -> list[Array] | None:
+        """Each dataset's channels, numbered alike; None unless most of them are the same in all.
+
+        Arrays with equally many channels may have the same ones. The fit tests whether that helps.
+        """
+        names: Any = self.channel_names or [range(len(x)) for x in self.arrays]
+        numbers = {name: k for k, name in enumerate(dict.fromkeys(itertools.chain(*names)))}
+        if min(map(len, names)) < len(numbers) * (1 if self.channel_names is None else SAME):
+            return None
+        return [np.array([numbers[name] for name in own]) for own in names]
 
     def aligned(self) -> list[Tensor]:
         return [
@@ -93,17 +107,15 @@ def as_indices(values: Any, count: int, name: str) -> list[int]:
     return indices
 
 
-def check_shapes(arrays: Sequence[Tensor], n_samples: int) -> None:
+def check_shapes(data: Recordings, n_samples: int) -> None:
     """Refuse datasets that are transposed, too short or too wide to fit a model to."""
-    for m, x in enumerate(arrays):
+    arrays = data.arrays
+    for m, x in enumerate(arrays if data.channel_names is None else []):
         _check_orientation(x, m)
-        needed = max(SAMPLES_PER_CHANNEL * x.shape[0], MIN_SAMPLES)
-        if n_samples < needed:
-            raise InputError(
-                f"$dataset has too few samples: {n_samples} for {x.shape[0]} channels. "
-                f"Pass at least {needed}, or fewer channels.",
-                dataset=m,
-            )
+    if n_samples < MIN_SAMPLES:
+        raise ValueError(
+            f"The datasets have too few samples: {n_samples}. Pass at least {MIN_SAMPLES}."
+        )
     widest = max(x.shape[0] for x in arrays)
     if len(arrays) * widest > MAX_CHANNELS:
         raise ValueError(

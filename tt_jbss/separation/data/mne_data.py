@@ -32,6 +32,7 @@ class MNEData(NamedTuple):
     sample_rate: float
     positions: list[Array] | None
     """(channels, 3), in metres, with zeros for the channels that a scalp map leaves out."""
+    epoch: int | None
 
 
 def is_mne(recording: object) -> bool:
@@ -75,6 +76,7 @@ def read_mne(
         channel_names=[[r.ch_names[i] for i in pick] for r, pick in picked],
         sample_rate=float(recordings[0].info["sfreq"]),
         positions=positions if all(own.any() for own in positions) else None,
+        epoch=len(recordings[0].times) if _is_epochs(recordings[0]) else None,
     )
 
 

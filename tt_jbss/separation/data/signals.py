@@ -1,4 +1,4 @@
-"""Several datasets, read together in pieces that fit the cache.
+"""Several datasets, read together in chunks that fit the cache.
 
 Every stage sees the recordings through `Signals`, so one code serves arrays in memory, on a
 device, on disk and on a cluster.
@@ -14,20 +14,25 @@ import numpy as np
 
 from ...core import backend
 from ...core.backend import Array, Tensor
-from ...core.chunks import map_chunks, map_reduce
+from ...core.chunks import map_chunks, map_reduce, spans
 from ..cumulants.moments import congruence, products
-from . import pieces
+from .correction import Trend
+from .reading import Reader, narrowed
+from .runs import length, locate
 
-PIECE = 2**18  # numbers that a kernel sees at once
+CHUNK = 2**18  # numbers that a kernel sees at once
+MIN_CHUNK = 2048  # samples, so that products of many channels stay efficient
 TASK = 2**22  # numbers that one Dask task reads
+EXCERPT, EXCERPT_PER_ROW = 2**14, 256  # samples that suffice for the early stages
 STRETCH = 256  # consecutive samples in an excerpt: a whole number of every stage's blocks
 
 
 @dataclass(frozen=True)
 class Signals:
-    """The chosen samples of ``projection @ (arrays - offset)``, with shape (M, rows, samples).
+    """The chosen samples of ``projection @ (arrays - offset - trend)``, less the `notches`.
 
-    Datasets with fewer channels than the widest are padded with rows of zeros.
+    The shape is (M, rows, samples). Datasets with fewer channels than the widest are padded with
+    rows of zeros.
     """
 
     arrays: Any
@@ -38,6 +43,10 @@ class Signals:
     projection: Array | None = None
     moments: list[Array] = field(default_factory=list)
     """Holds the covariance before projection, once it is known."""
+    trend: Trend | None = None
+    notches: Array | None = None
+    breaks: Array = field(default_factory=lambda: np.empty(0, int))
+    """Where in the arrays one epoch ends and the next starts."""
 
     @classmethod
     def of(cls, arrays: Sequence[Tensor] | Array) -> Self:
@@ -45,16 +54,27 @@ class Signals:
 
     @cached_property
     def n_samples(self) -> int:
-        return pieces.length(self.runs)
+        return length(self.runs)
 
     @cached_property
     def covariance(self) -> Array:
         """The (D, rows, D, rows) second moments of the `augment`ed signals."""
         if not self.moments:
-            self.moments.append(replace(self, projection=None).sweep(products)[0])
+            self.moments.append(replace(self, projection=None).average(products)[0])
         if self.projection is None:
             return self.moments[0]
         return congruence(self.projection, self.moments[0])
+
+    @cached_property
+    def cuts(self) -> Array:
+        """The `breaks`, counted in the chosen samples."""
+        before = np.cumsum(self.runs[:, 1] - self.runs[:, 0])[:, None] - (
+            self.runs[:, 1:] - self.runs
+        )
+        cuts = np.unique(np.interp(self.breaks, self.runs.ravel(), before.ravel()).round()).astype(
+            int
+        )
+        return cuts[(cuts > 0) & (cuts < self.n_samples)]
 
     def project(self, matrices: Array) -> Self:
         """Multiply each dataset by its matrix, on reading."""
@@ -73,7 +93,10 @@ class Signals:
         projection = None if self.projection is None else self.projection[datasets, :, :width]
         kept = [np.add.outer(np.arange(0, len(c), m), datasets).ravel() for c in self.moments]
         moments = [c[k, :width][:, :, k, :width] for c, k in zip(self.moments, kept, strict=True)]
-        return Signals(arrays, self.runs, offset, projection, moments)
+        trend = self.trend and replace(self.trend, values=self.trend.values[datasets, :width])
+        return replace(
+            self, arrays=arrays, offset=offset, projection=projection, moments=moments, trend=trend
+        )
 
     def select(self, runs: Array) -> Self:
         """Keep these (start, stop) stretches, counted in the samples chosen so far."""
@@ -86,54 +109,76 @@ class Signals:
 
     def locate(self, runs: Array) -> Array:
         """Where in the arrays these stretches of the chosen samples lie."""
-        return pieces.locate(self.runs, runs)
+        return locate(self.runs, runs)
 
-    def excerpt(self, n_samples: int) -> "Signals":
-        """About `n_samples` samples from all over the signals, on the host; all, if few."""
+    def excerpt(self) -> "Signals":
+        """Stretches from all over the signals, on the host; all samples, if they are few."""
+        rows = max(map(len, self.arrays)) if self.projection is None else self.projection.shape[1]
+        n_samples = max(EXCERPT, EXCERPT_PER_ROW * rows)
         if self.n_samples <= 2 * n_samples:
             whole = Signals.of(self.read())
-            return replace(whole, moments=[self.covariance] if self.moments else [])
+            return replace(
+                whole, moments=[self.covariance] if self.moments else [], breaks=self.cuts
+            )
         # Golden-ratio jitter keeps the stretches from falling in step with a periodic source.
         count = n_samples // STRETCH
         spacing, steps = self.n_samples // count, np.arange(count)
         starts = steps * spacing + (steps * 0.618034 % 1 * (spacing - STRETCH)).astype(int)
-        return Signals.of(self.select(starts[:, None] + [0, STRETCH]).read())
+        stretches = Signals.of(self.select(starts[:, None] + [0, STRETCH]).read())
+        return replace(stretches, breaks=steps[1:] * STRETCH) if len(self.breaks) else stretches
 
     def read(self) -> Array:
         """All chosen samples, on the host."""
-        parts = [(self.arrays, self.runs)]
+        groups = [self.runs]
         if self._is_lazy:
             step = math.ceil(TASK / self._width)
             groups = np.split(self.runs, np.flatnonzero(np.diff(self.runs[:, 0] // step)) + 1)
-            parts = [pieces.narrowed(self.arrays, runs, step) for runs in groups]
-        calls = [(*part, self.offset, self.projection) for part in parts]
-        samples = list(map_chunks(pieces.read, calls))
+        samples = list(map_chunks(_read, map(self._task, groups)))
         return samples[0] if len(samples) == 1 else np.concatenate(samples, axis=2)
 
-    def sweep(
-        self, kernel: Callable[..., Any], *args: Any, joined: int = 0, **static: int
+    def average(
+        self,
+        kernel: Callable[..., Any],
+        *args: Any,
+        joined: int = 0,
+        ragged: bool = False,
+        **static: int,
     ) -> list[Array]:
-        """One pass of ``kernel(piece, *args, **static)``, which returns sums over its piece.
+        """One pass of ``kernel(chunk, *args, **static)``, which returns sums over its chunk.
 
         They come back per sample, but the first `joined` are joined along their first axis.
-        With a static ``block=``, pieces hold whole blocks, and the last few samples are left out.
+        With a static ``block=``, chunks hold whole blocks. The last few samples are then left out,
+        unless the kernel takes a `ragged` last block.
         """
         block = static.get("block", 1)
-        n_blocks = self.n_samples // block
-        n_samples = n_blocks * block
-        n_pieces = math.ceil(n_samples / max(PIECE // self._width, 2048))
-        piece = math.ceil(n_blocks / n_pieces) * block
-        step = max(TASK // (piece * self._width), 1) * piece if self._is_lazy else n_samples
-        calls = []
-        for start in range(0, n_samples, step):
-            runs = self.locate(np.array([[start, min(start + step, n_samples)]]))
-            part = (
-                pieces.narrowed(self.arrays, runs, piece) if self._is_lazy else (self.arrays, runs)
-            )
-            calls.append((*part, self.offset, self.projection, *args))
-        task = partial(pieces.sweep, kernel=partial(kernel, **static), piece=piece, joined=joined)
+        n_samples = self.n_samples if ragged else self.n_samples // block * block
+        n_chunks = math.ceil(n_samples / max(CHUNK // self._width, MIN_CHUNK))
+        chunk = math.ceil(n_samples / (n_chunks * block)) * block
+        step = max(TASK // (chunk * self._width), 1) * chunk if self._is_lazy else n_samples
+        calls = (
+            self._task(self.locate(np.array([[s.start, s.stop]]))) for s in spans(n_samples, step)
+        )
+        task = partial(
+            _reduce, kernel=partial(kernel, **static), args=args, chunk=chunk, joined=joined
+        )
         results = map_reduce(task, calls, joined=joined)
         return results[:joined] + [total / n_samples for total in results[joined:]]
+
+    def _task(self, runs: Array) -> tuple[Any, Reader]:
+        """The part of the arrays that holds these samples, and how to read them."""
+        arrays, cuts = (
+            narrowed(self.arrays, runs, CHUNK // self._width)
+            if self._is_lazy
+            else (self.arrays, runs)
+        )
+        return arrays, Reader(
+            cuts,
+            runs,
+            self.offset,
+            self.projection,
+            self.trend and self.trend.around(runs),
+            self.notches,
+        )
 
     @property
     def _width(self) -> int:
@@ -142,3 +187,11 @@ class Signals:
     @cached_property
     def _is_lazy(self) -> bool:
         return any(map(backend.is_lazy, self.arrays))
+
+
+def _read(arrays: Any, reader: Reader) -> Array:
+    return reader.read(arrays)
+
+
+def _reduce(arrays: Any, reader: Reader, **how: Any) -> list[Array]:
+    return reader.reduce(arrays, **how)

@@ -4,20 +4,31 @@ import os
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtr
 
 from ...core.backend import to_backend, to_host
-from ..subspace.shared import Evidence
+from ..subspace.surrogates import Evidence
 from .archive import open_archive, write_archive
 
-FORMAT, VERSION = "tt_jbss.JBSS", 1
+FORMAT, VERSION = "tt_jbss.JBSS", 2
 MATRICES = ("means_", "whitening_", "unmixing_", "mixing_")  # an array per dataset, as in `Maps`
-FACTS = ("n_sources_", "method_", "n_iter_", "n_spikes_", "channel_names_", "sample_rate_")
+FACTS = (
+    "metadata_",
+    "tones_",
+    "n_sources_",
+    "method_",
+    "n_iter_",
+    "n_spikes_",
+    "channel_names_",
+    "sample_rate_",
+)
 
 
 def write_model(
     path: str | os.PathLike[str], params: dict[str, Any], fitted: dict[str, Any]
 ) -> None:
-    header = {name: fitted[name] for name in (*FACTS, "ambiguous_", "evidence_", "metadata_")}
+    header = {name: fitted[name] for name in (*FACTS, "ambiguous_", "evidence_")}
+    header["positions_"] = fitted["positions_"]
     arrays = {f"{name}{m}": to_host(x) for name in MATRICES for m, x in enumerate(fitted[name])}
     write_archive(
         path, FORMAT, VERSION, params, header, arrays | {"sharing_": to_host(fitted["sharing_"])}
@@ -27,6 +38,7 @@ def write_model(
 def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The parameters of a saved model, and its fitted attributes on the active backend."""
     with open_archive(path, {FORMAT: VERSION}) as (header, stored):
+        header = _from_version_1(header, stored) if header["version"] == 1 else header
         return dict(header["params"]), _fitted(header, stored)
 
 
@@ -36,7 +48,15 @@ def _fitted(header: dict[str, Any], stored: Any) -> dict[str, Any]:
         **{name: header[name] for name in FACTS},
         **{name: [to_backend(stored[f"{name}{m}"]) for m in datasets] for name in MATRICES},
         "sharing_": to_backend(stored["sharing_"]),
-        "metadata_": header.get("metadata_", {}),
+        "positions_": header["positions_"] and [np.array(own) for own in header["positions_"]],
         "ambiguous_": [tuple(group) for group in header["ambiguous_"]],
         "evidence_": header["evidence_"] and Evidence(*np.array(header["evidence_"])),
     }
+
+
+def _from_version_1(header: dict[str, Any], stored: Any) -> dict[str, Any]:
+    """Its evidence was Student's t over 64 segments, for each row of each dataset, without p."""
+    if evidence := header["evidence_"]:
+        n_tests = sum(len(stored[f"whitening_{m}"]) for m in range(stored["sharing_"].shape[1]))
+        evidence = [*evidence, np.minimum(n_tests * stdtr(63, -np.array(evidence[0])), 1)]
+    return {"metadata_": {}, "tones_": [], "positions_": None} | header | {"evidence_": evidence}

@@ -1,55 +1,75 @@
 """Refine the first stage's unmixing, by the equations that the data supports.
 
 The likelihood is the more precise, but sensor noise biases it. The cross-dataset equations hold
-with or without noise. Where there are signs of noise both are solved, and the answer with the
-smaller expected error is kept.
+with or without noise. Where there are signs of noise they are solved on each half of the time, and
+a source takes their answer if one half predicts the other better than the likelihood does.
 """
 
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from ...core.backend import Array, adjoint
-from ..algebra import apart, invert, polar
-from ..cumulants.moments import power
+from ...core.linalg import abs_squared, peak_signs
+from ..algebra import invert, polar, within
 from ..data.signals import Signals
-from .cross_fit import block_steps, cross_equations
+from ..subspace.folds import halves
+from .cross_fit import BLOCK, block_steps, cross_equations
 from .likelihood import likelihood_equations, noise_scores
-from .newton import Equations, Fit, newton, normalize
+from .newton import Equations, Fit, newton
 from .scores import fit_weights
 
-SUSPICION, PROOF = 2.0, 3.5  # standard errors, as a root mean square over a dataset
-# Where noise buries a direction of a dataset, the steps never settle.
-CROSS_PATIENCE, LAST_PATIENCE = 6, 2
-PRECISE = 0.01  # a standard error of the leaks that needs no further support
-MAX_CROSS_ERROR = 0.2  # beyond this, the cross-dataset equations do not determine the sources
+SUSPICION, PROOF = 2.0, 3.5  # standard errors of the test for noise, as a root mean square
+CROSS_PATIENCE, LAST_PATIENCE = 6, 2  # where noise buries a direction, the steps never settle
+HALF_STEPS = 2  # enough for a fit that the data does not determine to wander off
+# The likelihood loses at this squared distance from the cross-dataset fit, in that fit's variances.
+BIAS, DOUBTFUL_BIAS = 1.5, 10
+MAX_CROSS_ERROR = 0.2  # beyond this, the cross-dataset equations do not determine a source
 
 
 def refine(
     signals: Signals, excerpt: Signals, mixing: Array, n_iter_max: int, tol: float
 ) -> tuple[Fit, str]:
     """Iterate on the `excerpt`, which is cheap, and take only the last steps on all `signals`."""
-    solve = partial(newton, n_iter_max=n_iter_max, tol=tol)
+    solve, adaptive = partial(newton, n_iter_max=n_iter_max, tol=tol), _AdaptiveEquations()
+    likely, share = (
+        solve(excerpt, adjoint(polar(mixing)), adaptive),
+        excerpt.n_samples / signals.n_samples,
+    )
 
-    def finish(fit: Fit, equations_at: Callable[[Signals], Equations]) -> Fit:
-        if excerpt.n_samples == signals.n_samples:
+    learnt = partial(likelihood_equations, weights=adaptive.weights)
+
+    def finished(fit: Fit, equations_at: Callable[[Signals], Equations]) -> Fit:
+        if share == 1:
             return fit
         last = solve(signals, fit.unmixing, equations_at, patience=LAST_PATIENCE)
         return last._replace(n_iter=fit.n_iter + last.n_iter)
 
-    adaptive = _AdaptiveEquations()
-    likely = solve(excerpt, adjoint(polar(mixing)), adaptive)
     sources = excerpt.project(likely.unmixing)
     sign = max(_off_zero(noise_scores(sources, adaptive.weights)), _off_zero(block_steps(sources)))
-    if sign > SUSPICION:
-        cross = solve(excerpt, invert(mixing), cross_equations, patience=CROSS_PATIENCE)
-        cross = finish(cross, cross_equations)
-        # An error that is scaled down from an excerpt is less sure, so a weak sign needs more.
-        margin = 4 if sign < PROOF and excerpt.n_samples < signals.n_samples else 1.25
-        if _is_better(cross.unmixing, likely.unmixing, excerpt, signals.n_samples, margin):
-            return cross, "cross-dataset"
-    return finish(likely, partial(likelihood_equations, weights=adaptive.weights)), "likelihood"
+    if sign < SUSPICION:
+        return finished(likely, learnt), "likelihood"
+
+    cross = solve(excerpt, invert(mixing), cross_equations, patience=CROSS_PATIENCE)
+    cross = finished(cross, cross_equations)
+    unmixing = _matched(excerpt, cross.unmixing, likely.unmixing)
+    # The fit of the whole is a standard error from that of a half: one step, if that is small.
+    first, second = (
+        newton(half, unmixing, cross_equations, 1 if share < 1 else HALF_STEPS, tol).unmixing
+        for half in halves(signals, BLOCK)
+    )
+    variance = _squared_leaks(first, second, unmixing) / 4
+    needed = np.where(variance < MAX_CROSS_ERROR**2, variance, np.inf)
+    needed *= BIAS if sign > PROOF else DOUBTFUL_BIAS
+    # A bias that even the excerpt shows needs no further passes of the likelihood.
+    if not (wins := _squared_leaks(likely.unmixing, unmixing, unmixing) * share > needed).all():
+        likely = finished(likely, learnt)
+        wins = _squared_leaks(likely.unmixing, unmixing, unmixing) > needed
+    fit, method = (cross, "cross-dataset") if wins.mean() >= 0.5 else (likely, "likelihood")
+    unmixing = np.where(wins[:, None], unmixing, likely.unmixing)
+    return fit._replace(unmixing=unmixing, curvature=likely.curvature), method
 
 
 class _AdaptiveEquations:
@@ -67,31 +87,18 @@ class _AdaptiveEquations:
 def _off_zero(blocks: Array) -> float:
     """How far the means of (blocks, M, ...) values are from 0 in the worst dataset."""
     variance = blocks.var(axis=0) / len(blocks) + 1e-20
-    return float(np.sqrt((power(blocks.mean(axis=0)) / variance).mean(axis=1).max()))
+    return float(np.sqrt((abs_squared(blocks.mean(axis=0)) / variance).mean(axis=1).max()))
 
 
-def _is_better(
-    cross: Array, likely: Array, excerpt: Signals, n_samples: int, margin: float
-) -> bool:
-    """Whether the likelihood's bias outweighs the variance of the cross-dataset fit.
+def _matched(signals: Signals, unmixing: Array, reference: Array) -> Array:
+    """`unmixing` with the order and the signs of the sources of `reference`."""
+    correlations = reference @ within(signals.covariance)[: len(unmixing)] @ adjoint(unmixing)
+    rows, order = linear_sum_assignment(abs(correlations).sum(axis=0), maximize=True)
+    return unmixing[:, order] * peak_signs(correlations[:, None, rows, order]).mT
 
-    Their squared distance is that variance plus the squared bias. The distance must be `margin`
-    standard errors.
-    """
-    if np.linalg.cond(cross).max() > 1e6:
-        return False
-    sources, others = (
-        excerpt.project(normalize(excerpt, cross)),
-        ~np.eye(cross.shape[1], dtype=bool),
-    )
-    steps = block_steps(sources)
-    error = np.sqrt(steps.var(axis=0) / len(steps) * excerpt.n_samples / n_samples).mean()
-    distance = abs(likely @ np.linalg.inv(cross))[:, others].mean()
 
-    # Sensor noise correlates different sources within a dataset, and not between datasets. The less
-    # precise the fit, the more plainly it must show that, or the model itself may be what is wrong.
-    leftover = power(sources.covariance).transpose(0, 2, 1, 3)[..., others].mean(axis=2)
-    inside = np.sqrt(leftover.diagonal().mean())
-    between = np.sqrt(leftover[apart(len(cross), len(leftover))].mean())
-    is_noise = inside * PRECISE > between * error
-    return bool(is_noise and error < min(distance / margin, MAX_CROSS_ERROR))
+def _squared_leaks(first: Array, second: Array, reference: Array) -> Array:
+    """(R,): how much two estimates of each source differ in what they hold of the others."""
+    leaks = abs_squared((first - second) @ invert(reference))
+    n = len(leaks[0])
+    return (leaks * (1 - np.eye(n))).sum(axis=2).mean(axis=0) / (n - 1)

@@ -1,22 +1,27 @@
-"""The cross-dataset fit: equations that sensor noise does not bias.
+"""The cross-dataset fit: weighted joint diagonalization of the covariances between datasets.
 
-Noise is independent between datasets, so it leaves their mutual covariances alone. The fit makes
-those vanish between different sources, block by block, each weighted by its inverse variance.
-A source's own covariances are modelled as one pattern, times a level for each block.
+It minimizes, over blocks k, sources i ≠ j and datasets m ≠ l,
+
+    Σ |cov_k(y_mi, y_lj)|² / (var_k(y_mi) var_k(y_lj))
+
+Sensor noise is independent between datasets, so it does not bias these terms. In the gradient, a
+source's own covariances are modelled as one pattern, times a level for each block.
 Fourth-order cumulants, which Gaussian noise leaves alone too, cover stationary sources.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from opt_einsum import contract
 
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace
+from ...core.linalg import abs_squared
 from ..algebra import apart, patterns
-from ..cumulants.moments import augment, power
+from ..cumulants.moments import augment
 from ..data.signals import Signals
 from .newton import Equations, PairSolver
 
-BLOCK = 256
+BLOCK = 256  # samples over which a source's level is taken as steady
 QUIET = 1e-4  # the least variance of a block, as a share of the mean
 
 
@@ -48,13 +53,13 @@ class Terms(NamedTuple):
 
 def cross_equations(sources: Signals) -> Equations:
     """The gradient of the weighted squares, and its Gauss-Newton derivatives."""
-    return Terms(*sources.sweep(_sums, *_constants(sources), block=_block(sources))).equations()
+    return Terms(*sources.average(_sums, *_constants(sources), block=_block(sources))).equations()
 
 
 def block_steps(sources: Signals) -> Array:
     """(blocks, M, leaks): each block's vote for the Newton step, which is their mean."""
     block = _block(sources)
-    blocks = Terms(*sources.sweep(_block_terms, *_constants(sources), joined=5, block=block))
+    blocks = Terms(*sources.average(_block_terms, *_constants(sources), joined=5, block=block))
     n_blocks, d = blocks.linear.shape[:2]
     mean = Terms(*(term.sum(axis=0) / (n_blocks * block) for term in blocks))
     solver = PairSolver(mean.equations(), n_blocks * block)
@@ -86,7 +91,7 @@ def _block_terms(x: Tensor, gaussian: Tensor, links: Tensor, *, block: int) -> T
     halves = xp.permute_dims(y.reshape(d, r, -1, 2, block // 2), (2, 3, 1, 0, 4))
     sums = halves @ adjoint(halves)  # (k, half, source, D, D)
     precision = 1 / (xp.einsum("khimm->kim", sums).real / block + QUIET)
-    strength = xp.sum(power(links), axis=(1, 2)) + 1e-300
+    strength = xp.sum(abs_squared(links), axis=(1, 2)) + 1e-300
     level = xp.einsum("khiml,iml->khi", sums, links.conj()).real / (strength * block / 2)
     # Each half of a block takes its level from the other half, whose noise is unrelated.
     other = xp.flip(level, axis=1)
@@ -95,13 +100,15 @@ def _block_terms(x: Tensor, gaussian: Tensor, links: Tensor, *, block: int) -> T
     linear = precision.mT[..., None] * xp.sum(by_dataset[0] @ adjoint(by_dataset[1]), axis=1)
 
     levels = level.mT @ other * (block / 2)  # (k, i, j)
-    reach = xp.einsum("kjj->kj", levels)[..., None] * (power(links) @ precision[..., None])[..., 0]
-    own = precision.mT[..., None] * reach.mT[:, :, None]
-    left = xp.permute_dims(levels[..., None] * precision[:, :, None], (1, 2, 3, 0))
-    mutual = left @ xp.permute_dims(precision, (1, 0, 2)) * links[:, None] * links.conj()
+    own = contract("kim,kjj,jml,kjl->kmij", precision, levels, abs_squared(links), precision)
+    mutual = (
+        contract("kij,kim,kjl->ijml", levels, precision, precision) * links[:, None] * links.conj()
+    )
 
     by_source = xp.permute_dims(y, (1, 0, 2))
-    cubed = by_source * xp.mean(power(by_source), axis=1, keepdims=True) - gaussian @ by_source
+    cubed = (
+        by_source * xp.mean(abs_squared(by_source), axis=1, keepdims=True) - gaussian @ by_source
+    )
     plain, cubed = (
         xp.permute_dims(z.reshape(r, d, -1, block), (2, 1, 0, 3)) for z in (by_source, cubed)
     )

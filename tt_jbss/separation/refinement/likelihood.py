@@ -6,6 +6,7 @@ from ...core.backend import Array, Tensor, adjoint, compiled, namespace
 from ..algebra import patterns
 from ..cumulants.moments import augment
 from ..data.signals import Signals
+from ..subspace.folds import halves
 from .newton import Equations, normalize
 from .scores import FLOOR, Geometry, block_length, evaluate, fit_weights, geometry_of
 
@@ -16,7 +17,7 @@ LONGEST_PRIVATE_STEP = 0.3
 def likelihood_equations(sources: Signals, weights: Array) -> Equations:
     """E[score_i y_j] in each dataset, and its derivatives."""
     geometry = geometry_of(sources)
-    radial, axial, slopes = sources.sweep(_sums, geometry, weights, block=block_length(sources))
+    radial, axial, slopes = sources.average(_sums, geometry, weights, block=block_length(sources))
     gradient = radial + np.einsum("iad,iadj->dij", geometry.axis.conj(), axial)
     identity = np.eye(len(gradient))
     own = geometry.derivative(slopes) * (patterns(sources.covariance).conj() + FLOOR * identity)
@@ -28,7 +29,7 @@ def noise_scores(sources: Signals, weights: Array) -> Array:
 
     This is the product of their scores within a dataset. Its mean is 0 if there is no sensor noise.
     """
-    (products,) = sources.sweep(
+    (products,) = sources.average(
         _score_products, geometry_of(sources), weights, joined=1, block=block_length(sources)
     )
     return products[:, : len(sources.arrays), *np.triu_indices(len(weights), 1)]
@@ -38,14 +39,25 @@ def without_private(whitened: Signals, excerpt: Signals, unmixing: Array) -> Arr
     """Tilt the (M, R, rows) `unmixing` until no unshared direction leaks into the sources.
 
     The shared directions were found from correlations alone; the scores see them more sharply.
+    Each step is shrunk as far as the two halves of the time disagree on it.
     """
     m, r, rows = unmixing.shape
+    block = block_length(excerpt)
+    parts = halves(whitened, block)
     for _ in range(MAX_PRIVATE_STEPS):
         arguments = geometry_of(whitened.project(unmixing)), fit_weights(excerpt.project(unmixing))
-        block = block_length(excerpt)
-        gradient, slopes = whitened.sweep(_private_sums, unmixing, *arguments, block=block)
-        curvature = np.einsum("rnmm->mrn", arguments[0].derivative(slopes)).real[:m].clip(1)
-        step = gradient[:m] @ (np.eye(rows) - np.linalg.pinv(unmixing) @ unmixing) / curvature
+        sums = [half.average(_private_sums, unmixing, *arguments, block=block) for half in parts]
+        gradients, slopes = map(np.array, zip(*sums, strict=True))
+        curvature = (
+            np.einsum("rnmm->mrn", arguments[0].derivative(slopes.mean(axis=0))).real[:m].clip(1)
+        )
+        first, second = (
+            gradients[:, :m] @ (np.eye(rows) - np.linalg.pinv(unmixing) @ unmixing) / curvature
+        )
+        step = (first + second) / 2
+        step *= (np.vecdot(first, second).real / (np.vecdot(step, step).real + 1e-300)).clip(0)[
+            ..., None
+        ]
         length = np.linalg.norm(step, axis=2, keepdims=True)
         unmixing = normalize(whitened, unmixing - step / (length / LONGEST_PRIVATE_STEP).clip(1))
         # Stop at a standard error, or where no one could notice the rest.

@@ -16,8 +16,9 @@ import numpy as np
 
 from ...core import backend
 from ...core.backend import Array, Tensor, adjoint, namespace
+from ...core.linalg import abs_squared
 from ..algebra import patterns
-from ..cumulants.moments import augment, power
+from ..cumulants.moments import augment
 from ..data.signals import Signals
 
 BLOCK = 64  # samples over which a source's loudness is taken as steady
@@ -51,7 +52,7 @@ class Geometry(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """The scores on a piece of the signals."""
+    """The scores on a chunk of the signals."""
 
     radial: Tensor
     """(D, R, T): the part from g."""
@@ -89,7 +90,7 @@ def fit_weights(sources: Signals, *, loudness: bool = True) -> Array:
     """
     geometry, block = geometry_of(sources), block_length(sources)
     (_, n_axes, d), dimension = geometry.axis.shape, geometry.dimension[:, 0]
-    means, squares, gram = sources.sweep(_curve_products, geometry, block=block)
+    means, squares, gram = sources.average(_curve_products, geometry, block=block)
     gram[:, :N_G, N_G:] = gram[:, N_G:, :N_G].mT
     # A curve c has the derivative -c² times 0, 1 / block or 1; all but the last, which is s.
     bend = np.einsum("rbb->rb", gram) - (d - dimension) * np.pad(squares, [(0, 0), (0, 4)])
@@ -108,7 +109,7 @@ def fit_weights(sources: Signals, *, loudness: bool = True) -> Array:
 
 
 def evaluate(x: Tensor, geometry: Geometry, weights: Tensor, block: int) -> Scores:
-    """The scores of the sources in a piece."""
+    """The scores of the sources in a chunk."""
     xp, (r, n_axes, d) = namespace(x), geometry.axis.shape
     gaussian, u, q, s = _forms(x, geometry, block)
     w = xp.permute_dims(weights, (1, 0))[..., None, None]
@@ -136,7 +137,7 @@ def _forms(x: Tensor, geometry: Geometry, block: int) -> tuple[Tensor, ...]:
     y = xp.permute_dims(augment(x), (1, 0, 2))
     gaussian, u = geometry.precision @ y, geometry.axis @ y
     q = xp.einsum("rdt,rdt->rt", y.conj() if backend.is_complex(y) else y, gaussian).real
-    s = sum(power(u[:, k]) for k in range(u.shape[1]))
+    s = sum(abs_squared(u[:, k]) for k in range(u.shape[1]))
     return gaussian, u, *(xp.reshape(energy, (len(y), -1, block)) for energy in (q, s))
 
 

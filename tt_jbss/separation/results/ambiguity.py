@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from ...core.backend import Array
-from ..cumulants.moments import power
+from ...core.linalg import abs_squared
 from ..data.signals import Signals
 from ..refinement.likelihood import likelihood_equations
 from ..refinement.newton import Fit, PairSolver
@@ -25,8 +25,8 @@ def ambiguous_groups(sources: Signals, fit: Fit, n_samples: int) -> tuple[tuple[
     if not weak.any():
         return ()
     signals = sources.subset([0, 1]).read()
-    energy, square = power(signals), (signals * signals).mean(axis=2)
-    kurtosis = ((energy * energy).mean(axis=2) - power(square)) / energy.mean(axis=2) ** 2 - 2
+    energy, square = abs_squared(signals), (signals * signals).mean(axis=2)
+    kurtosis = ((energy * energy).mean(axis=2) - abs_squared(square)) / energy.mean(axis=2) ** 2 - 2
     gaussian = abs(kurtosis.mean(axis=0)) < GAUSSIAN_KURTOSIS
     suspects = weak & np.outer(gaussian, gaussian)
     if not suspects.any():
@@ -46,6 +46,6 @@ def _memory(signals: Array) -> Array:
     """(R, R): how many samples of each pair count as one, by Bartlett's formula."""
     length = min(SEGMENT, signals.shape[1] // 8)
     segments = signals[:, : signals.shape[1] // length * length].reshape(len(signals), -1, length)
-    spectra = power(np.fft.fft(segments[:, :: max(segments.shape[1] // 8, 1)])).mean(axis=1)
+    spectra = abs_squared(np.fft.fft(segments[:, :: max(segments.shape[1] // 8, 1)])).mean(axis=1)
     spectra /= spectra.mean(axis=1, keepdims=True) + 1e-300
     return spectra @ spectra.T / length

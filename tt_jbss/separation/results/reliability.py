@@ -11,7 +11,7 @@ from ..algebra import within
 from ..data.signals import Signals
 from ..pipeline import Pipeline
 from ..refinement.newton import normalize
-from ..subspace.whitening import whiten
+from ..subspace.preparation.loop import prepare
 
 N_SEGMENTS = 32  # whole segments are drawn, which keeps the autocorrelation
 
@@ -20,15 +20,15 @@ def resampled_agreement(
     signals: Signals, unmixing: Array, pipeline: Pipeline, n_resamples: int
 ) -> Array:
     """(R,): for each source of the (M, R, channels) `unmixing`, how well the two halves agree."""
-    usable = whiten(signals).signals
-    centred = replace(usable, projection=None)
+    centred = replace(prepare(signals, pipeline.channels)[0].signals, projection=None)
     own = within(centred.covariance)[: len(unmixing)]
     reference = normalize(centred, unmixing) @ own
-    edges = np.linspace(0, usable.n_samples, N_SEGMENTS + 1).astype(int)
+    edges = np.linspace(0, signals.n_samples, N_SEGMENTS + 1).astype(int)
 
     def refitted(segments: Array) -> Array:
-        half = whiten(usable.select(np.stack([edges[segments], edges[segments + 1]], axis=1)))
-        return normalize(centred, pipeline.separate(half).unmixing @ half.signals.projection)
+        runs = np.stack([edges[segments], edges[segments + 1]], axis=1)
+        half, _ = prepare(signals.select(runs), pipeline.channels)
+        return normalize(centred, pipeline.separate(half).unmixing @ half.whitening)
 
     scores = []
     for _ in range(n_resamples):

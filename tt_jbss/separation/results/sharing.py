@@ -2,32 +2,52 @@
 
 import numpy as np
 
-from ...core.backend import Array
+from ...core.backend import Array, adjoint
+from ...core.linalg import abs_squared, peak_signs
 from ..algebra import patterns
-from ..cumulants.moments import power
+from ..cumulants.moments import congruence
+from ..data.signals import Signals
+from ..subspace.folds import fold_runs, folds_of
+from ..subspace.shared import Shared, orthonormal
 
 
-def sharing(covariance: Array, sources: Array) -> Array:
+def held_out_sharing(shared: Shared, unmixing: Array, excerpt: Signals, ranks: Array) -> Array:
+    """`sharing`, with each fold's samples seen through a subspace that was learnt without them."""
+    folds = folds_of(excerpt) if len(shared.tones.frequencies) else shared.search.folds
+    filters = [unmixing] * len(folds.training)
+    if unmixing.shape[1] < unmixing.shape[2]:
+        bases = [orthonormal(shared.filters(fold), ranks) for fold in range(len(filters))]
+        filters = [unmixing @ adjoint(basis) @ basis for basis in bases]
+    training, held_out = (
+        np.stack([patterns(congruence(*each)) for each in zip(filters, covariances, strict=True)])
+        for covariances in (folds.training, folds.held_out)
+    )
+    x = excerpt.read()
+    parts = zip(filters, fold_runs(excerpt), strict=False)
+    sources = [w @ np.concatenate([x[..., a:b] for a, b in runs], axis=2) for w, runs in parts]
+    return sharing(training, held_out, sources)
+
+
+def sharing(training: Array, held_out: Array, sources: list[Array]) -> Array:
     """(R, M), from 0 to 1: how well the other datasets predict each source in each dataset.
 
     This is the multiple correlation of its values or, if larger, the correlation of its energy.
-    `covariance` is that of all samples, and `sources` (M, R, T) may be an excerpt.
+    `training` and `held_out` are the (folds, R, D, D) covariances of each source across the
+    datasets, for the regression and for its score. `sources` has (M, R, T) samples of each fold.
     """
-    m, pattern = len(sources), patterns(covariance)
-    deviations = np.sqrt(np.einsum("rmm->rm", pattern).real) + 1e-150
-    pattern = pattern / deviations[:, :, None] / deviations[:, None, :]
-    # The last axes hold a dataset and, for complex signals, its own conjugate.
-    own = np.arange(pattern.shape[1]).reshape(-1, m).T
-    blocks = (slice(None), own[:, :, None], own[:, None, :])
-    precision = np.linalg.inv(pattern + 1e-9 * np.eye(pattern.shape[1]))
-    unexplained = np.linalg.inv(precision[blocks])[..., 0, 0].real
-    linear = np.sqrt((1 - unexplained).clip(0))
+    m, d = len(sources[0]), training.shape[-1]
+    scale = 1 / (np.sqrt(np.einsum("frmm->frm", training).real.clip(0)) + 1e-100)
+    training, held_out = (c * scale[..., None] * scale[..., None, :] for c in (training, held_out))
+    # Each row of `own` holds a dataset and, for complex signals, its own conjugate.
+    own, precision = np.arange(d).reshape(-1, m).T, np.linalg.inv(training + 1e-9 * np.eye(d))
+    residuals = np.linalg.solve(precision[..., own[..., None], own[:, None]], precision[:, :, own])
+    predictors = np.eye(m, d) - residuals[..., 0, :]
+    images = predictors @ held_out
+    agreement = np.einsum("frmm->rm", images[..., :m]).real
+    norms = np.einsum("frmm->rm", held_out).real[:, :m] * np.vecdot(predictors, images).real.sum(0)
+    linear = agreement / np.sqrt(norms.clip(1e-200))
 
-    energy = power(sources)
-    energy -= energy.mean(axis=2, keepdims=True)
-    others = energy.sum(axis=0) - energy
-    norms = np.sqrt(np.vecdot(energy, energy) * np.vecdot(others, others)) + 1e-300
-    return np.maximum(linear, (np.vecdot(energy, others) / norms).T).clip(0, 1)
+    return np.maximum(linear, np.mean([_modulation(own) for own in sources], axis=0)).clip(0, 1)
 
 
 def phases(covariance: Array, mixing: Array) -> Array:
@@ -36,8 +56,21 @@ def phases(covariance: Array, mixing: Array) -> Array:
     With them each source correlates positively across the datasets, and its largest entry in the
     first dataset is positive.
     """
-    m, _, r = mixing.shape
+    m = len(mixing)
     common = np.linalg.eigh(patterns(covariance)[:, :m, :m])[1][:, :, -1].T
     turn = np.where(common == 0, 1, np.sign(common))
-    largest = mixing[0, abs(mixing[0]).argmax(axis=0), np.arange(r)] * turn[0]
-    return turn * np.where(largest == 0, 1, np.sign(largest)).conj()
+    return turn / peak_signs(mixing[0] * turn[0])
+
+
+def _modulation(sources: Array) -> Array:
+    """(R, M): the correlation of each source's energy with its energy in the other datasets."""
+    own = energy(sources)
+    others = own.sum(axis=0) - own
+    return (np.vecdot(own, others) / np.sqrt(np.vecdot(others, others) + 1e-200)).T
+
+
+def energy(sources: Array) -> Array:
+    """The squares, centred and of unit norm."""
+    squares = abs_squared(sources)
+    squares -= squares.mean(axis=2, keepdims=True)
+    return squares / np.sqrt(np.vecdot(squares, squares) + 1e-200)[..., None]

@@ -1,18 +1,14 @@
 """From recordings to sources and back, on the recordings' own backend."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...core import backend
 from ...core.backend import Array, Tensor, adjoint, namespace, to_backend, to_host
-from ..algebra import padded_stack, unit_columns
 from ..data.inputs import Recordings, check_samples
 from ..data.mne_data import write_mne
-from ..data.signals import Signals
-from ..subspace.spikes import spike_samples
 from .wiener import wiener_filter
 
 
@@ -44,23 +40,18 @@ class Maps(NamedTuple):
         return len(self.whitening) < len(self.unmixing)
 
 
-def extract(
-    arrays: Sequence[Tensor], maps: Sequence[Maps], wiener: bool | None, blank_spikes: bool
-) -> list[Tensor]:
+def extract(arrays: Sequence[Tensor], maps: Sequence[Maps], wiener: bool | None) -> list[Tensor]:
     """The sources of each dataset, by its unmixing matrix or by one Wiener filter for all."""
     filtered = [own.is_narrow if wiener is None else wiener for own in maps]
-    unspiked = _unspiked(arrays, maps) if blank_spikes else [None] * len(maps)
 
     def read(matrices: list[Array]) -> list[Tensor]:
         outputs = []
-        for w, x, own, flags in zip(matrices, arrays, maps, unspiked, strict=True):
+        for w, x, own in zip(matrices, arrays, maps, strict=True):
             y = affine(w, x, -w @ own.mean)
             xp, readable = namespace(y), not (backend.is_traced(y) or backend.is_lazy(y))
             if readable and not bool(xp.all(xp.isfinite(y[0]))):  # each row sees every channel
                 check_samples(arrays)
                 raise ValueError("The sources overflow. Pass recordings in the units of the fit.")
-            if flags is not None:
-                y *= flags
             outputs.append(y)
         return outputs
 
@@ -72,11 +63,9 @@ def extract(
     return [b if chosen else y for y, b, chosen in zip(plain, best, filtered, strict=True)]
 
 
-def restore(
-    sources: Sources, data: Recordings, maps: Sequence[Maps], kept: Array, blank_spikes: bool
-) -> list[Any]:
+def restore(sources: Sources, data: Recordings, maps: Sequence[Maps], kept: Array) -> list[Any]:
     """Change the recordings by just what edits and the `kept` flags change in their sources."""
-    found = extract(data.aligned(), maps, sources.wiener, blank_spikes)
+    found = extract(data.aligned(), maps, sources.wiener)
     if sources[0].shape != found[0].shape:
         raise ValueError(
             f"The sources have {sources[0].shape[1]} samples, and their recordings "
@@ -92,7 +81,7 @@ def restore(
     for k, (own, x, paired) in enumerate(zip(maps, data.arrays, data.paired, strict=True)):
         signals = np.array(to_host(x))
         if not isinstance(paired, slice):  # epochs without a partner are cleaned by themselves
-            (alone,) = extract([x], [own], sources.wiener, blank_spikes)
+            (alone,) = extract([x], [own], sources.wiener)
             signals -= (own.mixing * ~kept) @ to_host(alone)
         signals[:, paired] = to_host(x)[:, paired] + to_host(changes[k])
         cleaned.append(write_mne(sources.recordings[k], data.channel_names[k], signals))
@@ -110,21 +99,6 @@ def affine(matrix: Array, x: Tensor, shift: Array | None = None) -> Tensor:
         if shift is not None:
             y += to_backend(shift[:, None], x)
     return y
-
-
-def _unspiked(arrays: Sequence[Tensor], maps: Sequence[Maps]) -> list[Tensor]:
-    """For each dataset, (T,) flags that are False at its spikes."""
-    whitened = replace(
-        Signals.of([backend.detach(x) for x in arrays]),
-        offset=padded_stack([own.mean[:, None] for own in maps]),
-        projection=padded_stack([own.whitening for own in maps]),
-    )
-    ranks = np.array([len(own.whitening) for own in maps])
-    columns = unit_columns(padded_stack([own.whitening @ own.mixing for own in maps]))
-    flags = np.ones((len(maps), whitened.n_samples), bool)
-    for own, samples in zip(flags, spike_samples(whitened, ranks, adjoint(columns)), strict=True):
-        own[samples] = False
-    return [to_backend(own, x) for own, x in zip(flags, arrays, strict=True)]
 
 
 def _row_space(own: Maps) -> Array:

@@ -84,7 +84,7 @@ def _spread(mixing: list[Array]) -> Array:
 
 def _covariances(x: Tensor) -> Array:
     block = min(BLOCK, x.shape[1])
-    return Signals.of([x]).sweep(block_covariances, joined=1, block=block)[0][:, 0, :, 0]
+    return Signals.of([x]).average(block_covariances, joined=1, block=block)[0][:, 0, :, 0]
 
 
 def _fit(covariances: Array, spread: Array) -> Model:

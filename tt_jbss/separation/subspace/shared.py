@@ -1,185 +1,205 @@
-"""Which directions of each dataset are shared with the others, and how many.
+"""The shared subspace: which directions of each dataset the others share, and how many there are.
 
-Directions are learnt on one half of the time and tested on the other, so that their number does
-not flatter them. The test compares their correlation in each segment of time with its scatter
-between segments, and therefore holds for autocorrelated and non-stationary signals.
-Directions without correlation are tested again, for a shared envelope.
+Correlated directions are found first. What they leave is searched for tones, and then for shared
+envelopes.
 """
 
-from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
-from ...core.backend import Array, Tensor, adjoint, compiled, namespace
+from ...core.backend import Array, adjoint
 from ...core.errors import InputError
-from ...core.linalg import signed
-from ..algebra import apart
-from ..cumulants.moments import augment, power, products
+from ..algebra import within
 from ..data.signals import Signals
+from .cca import Layout, Penalty, layout_of
+from .correlated import PLAIN, Analysis
+from .envelopes import modulated
+from .folds import Folds, best_penalty, folds_of
+from .surrogates import NO_EVIDENCE, Evidence, joined
+from .tones import Tones, shared_lines, shared_rhythm, without_tones
+from .whitening import Whitened
 
-N_SEGMENTS = 64
-N_TURNS = 4  # the two halves take turns this often
-MAX_BLOCK = 4096  # means are removed over at most this many samples
-FALSE_ALARM = 3e-4  # the nominal chance that a test finds a source where there is none
+TONAL = 0.2  # the least share of tones in a direction that is tested as one
+NEARLY = 3  # deviations
+MAX_RHYTHMS = 2  # each costs a new analysis
+N_REJECTED = 3  # of each test's candidates that fail, these stay in the evidence
 
 
-class Evidence(NamedTuple):
-    """The case for each candidate source, strongest first."""
+class Candidates(NamedTuple):
+    filters: Array
+    """(M, candidates, rows)."""
+    evidence: Evidence
 
-    strength: Array
-    """Its held-out dependence on the other datasets, in standard errors."""
-    threshold: Array
-    """What chance gives."""
+
+class Search(NamedTuple):
+    """A search for correlated directions."""
+
+    analysis: Analysis
+    evidence: Evidence
+    tones: Tones
+    folds: Folds
+    n_placed: int
+    """How many leading directions are sources as they stand; see `best_penalty`."""
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The directions that are to be separated."""
+
+    search: Search
+    n_correlated: int
+    others: Array
+    """(M, n, rows): the filters of tones and of envelopes."""
+    evidence: Evidence
 
     @property
-    def n_sources(self) -> int:
-        return int((self.strength > self.threshold).sum())
+    def tones(self) -> Tones:
+        return self.search.tones
+
+    @cached_property
+    def pairwise(self) -> bool:
+        analysis, n = self.search.analysis, self.n_correlated
+        return 0 < n < self.others.shape[2] and analysis.is_pairwise(n)
+
+    @property
+    def n_placed(self) -> int:
+        return 0 if self.pairwise else min(self.search.n_placed, self.n_correlated)
+
+    def filters(self, fold: int | None = None) -> Array:
+        """(M, R, rows); or as they would be without the samples of one `fold`."""
+        analysis = self.search.analysis
+        if fold is not None:
+            training = self.search.folds.training[fold]
+            analysis = replace(analysis, covariance=training, most=max(self.n_correlated, 1))
+        correlated = analysis.directions(self.n_correlated, self.pairwise).filters
+        return np.concatenate([correlated[: len(self.others)], self.others], axis=1)
 
 
-def shared_basis(
-    signals: Signals, excerpt: Signals, ranks: Array, n_sources: int | None
-) -> tuple[Array, int, Evidence | None]:
-    """(M, at most R, rows) orthonormal filters onto the shared directions; R; the case for R."""
-    rows, evidence = int(ranks.max()), None
-    if n_sources is None:
-        filters, evidence = _shared_directions(excerpt, ranks)
-        if evidence.n_sources < rows and excerpt.n_samples < signals.n_samples:
-            filters, evidence = _shared_directions(signals, ranks)
-        n_sources = evidence.n_sources
-        if n_sources == 0:
-            raise InputError(
-                f"Nothing is shared between the datasets: the strongest link is "
-                f"{evidence.strength[0]:.1f} standard errors, and chance gives up to "
-                f"{evidence.threshold[0]:.1f}. Check that they were recorded together, are "
-                "aligned in time and are long enough, or pass $argument to separate them anyway.",
-                argument="n_sources",
-            )
-    if n_sources >= rows:
-        filters = np.tile(np.eye(rows, dtype=signals.covariance.dtype), (len(ranks), 1, 1))
-    elif evidence is None:
-        filters, _ = _shared_directions(signals, ranks)
-    return filters[:, :n_sources], n_sources, evidence
+def find_shared(
+    whitened: Whitened,
+    excerpt: Signals,
+    n_sources: int | None,
+    channels: list[Array] | None,
+    sample_rate: float | None,
+    rng: np.random.Generator,
+) -> Shared:
+    """As many directions as pass their tests or, if it is given, the best `n_sources`."""
+    signals, ranks, dewhitening = whitened
+    m, rows = len(ranks), int(ranks.max())
+    most, layout = min(n_sources or rows, rows), layout_of(dewhitening, channels)
+    lines, is_whole = (
+        shared_lines(signals, ranks, sample_rate),
+        excerpt.n_samples == signals.n_samples,
+    )
+    search = _search(excerpt, layout, most, lines, MAX_RHYTHMS * is_whole, rng)
+    if not is_whole and search.evidence.n_sources < rows:  # else the excerpt has shown all there is
+        search = _search(signals, layout, most, lines, 0, rng)
+
+    tonal = enveloped = Candidates(np.zeros((m, 0, rows)), NO_EVIDENCE)
+    if (n := search.evidence.n_sources) < most:
+        patterns = search.analysis.directions(n, n > 0 and search.analysis.is_pairwise(n)).patterns[
+            :m
+        ]
+        plain = 0 if len(lines) else PLAIN  # lines in the spectra are tones beyond doubt
+        tonal = _tonal(excerpt, complement(patterns, ranks), search.tones, plain, rng)
+        patterns = np.hstack([patterns, tonal.filters[:, : tonal.evidence.n_sources]])
+        if patterns.shape[1] < min(most, np.sort(ranks)[-2]):
+            rest = complement(patterns, ranks)
+            filters, evidence = modulated(excerpt.project(rest), np.asarray(rest.any(axis=2)), rng)
+            enveloped = Candidates(filters @ rest, evidence)
+
+    tests = [search.evidence, tonal.evidence, enveloped.evidence]
+    counts = np.diff(np.cumsum([test.n_sources for test in tests]).clip(max=most), prepend=0)
+    evidence = _in_order(tests, counts)
+    if n_sources:  # envelopes that nearly passed fill the places that are left, then correlations
+        nearly = (enveloped.evidence.strength[counts[2] :] > NEARLY).sum()
+        counts[2] += min(nearly, most - counts.sum())
+        counts[0] += most - counts.sum()
+    elif counts[0] + counts[2] == 0:
+        raise _nothing_shared(evidence.take(slice(counts[1], None)), search.tones, sample_rate)
+    others = np.hstack([tonal.filters[:, : counts[1]], enveloped.filters[:, : counts[2]]])
+    return Shared(search, int(counts[0]), others, evidence)
 
 
-def _shared_directions(whitened: Signals, ranks: Array) -> tuple[Array, Evidence]:
-    """Orthonormal (M, rows, rows) filters, the most surely shared first, and the evidence."""
-    block = min(max(whitened.n_samples // (N_SEGMENTS + 2 * N_TURNS), 2), MAX_BLOCK)
-    turns = np.linspace(0, whitened.n_samples // block, 2 * N_TURNS + 1).astype(int) * block
-    runs = np.stack([turns[:-1] + block, turns[1:]], axis=1)  # a gap keeps the halves unrelated
-    halves = [whitened.select(runs[k::2]) for k in range(2)]
-    index = np.arange(ranks.max())
-    live = index < ranks[:, None]
-    n_segments = min(N_SEGMENTS, 2 * halves[0].n_samples // block)
-    threshold = stdtrit(n_segments - 1, 1 - FALSE_ALARM / ranks.sum())
-
-    filters, strength = _correlated(halves, live, block)
-    strength = -np.sort(-strength)
-    found = strength > threshold
-    if (rest := live & ~found).any():
-        remainder = filters * rest[..., None]
-        modulated, second = _modulated(halves, remainder, rest, block)
-        for m in range(len(ranks)):
-            n, extra = found[m].sum(), (second[m] > threshold).sum()
-            # The envelope's directions, then the rest in their order of correlation.
-            stack = np.concatenate([filters[m, :n], modulated[m, :extra], remainder[m, n:]])
-            filters[m] = adjoint(np.linalg.qr(adjoint(stack[: len(index)]))[0]) * live[m, :, None]
-            strength[m, n:] = np.maximum(strength[m, n:], -np.sort(-second[m])[: len(index) - n])
-    best = np.lexsort([strength.sum(axis=1), (strength > threshold).sum(axis=1)])[-1]
-    return filters, Evidence(strength[best, live[best]], np.full(ranks[best], threshold))
+def _search(
+    signals: Signals,
+    layout: Layout,
+    most: int,
+    lines: Array,
+    n_rhythms: int,
+    rng: np.random.Generator,
+) -> Search:
+    """If the first doubtful direction is a steady rhythm, set that aside too and start again."""
+    m, (notched, tones) = len(signals.arrays), without_tones(signals, lines)
+    folds = folds_of(notched, tones.own)
+    penalty, n_placed = best_penalty(folds, layout)
+    analysis = Analysis(notched.covariance + tones.own, m, layout, penalty, most)
+    evidence, n_plain = analysis.test(notched, rng)
+    if n_rhythms and n_plain < most and not len(signals.cuts) and np.isrealobj(analysis.links):
+        doubtful = analysis.directions(n_plain + 1, pairwise=False).filters[:, -1:]
+        if len(rhythm := shared_rhythm((doubtful @ notched.read())[:, 0])):
+            return _search(signals, layout, most, np.append(lines, rhythm), n_rhythms - 1, rng)
+    return Search(analysis, evidence, tones, folds, n_placed)
 
 
-def _correlated(halves: list[Signals], live: Array, block: int) -> tuple[Array, Array]:
-    m, rows = live.shape
-    covariances = [half.sweep(_centred_products, block=block)[0][:m] for half in halves]
-    others = apart(m, covariances[0].shape[2])[:m, None, :, None]
-    links = [(c * others).reshape(m, rows, -1) for c in covariances]
-
-    def probes(link: Array) -> tuple[Array, Array]:
-        filters = _ranked(link @ adjoint(link), live)
-        return filters, filters @ link
-
-    strength = _held_out(halves, _correlations, [probes(link) for link in links], block)
-    return probes(links[0] + links[1])[0], strength
+def _nothing_shared(rejected: Evidence, tones: Tones, sample_rate: float | None) -> InputError:
+    hum = f" but {tones.describe(sample_rate)}" * bool(len(tones.frequencies))
+    return InputError(
+        f"Nothing is shared between the datasets{hum}: the best candidate stands "
+        f"{rejected.strength[0]:.1f} deviations above chance, and needs "
+        f"{rejected.threshold[0]:.1f}. Check that they are aligned in time and are long enough, or "
+        "pass $argument to separate them anyway.",
+        argument="n_sources",
+    )
 
 
-def _modulated(
-    halves: list[Signals], remainder: Array, rest: Array, block: int
-) -> tuple[Array, Array]:
-    sums = [half.sweep(_envelope_products, remainder, block=block)[0] for half in halves]
-
-    def probe(matrices: Array) -> Array:
-        return _ranked(matrices, rest) @ remainder
-
-    strength = _held_out(halves, _envelope_correlations, [(probe(s),) for s in sums], block)
-    return probe(sums[0] + sums[1]), strength
+def orthonormal(filters: Array, ranks: Array) -> Array:
+    """(M, R, rows) orthonormal rows with the span of `filters`; zero beyond a dataset's rank."""
+    live = np.arange(filters.shape[1]) < ranks[:, None]
+    return adjoint(np.linalg.qr(adjoint(filters)).Q) * live[..., None]
 
 
-def _ranked(matrices: Array, live: Array) -> Array:
-    """Eigenvectors as rows, largest eigenvalue first; zero rows stand for the dead coordinates."""
-    sunk = matrices - (1 + 2 * abs(matrices).sum()) * ~live[..., None] * np.eye(live.shape[1])
-    vectors = adjoint(signed(np.linalg.eigh(sunk)[1]))[:, ::-1]
-    return vectors * (np.arange(live.shape[1]) < live.sum(axis=1, keepdims=True))[..., None]
+def complement(patterns: Array, ranks: Array) -> Array:
+    """(M, rows - R, rows): orthonormal filters that see none of the (M, R, rows) `patterns`."""
+    _, n, rows = patterns.shape
+    live = np.arange(n, rows) < ranks[:, None]
+    return adjoint(np.linalg.qr(adjoint(patterns), "complete").Q)[:, n:] * live[..., None]
 
 
-def _held_out(
-    halves: list[Signals], kernel: Callable[..., tuple[Tensor]], probes: list[tuple], block: int
-) -> Array:
-    """Student's t of the segments' correlations, each half under the other's probes."""
-    segments = []
-    for half, probe in zip(halves, probes[::-1], strict=True):
-        (sums,) = half.sweep(kernel, *probe, joined=1, block=block)
-        starts = np.linspace(0, len(sums), min(len(sums), N_SEGMENTS // 2), endpoint=False)
-        segments.append(np.add.reduceat(sums, starts.astype(int)))
-    uv, uu, vv = np.moveaxis(np.concatenate(segments), -1, 0)
-    correlations = uv / np.sqrt(uu * vv + 1e-300)
-    mean = correlations.mean(axis=0)
-    scatter = correlations - mean
-    variance = scatter.var(axis=0, ddof=1) + 1e-6
-    memory = (scatter[1:] * scatter[:-1]).mean(axis=0).clip(0)  # in signals slower than a segment
-    return (mean / np.sqrt((variance + 2 * memory) / len(scatter))).clip(0)
+def tested_alone(
+    sources: Signals, rng: np.random.Generator, plain: float = PLAIN
+) -> tuple[Analysis, Evidence]:
+    """Test a few white rows of each dataset, which need no penalty."""
+    covariance = sources.covariance
+    layout = Layout(within(covariance), False)
+    analysis = Analysis(covariance, len(sources.arrays), layout, Penalty(), covariance.shape[1])
+    return analysis, analysis.test(sources, rng, plain)[0]
 
 
-def _centre(x: Tensor, block: int) -> Tensor:
-    """Remove each block's mean: drifts that merely run side by side are not shared."""
-    blocks = x.reshape(*x.shape[:-1], -1, block)
-    return (blocks - namespace(x).mean(blocks, axis=-1, keepdims=True)).reshape(x.shape)
+def _tonal(
+    excerpt: Signals, rest: Array, tones: Tones, plain: float, rng: np.random.Generator
+) -> Candidates:
+    """Test the directions of the `rest` that hold tones."""
+    shares, vectors = np.linalg.eigh(rest @ within(tones.own)[: len(rest)] @ adjoint(rest))
+    holding = shares[:, ::-1] > TONAL
+    n = min(np.sort(holding.sum(axis=1))[-2], 2 * len(tones.frequencies))  # a sine and a cosine
+    basis = (adjoint(vectors)[:, ::-1] * holding[..., None])[:, :n] @ rest
+    if n == 0:
+        return Candidates(basis, NO_EVIDENCE)
+    analysis, evidence = tested_alone(excerpt.project(basis), rng, plain)
+    return Candidates(analysis.directions(n, True).filters @ basis, evidence)
 
 
-def _others_envelope(x: Tensor, block: int) -> Tensor:
-    """(M, 1, T): the energy of all the other datasets."""
-    xp = namespace(x)
-    energy = _centre(xp.sum(power(x), axis=1, keepdims=True), block)
-    return xp.sum(energy, axis=0) - energy
-
-
-def _block_products(u: Tensor, v: Tensor, block: int) -> tuple[Tensor]:
-    """(blocks, M, rows, 3): the sums of uv, uu and vv."""
-    xp = namespace(u)
-    u, v = (x.reshape(*u.shape[:2], -1, block) for x in (u, xp.broadcast_to(v, u.shape)))
-    sums = [xp.vecdot(a, b).real for a, b in ((u, v), (u, u), (v, v))]
-    return (xp.permute_dims(xp.stack(sums, axis=-1), (2, 0, 1, 3)),)
-
-
-@compiled
-def _centred_products(x: Tensor, *, block: int) -> tuple[Tensor]:
-    return products(_centre(x, block))
-
-
-@compiled
-def _correlations(x: Tensor, filters: Tensor, partners: Tensor, *, block: int) -> tuple[Tensor]:
-    x = _centre(x, block)
-    v = partners.reshape(-1, partners.shape[2]) @ augment(x).reshape(-1, x.shape[2])
-    return _block_products(filters @ x, v.reshape(x.shape), block)
-
-
-@compiled
-def _envelope_products(x: Tensor, remainder: Tensor, *, block: int) -> tuple[Tensor]:
-    u = remainder @ x
-    return ((u * _others_envelope(x, block)) @ adjoint(u),)
-
-
-@compiled
-def _envelope_correlations(x: Tensor, filters: Tensor, *, block: int) -> tuple[Tensor]:
-    return _block_products(_centre(power(filters @ x), block), _others_envelope(x, block), block)
+def _in_order(tests: list[Evidence], counts: Array) -> Evidence:
+    """The candidates that passed, then the first of each test that did not, strongest first."""
+    passed = [test.take(slice(n)) for test, n in zip(tests, counts, strict=True)]
+    rest = [test.take(slice(n, n + N_REJECTED)) for test, n in zip(tests, counts, strict=True)]
+    # A rank is reached only through those before it, so it is no stronger than they are.
+    weakest = [
+        np.array([own.strength[: k + 1].argmin() for k in range(len(own[0]))], int) for own in rest
+    ]
+    rejected = joined(*(own.take(k) for own, k in zip(rest, weakest, strict=True)))
+    return joined(*passed, rejected.take(np.argsort(-rejected.strength)))

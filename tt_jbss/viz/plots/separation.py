@@ -1,13 +1,15 @@
 """Plots of a fitted `JBSS`: who shares what, the mixing maps, and why this many sources."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...core.backend import to_host
+from ...core.backend import Array, to_host
 from ..axes import (
     COLOURS,
     GREY,
@@ -21,6 +23,8 @@ from ..axes import (
     whole_ticks,
 )
 from ..text import as_names, plain
+
+MAPPED_DATASETS, MAPPED_SOURCES = 12, 6  # more heads are slow to draw, and too small to read
 
 
 def plot_sharing(model: Any, *, names: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
@@ -52,9 +56,10 @@ def plot_sharing(model: Any, *, names: Sequence[str] | None = None, ax: Axes | N
 
 
 def plot_mixing(model: Any, *, names: Sequence[str] | None = None) -> Figure:
-    """Each dataset's mixing matrix as a map of channels by sources.
+    """Each dataset's mixing matrix: as scalp maps if the positions are known, else as a table.
 
-    Each column is scaled to its largest weight. Complex weights show their magnitude.
+    Each column is scaled to its largest weight. Complex weights show their magnitude. Scalp maps
+    are drawn by MNE, for the first six sources of the first twelve datasets.
 
     Parameters
     ----------
@@ -72,6 +77,8 @@ def plot_mixing(model: Any, *, names: Sequence[str] | None = None) -> Figure:
     """
     mixing = [to_host(matrix) for matrix in fitted(model, "mixing_")]
     titles = as_names(names, len(mixing), "dataset")
+    if getattr(model, "positions_", None):
+        return _scalp_maps(mixing, model.positions_, titles)
     channels = [
         as_names(given or [str(i) for i in range(len(matrix))], len(matrix), "channel")
         for matrix, given in zip(mixing, model.channel_names_ or [None] * len(mixing), strict=True)
@@ -125,14 +132,41 @@ def plot_evidence(model: Any, *, ax: Axes | None = None) -> Axes:
             candidates[kept:], strength[kept:], "o", color=GREY, fillstyle="none", label="not kept"
         )
     edges = np.arange(len(strength) + 1) - 0.5
-    ax.stairs(threshold, edges, baseline=None, color=COLOURS[1], linestyle="--", label="chance")
+    ax.stairs(threshold, edges, baseline=None, color=COLOURS[1], linestyle="--", label="needed")
     if min(strength.min(), threshold.min()) > 0 and strength.max() > 30 * threshold.min():
         ax.set_yscale("log")
     else:
         ax.axhline(0, color=GREY, linewidth=0.6, zorder=0)
     whole_ticks(ax.xaxis)
     legend(ax, above=True)
-    return finish(ax, "Candidate source", "Strength shared across datasets")
+    return finish(ax, "Candidate source", "Deviations above the surrogates")
+
+
+def _scalp_maps(mixing: list[Array], positions: list[Array], titles: Sequence[str]) -> Figure:
+    import mne
+
+    shown, n_sources = (
+        range(min(len(mixing), MAPPED_DATASETS)),
+        min(mixing[0].shape[1], MAPPED_SOURCES),
+    )
+    size = 1.1 * len(shown) + 1.4, max(1.1 * n_sources + 0.5, 2.0)
+    figure = plt.figure(figsize=size, layout="constrained")
+    panels = figure.subplots(n_sources, len(shown), squeeze=False)
+    for m in shown:
+        mapped = positions[m].any(axis=1)
+        info = mne.create_info(int(mapped.sum()), 1.0, "eeg")
+        for channel, place in zip(info["chs"], positions[m][mapped], strict=True):
+            channel["loc"][:3] = place
+        for ax, weights in zip(panels[:, m], mixing[m][mapped].real.T, strict=False):
+            scaled = weights / (abs(weights).max() or 1)
+            image, _ = mne.viz.plot_topomap(
+                scaled, info, axes=ax, vlim=(-1, 1), contours=0, sensors=False, res=32, show=False
+            )
+        panels[0, m].set_title(textwrap.fill(titles[m], 13), size=9, **plain(titles[m]))
+    for r, ax in enumerate(panels[:, 0]):
+        ax.set_ylabel(f"Source {r}")
+    figure.colorbar(image, ax=panels, label="Weight / peak", fraction=0.04, aspect=12 * n_sources)
+    return figure
 
 
 def _number_sources(ax: Axes, count: int, *, most: int) -> None:

@@ -1,0 +1,40 @@
+"""The leading eigenpairs of many Hermitian operators at once, by block Lanczos."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .backend import Array, adjoint
+
+
+def leading(
+    operator: Callable[[Array], Array], shape: tuple[int, ...], count: int, depth: int
+) -> tuple[Array, Array]:
+    """The `count` largest Ritz values, descending, and their vectors as rows.
+
+    `operator` maps the rows of a (..., k, n) array, and `shape` is (..., n). It is applied `depth`
+    times; where that would cost as much as the whole matrix, the result is exact.
+    """
+    *batch, n = shape
+    if 2 * count * depth >= n:
+        basis = np.eye(n)
+        images = operator(np.broadcast_to(basis, (*batch, n, n)))
+    else:
+        # A fixed start makes the result a function of the operator alone.
+        block = np.broadcast_to(
+            np.random.default_rng(0).standard_normal((count, n)), (*batch, count, n)
+        )
+        basis = images = np.empty((*batch, 0, n))
+        for _ in range(depth):
+            for _ in range(2):  # the second round repairs a block that the basis nearly spans
+                block = _orthonormal(block - block @ adjoint(basis) @ basis)
+            basis, block = np.concatenate([basis, block], axis=-2), operator(block)
+            images = np.concatenate([images, block], axis=-2)
+    values, vectors = np.linalg.eigh(basis.conj() @ images.mT)
+    return values[..., : -count - 1 : -1], vectors[..., : -count - 1 : -1].mT @ basis
+
+
+def _orthonormal(rows: Array) -> Array:
+    if rows.shape[-2] == 1:
+        return rows / (np.linalg.norm(rows, axis=-1, keepdims=True) + 1e-150)
+    return np.linalg.qr(rows.mT).Q.mT

@@ -1,0 +1,120 @@
+"""The part of a pass that runs beside the data: on its device, or on a Dask worker."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...core import backend
+from ...core.backend import Array, Tensor, compiled, namespace, to_host
+from ...core.chunks import map_reduce, spans
+from .correction import Trend, passband
+from .runs import indices, length, locate
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How to read some samples from the part of the arrays that holds them."""
+
+    cuts: Array
+    """Their runs in that part."""
+    runs: Array
+    """Their runs in the whole recordings."""
+    offset: Array | None
+    projection: Array | None
+    trend: Trend | None
+    notches: Array | None
+
+    def read(self, arrays: Sequence[Tensor]) -> Array:
+        """All of them, on the host."""
+        with backend.double_precision(arrays):
+            return to_host(self._chunk(arrays, slice(0, length(self.runs))))
+
+    def reduce(
+        self,
+        arrays: Sequence[Tensor],
+        kernel: Callable[..., Any],
+        args: tuple,
+        chunk: int,
+        joined: int,
+    ) -> list[Array]:
+        """Apply `kernel` to each chunk of them, and reduce its results."""
+
+        def result(samples: slice) -> list[Array]:
+            return [to_host(part) for part in kernel(self._chunk(arrays, samples), *rest)]
+
+        with np.errstate(all="ignore"), backend.double_precision(arrays):  # NaN shows in the sums
+            rest = [_beside(x, arrays) for x in args]
+            return map_reduce(result, zip(spans(length(self.runs), chunk)), joined=joined)
+
+    def _chunk(self, arrays: Sequence[Tensor], samples: slice) -> Tensor:
+        span = np.array([[samples.start, samples.stop]])
+        offset = self.offset
+        if self.trend is not None:
+            offset = offset + self.trend.at(indices(locate(self.runs, span)))
+        maps = _beside(offset, arrays), _beside(self.projection, arrays)
+        x = _prepare(_cut(arrays, locate(self.cuts, span)), *maps)
+        if self.notches is None:
+            return x
+        return _filter(x, _beside(passband(self.notches, x.shape[2]), arrays))
+
+
+def narrowed(arrays: Sequence[Tensor], runs: Array, slack: int) -> tuple[Any, Array]:
+    """Just the part of Dask arrays that one task needs, and `runs` within it.
+
+    Gaps of up to `slack` samples stay in, since each cut adds to the task graph.
+    """
+    gaps = runs[:, 0] - np.append(0, runs[:-1, 1])
+    opens = gaps > slack
+    opens[0] = True
+    spans = np.stack([runs[opens, 0], runs[np.roll(opens, -1), 1]], axis=1)
+    return _cut(arrays, spans), runs - np.cumsum(gaps * opens)[:, None]
+
+
+def _cut(arrays: Sequence[Tensor], runs: Array) -> Any:
+    """The samples in `runs`: views if they are consecutive."""
+    if len(runs) > 1 and backend.owner(arrays[0]) != "numpy":  # one gather, whatever the runs
+        index = backend.to_backend(indices(runs), arrays[0])
+        return [namespace(x).take(x, index, axis=1) for x in arrays]
+    if len(runs) > 1 and isinstance(arrays, np.ndarray):
+        return np.concatenate([arrays[..., a:b] for a, b in runs.tolist()], axis=2)
+    if len(runs) > 1:
+        return [np.concatenate([x[:, a:b] for a, b in runs.tolist()], axis=1) for x in arrays]
+    start, stop = runs[0].tolist()
+    if isinstance(arrays, np.ndarray):
+        return arrays[:, :, start:stop]
+    return [x[:, start:stop] for x in arrays]
+
+
+@compiled
+def _prepare(parts: Any, offset: Tensor | None, projection: Tensor | None) -> Tensor:
+    if not isinstance(parts, np.ndarray):
+        xp, width = namespace(parts[0]), max(x.shape[0] for x in parts)
+        dtype = np.complex128 if any(map(backend.is_complex, parts)) else np.float64
+        parts = xp.stack([_pad(backend.astype(x, dtype), width) for x in parts])
+    if offset is not None:
+        parts = parts - offset
+    return parts if projection is None else projection @ parts
+
+
+@compiled
+def _filter(x: Tensor, response: Tensor) -> Tensor:
+    fft = namespace(x).fft
+    return fft.irfft(fft.rfft(x) * response, n=x.shape[2])
+
+
+def _pad(x: Tensor, n_rows: int) -> Tensor:
+    if x.shape[0] == n_rows:
+        return x
+    xp = namespace(x)
+    return xp.concat([x, xp.broadcast_to(xp.zeros_like(x[:1]), (n_rows - x.shape[0], x.shape[1]))])
+
+
+def _beside(x: Any, arrays: Sequence[Tensor]) -> Any:
+    """A host array, or a named tuple of them, on the device of `arrays`, in its own precision."""
+    if x is None or isinstance(arrays[0], np.ndarray):
+        return x
+    if isinstance(x, tuple):
+        return type(x)(*(_beside(part, arrays) for part in x))
+    return backend.to_backend(x, backend.astype(arrays[0][:1, :0].real, np.float64))

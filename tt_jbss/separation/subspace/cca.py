@@ -1,0 +1,121 @@
+"""Regularized multiset canonical correlation analysis (MCCA).
+
+For channel filters w_m with the mean w̄, the components maximize
+
+    Σ_{m≠l} w_mᴴ C_ml w_l  /  Σ_m (w_mᴴ C_mm w_m + loading |w_m|² + pull |w_m - w̄|²)
+
+With no penalty this is plain MCCA. With an infinite pull all datasets have one filter, which is
+correlated component analysis. Filters are held in whitened coordinates, stacked over the datasets.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.backend import Array, adjoint
+from ...core.lanczos import leading
+from ..algebra import apart
+from ..cumulants.moments import augment
+
+FLOOR = 1e-9  # keeps the padding rows, and directions that a fold lacks, from dividing by zero
+BLOCK, DEPTH = 6, 7  # the least vectors, and the steps, of a Lanczos run
+
+
+class Penalty(NamedTuple):
+    """In units of the mean variance of a channel."""
+
+    loading: float = 0
+    pull: float = 0
+
+
+class Layout(NamedTuple):
+    """The whitened coordinates in terms of the channels, which is where the penalties act."""
+
+    dewhitening: Array
+    """(D, channels, rows), for channels of about unit variance."""
+    is_common: bool
+    """Whether a channel's index means the same in every dataset."""
+
+
+def layout_of(dewhitening: Array, channels: list[Array] | None) -> Layout:
+    """`channels` numbers the channels of each dataset alike, if the datasets have the same ones."""
+    if channels is None or np.iscomplexobj(dewhitening):
+        norms = np.linalg.norm(dewhitening, axis=2, keepdims=True)
+        return Layout(augment(dewhitening / np.where(norms > 0, norms, 1)), False)
+    placed = np.zeros((len(channels), max(map(max, channels)) + 1, dewhitening.shape[2]))
+    for target, own, index in zip(placed, dewhitening, channels, strict=True):
+        target[index] = own[: len(index)]
+    # One unit for each channel and one gain for each dataset, so that a common filter stays common.
+    norms = np.linalg.norm(placed, axis=2)
+    gains = np.array([np.median(own[own > 0]) for own in norms])[:, None]
+    units = np.sqrt(((norms / gains) ** 2).sum(axis=0) / (norms > 0).sum(axis=0).clip(1))
+    return Layout(placed / (gains * np.where(units > 0, units, 1))[..., None], True)
+
+
+class Metric(NamedTuple):
+    """A factor of the inverse of the denominator. Its coordinates make the problem Hermitian."""
+
+    own: Array
+    """(..., D, rows, rows): for each dataset's departure from the common filter."""
+    common: Array
+    """(..., channels or 0, D * rows)."""
+
+    @property
+    def size(self) -> int:
+        return sum(self.common.shape[-2:])
+
+    def filters(self, x: Array) -> Array:
+        """(..., k, size) coordinates to (..., k, D * rows) filters."""
+        n = self.common.shape[-1]
+        own = by_dataset(x[..., :n], self.own)
+        return own + x[..., n:] @ self.common if self.common.size else own
+
+    def coordinates(self, gradients: Array) -> Array:
+        """The adjoint of `filters`."""
+        own = by_dataset(gradients, adjoint(self.own))
+        return np.concatenate([own, gradients @ adjoint(self.common)], axis=-1)
+
+
+def by_dataset(stacked: Array, matrices: Array) -> Array:
+    """Multiply each dataset's part of (..., k, D * rows) by its (..., D, rows, j) matrix."""
+    parts = stacked.reshape(*stacked.shape[:-1], matrices.shape[-3], -1).swapaxes(-2, -3)
+    product = (parts @ matrices).swapaxes(-2, -3)
+    return product.reshape(*product.shape[:-2], -1)
+
+
+def metric_of(covariance: Array, layout: Layout, penalty: Penalty) -> Metric:
+    """For a (..., D, rows, D, rows) covariance. The penalty acts as a Gaussian prior would."""
+    own, channels = np.einsum("...mimj->...mij", covariance), layout.dewhitening
+    *batch, d, rows, _ = own.shape
+    common = np.zeros((*batch, 0, d * rows))
+    if not any(penalty):
+        return Metric(_inverse_root(own + FLOOR * np.eye(rows)), common)
+    prior = np.asarray(np.linalg.qr(channels, "r")) / np.sqrt(sum(penalty))
+    root = _inverse_root(np.eye(rows) + prior @ own @ adjoint(prior)) @ prior
+    if penalty.pull:
+        spread = channels * np.sqrt((1 / penalty.loading - 1 / sum(penalty)) / d)
+        carried = spread - spread @ own @ root.mT @ root
+        precision = np.eye(channels.shape[1]) + (carried @ own @ spread.mT).sum(axis=-3)
+        stacked = carried.swapaxes(-2, -3).reshape(*batch, -1, d * rows)
+        common = _inverse_root(precision) @ stacked
+    return Metric(root, common)
+
+
+def _inverse_root(matrices: Array) -> Array:
+    return np.linalg.inv(np.linalg.cholesky(matrices))
+
+
+def links_of(covariance: Array, n_datasets: int) -> Array:
+    """(..., D * rows, D * rows): the covariance between different datasets alone."""
+    d, rows = covariance.shape[-2:]
+    links = covariance * apart(n_datasets, d)[:, None, :, None]
+    return links.reshape(*covariance.shape[:-4], d * rows, d * rows)
+
+
+def components(links: Array, metric: Metric, count: int) -> Array:
+    """The (..., count, D * rows) filters w of the leading components, which give ``w @ x``."""
+    shape, block = (*links.shape[:-2], metric.size), min(max(count, BLOCK), metric.size)
+    _, vectors = leading(
+        lambda x: metric.coordinates(metric.filters(x) @ links), shape, block, DEPTH
+    )
+    return metric.filters(vectors[..., :count, :])

@@ -1,0 +1,159 @@
+"""The directions in which the datasets are correlated, and their number.
+
+That there are more than r is tested by the leading component of what is left when the links among
+the first r directions are taken out. Each surrogate loses the same directions.
+"""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.backend import Array, adjoint
+from ...core.lanczos import leading
+from ..data.signals import Signals
+from .cca import Layout, Metric, Penalty, by_dataset, components, links_of, metric_of
+from .surrogates import (
+    ALPHA_FLIPS,
+    ALPHA_SHIFTS,
+    NO_EVIDENCE,
+    Evidence,
+    compare,
+    fisher,
+    joined,
+    surrogates,
+)
+
+RANKS_AT_ONCE = 6  # and then as many again as have passed
+PLAIN = 3  # times the lenient surrogates, where a rhythm that is alike by chance reaches 2
+BETTER = 0.7  # a ratio of what two sets of directions leave
+DEPTH = 12  # Lanczos steps for a statistic, which may lie just outside the noise
+
+
+class Directions(NamedTuple):
+    """Both are (D, rank, rows)."""
+
+    filters: Array
+    patterns: Array
+    """The covariances of the rows with what the filters find in the other datasets."""
+
+    def projector(self) -> Array:
+        """(D, rows, rows): the part of any filter that sees these directions."""
+        overlap = self.filters @ adjoint(self.patterns)
+        return adjoint(self.patterns) @ np.linalg.pinv(overlap, rtol=1e-12) @ self.filters
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """Multiset CCA of a (D, rows, D, rows) covariance under one penalty, up to the rank `most`."""
+
+    covariance: Array
+    n_datasets: int
+    layout: Layout
+    penalty: Penalty
+    most: int
+
+    @cached_property
+    def links(self) -> Array:
+        return links_of(self.covariance, self.n_datasets)
+
+    @cached_property
+    def metric(self) -> Metric:
+        return metric_of(self.covariance, self.layout, self.penalty)
+
+    def directions(self, rank: int, pairwise: bool) -> Directions:
+        """The first directions, by the sum of the correlations or, `pairwise`, of their squares.
+
+        The sum (SUMCOR) finds weak sources that correlate alike in all pairs of datasets. The
+        squares (SSQCOR) suit any pattern of correlations, and any subgroups.
+        """
+        if not pairwise:
+            return Directions(*(x[:, :rank] for x in self._summed))
+        # One step of orthogonal iteration: each dataset looks to the others' first directions.
+        d, rows, _ = self.metric.own.shape
+        heard = by_dataset(self._white_links, adjoint(self._squared[:, :rank])).reshape(d, rows, -1)
+        basis = _descending(heard)[:, :rank]
+        return Directions(basis @ self.metric.own, basis @ adjoint(self._unroot))
+
+    def remainders(self, ranks: Sequence[int]) -> tuple[Array, Array]:
+        """The projectors of each rank, summed then pairwise, and the statistic that each leaves."""
+        choices = itertools.product(ranks, (False, True))
+        projectors = np.stack([self.directions(*choice).projector() for choice in choices])
+        left = self.statistics(self.links[None], projectors)
+        return projectors.reshape(len(ranks), 2, *projectors.shape[1:]), left.reshape(-1, 2)
+
+    def is_pairwise(self, rank: int) -> bool:
+        """Whether the pairwise directions explain so much more that it is not by overfitting."""
+        summed, pairwise = self.remainders([rank])[1][0]
+        return bool(pairwise < BETTER * summed)
+
+    def statistics(self, links: Array, projectors: Array) -> Array:
+        """(sets, projectors): the leading mean correlation in each set of `links`, past each."""
+        metric, d = self.metric, projectors.shape[1]
+
+        def linked(filters: Array) -> Array:
+            return (filters.reshape(len(links), -1, links.shape[2]) @ links).reshape(filters.shape)
+
+        def operator(x: Array) -> Array:
+            filters = metric.filters(x)
+            among_first = by_dataset(linked(by_dataset(filters, projectors)), adjoint(projectors))
+            return metric.coordinates(linked(filters) - among_first)
+
+        values, _ = leading(operator, (len(links), len(projectors), metric.size), 1, DEPTH)
+        return fisher(values[..., 0] / (d - d // self.n_datasets))
+
+    def test(
+        self, signals: Signals, rng: np.random.Generator, plain: float = PLAIN
+    ) -> tuple[Evidence, int]:
+        """Test one rank after another until one fails. Also gives how many were plain.
+
+        Only a case that stands `plain` times above the lenient surrogates is left to them.
+        """
+        alpha = ALPHA_FLIPS if len(signals.cuts) else ALPHA_SHIFTS
+        lenient, strict = surrogates(signals, rng)
+        evidence, first, n_plain = NO_EVIDENCE, next(lenient), 0
+        while self.most > (done := len(evidence.strength)) == evidence.n_sources:
+            ranks = range(done, min(max(2 * done, RANKS_AT_ONCE), self.most))
+            projectors, left = self.remainders(ranks)
+            best = np.arange(len(ranks)), (left[:, 1] < left[:, 0] - 1e-9).astype(int)
+            observed, projectors = left[best], projectors[best]
+            chance = self.statistics(first, projectors)
+            is_plain = (observed > plain * chance.mean(axis=0)) & (n_plain == done)
+            n = int(np.cumprod(is_plain).sum())
+            n_plain += n
+            for chosen, rounds in (slice(n), lenient), (slice(n, None), strict):
+                if len(observed[chosen]) and len(evidence.strength) == evidence.n_sources:
+                    null = map(partial(self.statistics, projectors=projectors[chosen]), rounds)
+                    # What the lenient surrogates already match needs no strict ones.
+                    counts = rounds is lenient or observed[n] <= chance[:, n].max()
+                    drawn = itertools.chain([chance[:, chosen]] * bool(counts), null)
+                    evidence = joined(evidence, compare(observed[chosen], drawn, alpha))
+        return evidence, n_plain
+
+    @cached_property
+    def _summed(self) -> Directions:
+        filters, d = components(self.links, self.metric, self.most), len(self.covariance)
+        parts = filters, filters @ self.links
+        return Directions(*(x.reshape(len(x), d, -1).swapaxes(0, 1) for x in parts))
+
+    @cached_property
+    def _unroot(self) -> Array:
+        return np.linalg.pinv(self.metric.own)
+
+    @cached_property
+    def _white_links(self) -> Array:
+        """The links in coordinates where each dataset's penalized covariance is the identity."""
+        root = adjoint(self.metric.own)
+        return by_dataset(adjoint(by_dataset(self.links, root)), root)
+
+    @cached_property
+    def _squared(self) -> Array:
+        return _descending(self._white_links.reshape(*self.metric.own.shape[:2], -1))
+
+
+def _descending(matrices: Array) -> Array:
+    """The left singular vectors as rows, largest first."""
+    return adjoint(np.linalg.eigh(matrices @ adjoint(matrices))[1][..., ::-1])

@@ -1,0 +1,121 @@
+"""Cross-validation on stretches of time: fit to three quarters, and score on the fourth."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.backend import Array
+from ..algebra import apart
+from ..cumulants.moments import centred, sums_and_products
+from ..data.signals import Signals
+from .cca import Layout, Penalty, components, links_of, metric_of
+
+N_FOLDS = 4
+STRETCH = 250  # the least samples in a stretch, so that folds are unrelated despite slow signals
+MAX_TURNS = 8  # the folds take turns this often, so that each sees every part of a long recording
+N_SCORED = 6  # components in a score
+TIE = 0.01  # scores this close are equal, and the plainer choice wins
+OVERFIT = 0.15  # components that lose less than this on held-out samples need no penalty
+SILENT = 1e-9  # a held-out variance that is only rounding
+LEANING = 0.2  # the share of the gain that may be given up for a stronger penalty
+SCARCE = 0.3  # samples are scarce if, with no penalty, overfitting costs this share of the score
+DISTINCT = 0.8  # a ratio of held-out correlations
+LOADINGS = (Penalty(), Penalty(0.003), Penalty(0.03), Penalty(0.3))
+PULLS = (Penalty(0.003, 0.1), Penalty(0.03, 1), Penalty(0.05, 10))
+
+
+class Folds(NamedTuple):
+    """(folds, D, rows, D, rows) covariances."""
+
+    training: Array
+    held_out: Array
+    n_datasets: int
+
+
+def fold_runs(signals: Signals, n_folds: int = N_FOLDS, stretch: int = STRETCH) -> list[Array]:
+    """The runs of each fold. They take turns and keep epochs whole; few epochs give fewer."""
+    n_turns = int(np.clip(signals.n_samples // (n_folds * stretch), 1, MAX_TURNS))
+    edges = np.linspace(0, signals.n_samples, n_folds * n_turns + 1).astype(int)
+    if len(cuts := signals.cuts):
+        edges = np.unique([0, *cuts[abs(edges[1:-1, None] - cuts).argmin(axis=1)], edges[-1]])
+    runs = np.stack([edges[:-1], edges[1:]], axis=1)
+    return [runs[k::n_folds] for k in range(min(n_folds, len(runs)))]
+
+
+def halves(signals: Signals, block: int) -> list[Signals]:
+    """Two halves of the time, which take turns in stretches of whole blocks if there are enough."""
+    n_turns = int(np.clip(signals.n_samples // (8 * block), 1, MAX_TURNS))
+    length = signals.n_samples // (2 * n_turns)
+    edges = np.arange(2 * n_turns + 1) * (length // block * block if n_turns > 1 else length)
+    edges[-1] = signals.n_samples
+    runs = np.stack([edges[:-1], edges[1:]], axis=1)
+    return [signals.select(runs[k::2]) for k in range(2)]
+
+
+def folds_of(signals: Signals, nuisance: Array | float = 0) -> Folds:
+    """`nuisance` is the covariance of what was notched out, but filters should still shun."""
+    parts = [signals.select(runs) for runs in fold_runs(signals)]
+    held_out = np.stack([centred(*part.average(sums_and_products)) for part in parts]) + nuisance
+    counts = np.array([part.n_samples for part in parts]) * (1 - np.eye(len(parts)))
+    training = np.tensordot(counts / counts.sum(axis=1, keepdims=True), held_out, 1)
+    return Folds(training, held_out, len(signals.arrays))
+
+
+def penalties(layout: Layout) -> tuple[Penalty, ...]:
+    return LOADINGS + PULLS * layout.is_common
+
+
+def best_penalty(folds: Folds, layout: Layout) -> tuple[Penalty, int]:
+    """The penalty that serves held-out samples best, and how many components it alone can place.
+
+    If none is needed there is none. The more one is needed, the less sure are the scores, and the
+    further the choice leans to the strongest. Where the datasets must borrow each other's filters,
+    the leading components that differ in strength are better left as they are than rotated.
+    """
+
+    def means(penalty: Penalty) -> Array:
+        return correlations(folds, layout, penalty).mean(axis=1).clip(0)
+
+    fitted, plain = means(Penalty())
+    if (fitted - plain).max() < OVERFIT:
+        return Penalty(), 0
+    held_out = np.array([plain, *(means(penalty)[1] for penalty in penalties(layout)[1:])])
+    scores = (held_out**2).sum(axis=1)
+    gain = scores.max() - scores[0]
+    if gain <= TIE * scores.max():
+        return Penalty(), 0
+    best = np.flatnonzero(scores >= scores.max() - LEANING * gain)[-1]
+    penalty, values = penalties(layout)[best], held_out[best]
+    is_scarce = penalty.pull > 0 and gain > SCARCE * scores.max()
+    return penalty, int(np.cumprod(values[1:] < DISTINCT * values[:-1]).sum()) * bool(is_scarce)
+
+
+def clarity(folds: Folds, layout: Layout) -> float:
+    """The best sum of squared held-out correlations, over the scatter of the links between folds.
+
+    Slow noise need not lower the correlations much, but makes them imprecise.
+    """
+    held_out = (correlations(folds, layout, p)[1].mean(axis=0) for p in penalties(layout)[::2])
+    scatter = np.sqrt(links_of(folds.held_out, folds.n_datasets).var(axis=0).mean())
+    return max(float((own.clip(0) ** 2).sum()) for own in held_out) / (scatter + 1e-100)
+
+
+def correlations(folds: Folds, layout: Layout, penalty: Penalty) -> Array:
+    """(2, folds, components): M - 1 times each one's correlation, in training and held out."""
+    links = links_of(folds.training, folds.n_datasets)
+    d, rows = folds.held_out.shape[-2:]
+    found = components(links, metric_of(folds.training, layout, penalty), min(N_SCORED, rows))
+    filters = found.reshape(len(links), -1, d, rows).swapaxes(1, 2)
+    images = filters @ folds.held_out.reshape(len(links), d, rows, -1)
+    patterns = np.einsum(
+        "fmklj,flkj->fkml", images.reshape(*images.shape[:3], d, rows), filters.conj()
+    )
+    deviations = np.sqrt(abs(np.einsum("fkmm->fkm", patterns)) + SILENT)
+    cosines = patterns.real / deviations[..., None] / deviations[..., None, :]
+    # Each dataset counts as much as it did in training, so a subgroup's source is not diluted.
+    parts = np.vecdot(
+        found.reshape(len(links), -1, d, rows), (found @ links).reshape(len(links), -1, d, rows)
+    )
+    weights = np.sqrt(abs(parts) / (abs(parts).sum(axis=2, keepdims=True) + 1e-300))
+    pairs = weights[..., None] * weights[..., None, :] * apart(folds.n_datasets, d)
+    return np.array([parts.real.sum(axis=2), (cosines * pairs).sum(axis=(2, 3))])

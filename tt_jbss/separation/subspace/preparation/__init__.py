@@ -1,0 +1,1 @@
+"""What comes before any search: artefacts, drift, dead channels and the ends of epochs."""

@@ -1,0 +1,113 @@
+"""A coarse view of the recordings: the mean of every channel over short blocks of samples.
+
+Drift, dead channels and artefacts are all judged on this one grid.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ....core.backend import Array, Tensor, compiled, namespace
+from ....core.linalg import abs_squared
+from ...cumulants.moments import centred, products
+from ...data.correction import Trend
+from ...data.inputs import check_samples
+from ...data.runs import true_runs
+from ...data.signals import Signals
+
+BLOCK = 8  # samples: a pop costs this many, and no faster drift is removed
+SHORT = 2**21  # numbers in the recordings; beyond this, blocks grow as the root of the size
+
+
+@dataclass(frozen=True)
+class Blocks:
+    signals: Signals
+    """All usable samples, centred."""
+    size: int
+    means: Array
+    """(M, channels, blocks)."""
+
+    @cached_property
+    def edges(self) -> Array:
+        """Where each block starts among the samples, and where the last one ends."""
+        return np.append(np.arange(0, self.signals.n_samples, self.size), self.signals.n_samples)
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.diff(self.edges)
+
+    @cached_property
+    def starts(self) -> Array:
+        """Where each block starts in the recordings, whose unusable samples count too."""
+        runs = self.signals.runs
+        ends = np.cumsum(runs[:, 1] - runs[:, 0])
+        return (
+            self.edges[:-1] + (runs[:, 1] - ends)[np.searchsorted(ends, self.edges[:-1], "right")]
+        )
+
+    @cached_property
+    def centres(self) -> Array:
+        return self.starts + (self.counts - 1) / 2
+
+    def corrected(self, kept: Array, trend: Trend | None) -> Signals:
+        """The `kept` blocks, centred and less their `trend`."""
+        if trend is None and kept.all():
+            return self.signals
+        mass = kept * self.counts
+        mean = (self.means @ mass / mass.sum())[..., None]
+        chosen = self.signals.select(self.edges[true_runs(kept)])
+        trend = trend and replace(trend, values=trend.values - mean)
+        return replace(chosen, offset=self.signals.offset + mean, trend=trend)
+
+    def squared_norms(self, whitened: Signals) -> Array:
+        """(M, blocks): the mean squared norm in each block, kept or not."""
+        every = replace(whitened, runs=self.signals.runs)
+        return every.average(_squares, joined=1, ragged=True, block=self.size)[0].T / self.counts
+
+    def whitened_means(self, whitened: Signals) -> Array:
+        """(M, rows, blocks)."""
+        assert self.signals.offset is not None
+        means = self.means + (self.signals.offset - whitened.offset)
+        if whitened.trend is not None:
+            means -= whitened.trend.at(self.centres)
+        return whitened.projection @ means
+
+
+def survey(signals: Signals) -> Blocks:
+    """One pass for the means of the blocks, and for the mean and covariance of the whole."""
+    n, width = signals.n_samples, sum(map(len, signals.arrays))
+    size = BLOCK * math.ceil(math.sqrt(n * width / SHORT))
+    # Sums about the first sample keep their digits under any DC offset.
+    origin = signals.select(np.array([[0, 1]])).read()
+    sums, second = replace(signals, offset=origin).average(_sums, joined=1, ragged=True, block=size)
+    if not np.isfinite(second).all():
+        check_samples(signals.arrays, signals.runs)
+        raise ValueError("The squares of the recordings overflow. Scale them down.")
+    shift = sums.sum(axis=0)[..., None] / n
+    covariance = centred(shift, second)
+    means = np.moveaxis(sums, 0, -1) / np.minimum(size, n - size * np.arange(len(sums)))
+    return Blocks(
+        replace(signals, offset=origin + shift, moments=[covariance]), size, means - shift
+    )
+
+
+def block_sums(x: Tensor, block: int) -> Tensor:
+    """(..., blocks): sums over consecutive samples. The last block may be short."""
+    xp, whole = namespace(x), x.shape[-1] // block * block
+    ones = xp.ones_like(xp.broadcast_to(xp.reshape(x[..., :1], (-1,))[:1], (block,)))
+    sums = xp.reshape(x[..., :whole], (*x.shape[:-1], whole // block, block)) @ ones
+    if whole == x.shape[-1]:
+        return sums
+    return xp.concat([sums, xp.sum(x[..., whole:], axis=-1, keepdims=True)], axis=-1)
+
+
+@compiled
+def _sums(x: Tensor, *, block: int) -> tuple[Tensor, Tensor]:
+    return namespace(x).permute_dims(block_sums(x, block), (2, 0, 1)), *products(x)
+
+
+@compiled
+def _squares(x: Tensor, *, block: int) -> tuple[Tensor]:
+    return (block_sums(namespace(x).sum(abs_squared(x), axis=1), block).mT,)

@@ -1,0 +1,39 @@
+"""Recordings that are epochs laid end to end.
+
+Each epoch has a drift of its own, which starts and ends at the same samples in all datasets. With
+enough channels, unrelated datasets can match those drifts closely. So folds and surrogates must
+keep epochs whole, and arrays, which do not say where their epochs end, show it by their jumps.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from ....core.backend import Array
+from ....core.linalg import abs_squared
+from ...data.signals import EXCERPT, Signals
+
+SHORTEST = 32  # samples in an epoch
+ORDER = 3  # differences of this order show a kink in a smooth signal
+DEVIATIONS = 6.0  # how far the jumps must stand out of the other steps
+RATIO = 1.5  # and their least size in squares, for a difference that matters
+
+
+def epoch_breaks(whitened: Signals) -> Array:
+    """The samples at which an epoch starts, if the signals jump at a period that divides them."""
+    total = whitened.arrays[0].shape[1]
+    if len(whitened.breaks) or total < 2 * SHORTEST:
+        return whitened.breaks
+    start = replace(whitened, runs=np.array([[0, min(total, EXCERPT // 2)]]), trend=None)
+    x, lengths = start.read(), np.arange(SHORTEST, min(start.n_samples - ORDER, total // 2) + 1)
+    candidates = [(DEVIATIONS, 0)]
+    for order in (1, ORDER):
+        sizes = np.log(abs_squared(np.diff(x, order)).sum(axis=(0, 1)) + 1e-12)
+        sizes -= uniform_filter1d(sizes, SHORTEST)
+        for length in lengths[total % lengths == 0].tolist():
+            jumps = np.sort(sizes[length - 1 - order // 2 :: length])
+            if (least := jumps[len(jumps) // 4]) > np.log(RATIO):
+                candidates.append((least * np.sqrt(len(jumps)) / sizes.std(), length))
+    length = max(candidates)[1]
+    return np.arange(length, total, length) if length else whitened.breaks

@@ -1,0 +1,78 @@
+"""From recordings as they come to whitened signals that are fit to learn from.
+
+Whitening shows drift and artefacts, and is itself spoilt by them. So the steps are repeated until
+the weights settle, as in iteratively reweighted least squares.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ....core.backend import Array
+from ...data.inputs import MIN_SAMPLES
+from ...data.runs import true_runs
+from ...data.signals import Signals
+from ..cca import layout_of
+from ..folds import clarity, folds_of
+from ..whitening import Whitened, whiten
+from . import drift
+from .blocks import Blocks, survey
+from .epochs import epoch_breaks
+from .weights import artefacts, live_blocks
+
+MAX_ROUNDS = 12  # large artefacts hide smaller ones
+TIE = 0.15  # a shorter stretch must gain more than this, since it also takes part of the sources
+COARSE = 0.02  # of the time: a longer loud run, as at a step, calls for a finer trend
+SETTLED = 0.005  # artefacts that hold less of a direction's variance change nothing
+
+
+def prepare(signals: Signals, channels: list[Array] | None) -> tuple[Whitened, int]:
+    """The whitened, weighted and detrended signals, and how many samples are artefacts.
+
+    `channels` is as in `layout_of`.
+    """
+    blocks = survey(signals)
+    live = kept = live_blocks(blocks)
+    whitened = whiten(blocks.corrected(kept, None))
+    breaks = epoch_breaks(whitened.signals)
+    blocks = replace(blocks, signals=replace(blocks.signals, breaks=breaks))
+    stretches, is_chosen = [0], False
+    for _ in range(MAX_ROUNDS):
+        if not (stretches[0] or is_chosen):  # artefacts may have hidden the drift so far
+            stretches = drift.stretches(blocks, kept, whitened.whitening)
+            whitened = _whitened(blocks, kept, stretches[0]) if stretches[0] else whitened
+        squares = blocks.squared_norms(whitened.signals)
+        flagged = artefacts(squares, blocks.whitened_means(whitened.signals), blocks.counts, kept)
+        harm = (squares @ (flagged * blocks.counts)).max() / whitened.signals.n_samples
+        longest = np.diff(true_runs(live & ~kept | flagged)).max(initial=0)
+        if len(stretches) > 1 and stretches[0] > 0 and longest > COARSE * live.sum():
+            stretches, kept = stretches[1:], live
+        elif harm > SETTLED and blocks.counts @ (kept & ~flagged) >= MIN_SAMPLES:
+            kept = kept & ~flagged
+        elif (best := _best_stretch(blocks, kept, stretches, channels)) != stretches[0]:
+            stretches, is_chosen = [best], True
+        else:
+            break
+        whitened = _whitened(blocks, kept, stretches[0])
+    n_artefacts = int(blocks.counts @ (live & ~kept))
+    return whitened._replace(signals=replace(whitened.signals, breaks=breaks)), n_artefacts
+
+
+def _whitened(blocks: Blocks, kept: Array, stretch: int) -> Whitened:
+    return whiten(blocks.corrected(kept, drift.trend(blocks, kept, stretch)))
+
+
+def _best_stretch(
+    blocks: Blocks, kept: Array, stretches: list[int], channels: list[Array] | None
+) -> int:
+    """The longest stretch whose trend shows the sources as clearly as any, on held-out samples."""
+    if len(stretches) == 1:
+        return stretches[0]
+    scores: list[float] = []
+    for stretch in stretches:
+        corrected = blocks.corrected(kept, drift.trend(blocks, kept, stretch))
+        whitened = whiten(replace(corrected.excerpt(), offset=np.zeros_like(corrected.offset)))
+        scores.append(
+            clarity(folds_of(whitened.signals), layout_of(whitened.dewhitening, channels))
+        )
+    return stretches[np.argmax(np.array(scores) >= (1 - TIE) * max(scores))]

@@ -1,0 +1,89 @@
+"""Robust weights: which blocks of samples count in the fit, and which are artefacts.
+
+A loud stretch is an artefact if it is loud in one dataset alone, or if it is a single swing that
+holds much of the variance along its direction. Loud stretches that several datasets share, and
+that oscillate or recur, are the peaks of a source and count in full.
+
+Weights are 0 or 1, as in reweighted robust covariance estimators. Anything between would dim all
+datasets at once, and so give them an envelope to share.
+"""
+
+import warnings
+
+import numpy as np
+from scipy.ndimage import label, maximum_filter1d
+
+from ....core.backend import Array
+from ....core.errors import InputWarning
+from ....core.linalg import abs_squared
+from ...data.inputs import MIN_SAMPLES
+from ...data.runs import true_runs
+from .blocks import Blocks
+
+FLAT = 32  # this many equal samples are no signal
+USUAL = 0.8  # the quantile of a dataset's squared norm that counts as its usual level
+LOUD = 6  # times the usual level: Gaussian and Laplacian blocks stay below this
+RAISED = 2  # an artefact lasts until its dataset is back below this level
+SWING = 0.3  # the share of a direction's variance that one swing of a source may hold
+SWING_BLOCKS = (2, 4, 8, 16, 32)  # the lengths of the swings that are tried; slower ones are drift
+
+
+def live_blocks(blocks: Blocks) -> Array:
+    """False where a dataset is digitally silent, or one of its channels has died.
+
+    A channel that is flat most of the time is taken as it is: it may hold steps or pulses.
+    """
+    span = max(FLAT // blocks.size - 1, 1)
+    flat = blocks.means[..., 1:] == blocks.means[..., :-1]
+    dead = np.zeros(len(blocks.counts), bool)
+    if not flat.any():
+        return ~dead
+    for own in flat:
+        silent = own.all(axis=0)
+        failing = (own & ~silent).sum(axis=1) < (~silent).sum() / 2
+        for flags in [silent, *own[failing & own.any(axis=1)]]:
+            runs = true_runs(flags)
+            for start, stop in runs[runs[:, 1] - runs[:, 0] >= span].tolist():
+                dead[max(start - 1, 0) : stop + 2] = True
+    if (n_live := blocks.counts[~dead].sum()) < MIN_SAMPLES:
+        message = (
+            f"Only {n_live} samples are free of digital silence in all datasets, so the silence "
+            "is fitted as signal. Leave out any dataset that is mostly flat."
+        )
+        warnings.warn(InputWarning(message), stacklevel=4)
+        dead[:] = False
+    return ~dead
+
+
+def artefacts(squares: Array, means: Array, counts: Array, kept: Array) -> Array:
+    """Flag the artefacts among the `kept` blocks, given their whitened squared norms and means.
+
+    `squares` is (M, blocks), `means` (M, rows, blocks), and `counts` has the samples of each block.
+    """
+    levels = squares * kept / (np.quantile(squares[:, kept], USUAL, axis=1)[:, None] + 1e-12)
+    if levels.max() <= LOUD and kept.all():
+        return np.zeros_like(kept)
+    second, loudest = np.sort(levels, axis=0)[-2:]
+    swings = (levels > LOUD) & (_leverage(squares, means, counts * kept) > SWING)
+    # However many datasets there are to spoil a block, most of the time is kept.
+    typical = max(np.median(loudest[kept]), 1)
+    flagged = (loudest > LOUD * np.maximum(second, typical)) | swings.any(axis=0)
+    flagged |= ~kept  # the tails of an artefact show only once it is gone
+    events, _ = label(flagged | (loudest > RAISED * typical))
+    return np.isin(events, events[flagged]) & kept
+
+
+def _leverage(squares: Array, means: Array, counts: Array) -> Array:
+    """(M, blocks): the share of a direction's variance in the block, or in a swing around it."""
+    n_samples = counts.sum()
+    leverage, sums = squares * counts / n_samples, means * counts
+    totals = np.cumsum(np.pad(sums, [(0, 0), (0, 0), (1, 0)]), axis=-1)
+    for n in SWING_BLOCKS:
+        if n >= len(counts):
+            break
+        step = max(n // 4, 1)
+        swings = abs_squared(totals[..., n::step] - totals[..., :-n:step]).sum(axis=1)
+        shares = np.repeat(swings / (n * counts.max() * n_samples), step, axis=1)
+        shares = np.pad(shares, [(0, 0), (n // 2, n)], "edge")[:, : len(counts)]
+        leverage = np.maximum(leverage, maximum_filter1d(shares, n, axis=1))
+    return leverage

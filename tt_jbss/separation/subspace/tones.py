@@ -1,0 +1,112 @@
+"""Steady tones, such as mains hum.
+
+Any two recordings that hold a tone are correlated at its frequency, related or not, and often more
+strongly than by anything else. So tones are set aside while the rest is judged.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import scipy.fft
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ...core.backend import Array
+from ...core.linalg import abs_squared
+from ..algebra import patterns
+from ..cumulants.moments import congruence
+from ..data.runs import true_runs
+from ..data.signals import Signals
+
+SEGMENT, MAX_SEGMENTS = 2048, 4  # the periodogram: fine enough to tell a line from a rhythm
+FLANKS = np.r_[0:5, 12:17]  # the bins that a line in bin 8 is compared with, clear of its skirts
+HEIGHT, DEVIATIONS = 2, 8  # a line's least ratio to them, and more for a noisy periodogram
+MAINS = (50, 60)  # Hz
+LOWEST = 0.02  # cycles per sample: where the rate is unknown, mains at up to 2.5 kHz lies above
+MOST = 4  # where the rate is unknown, more lines than this are a waveform that repeats
+RHYTHM, MIN_CYCLES = 0.5, 8  # the share of a component in one line; fewer cycles are a slow wave
+NOTCH = 1 / 256  # the least half-width, in cycles per sample; and as many bins as
+NOTCH_BINS = 4
+
+
+class Tones(NamedTuple):
+    frequencies: Array
+    """In cycles per sample."""
+    notched: Array
+    """(D, rows, D, rows): the covariance without the tones."""
+    removed: Array
+    """And what the notches took from it."""
+
+    @property
+    def own(self) -> Array:
+        """The covariance of the tones within each dataset, with zeros between datasets."""
+        return self.removed * np.eye(len(self.removed))[:, None, :, None]
+
+    def are_in(self, unmixing: Array) -> Array:
+        """(R,): which sources owe most of their links between datasets to tones."""
+        if len(self.frequencies) == 0:
+            return np.zeros(unmixing.shape[1], bool)
+        between = 1 - np.eye(len(unmixing))
+        tonal, other = (
+            abs(patterns(congruence(unmixing, c)) * between).sum(axis=(1, 2))
+            for c in (self.removed, self.notched)
+        )
+        return tonal > other
+
+    def describe(self, sample_rate: float | None) -> str:
+        unit, scale = ("times the sample rate", 1) if sample_rate is None else ("Hz", sample_rate)
+        listed = " and ".join(
+            dict.fromkeys(
+                f"{f * scale:.2g}" if f * scale < 10 else f"{f * scale:.0f}"
+                for f in self.frequencies
+            )
+        )
+        return f"a steady tone, such as mains hum or a pulse, at {listed} {unit}"
+
+
+def shared_lines(whitened: Signals, ranks: Array, sample_rate: float | None) -> Array:
+    """The frequencies at which two or more datasets have a line that may be mains hum."""
+    length = min(SEGMENT, whitened.n_samples)
+    if np.iscomplexobj(whitened.covariance) or length < 16 * FLANKS[-1]:
+        return np.empty(0)
+    count = min(whitened.n_samples // length, MAX_SEGMENTS)
+    starts = np.arange(count) * (whitened.n_samples // count)
+    x = whitened.select(starts[:, None] + [0, length]).read().astype(np.float32)
+    x = x.reshape(len(x), -1, length) * np.hanning(length).astype(np.float32)
+    spectra = abs_squared(scipy.fft.rfft(x)).sum(axis=1)
+    around = sliding_window_view(np.pad(spectra, [(0, 0), (8, 8)], "reflect"), 17, axis=1)
+    flanks = around[..., FLANKS].reshape(len(x), -1, 2, len(FLANKS) // 2).mean(axis=3).max(axis=2)
+    height = HEIGHT + DEVIATIONS / np.sqrt(count * ranks[:, None])
+    floor = 1e-3 * spectra.mean(axis=1, keepdims=True)  # rounding has lines too
+    runs = true_runs((spectra > height * (flanks + floor)).sum(axis=0) >= 2)
+    lines = np.array([a + spectra[:, a:b].sum(axis=0).argmax() for a, b in runs]) / length
+    if sample_rate is None:
+        return lines[lines > LOWEST] if len(lines) <= MOST else np.empty(0)
+    harmonics = np.outer(MAINS, np.arange(1, 9)).ravel() / sample_rate
+    folded = abs(harmonics - harmonics.round())  # as sampling aliases them
+    return lines[(abs(lines[:, None] - folded) < 2 / length + 0.005 * harmonics).any(axis=1)]
+
+
+def shared_rhythm(outputs: Array) -> Array:
+    """The frequency of a line that holds most of what (M, T) `outputs` share, if there is one.
+
+    Such a rhythm, as of a pulse, may be too weak to show in the spectrum of a whole dataset.
+    """
+    spectra = scipy.fft.rfft(outputs)
+    links = np.convolve(
+        abs_squared(spectra.sum(axis=0)) - abs_squared(spectra).sum(axis=0), [1] * 3, "same"
+    )
+    peak = links.argmax()
+    is_line = peak >= MIN_CYCLES and links[peak] > RHYTHM * links.sum() / 3
+    return np.array([peak / outputs.shape[1]] if is_line else [])
+
+
+def without_tones(whitened: Signals, frequencies: Array) -> tuple[Signals, Tones]:
+    """The signals less a notch at each frequency, and what the notches took."""
+    if len(frequencies) == 0:
+        return whitened, Tones(frequencies, whitened.covariance, np.zeros_like(whitened.covariance))
+    width = max(NOTCH, NOTCH_BINS / whitened.n_samples)
+    notched = replace(whitened, notches=frequencies[:, None] + [-width, width], moments=[])
+    if isinstance(whitened.arrays, np.ndarray):  # filter once, and not in every short selection
+        notched = replace(Signals.of(notched.read()), breaks=whitened.cuts)
+    return notched, Tones(frequencies, notched.covariance, whitened.covariance - notched.covariance)
