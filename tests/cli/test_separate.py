@@ -208,3 +208,28 @@ def test_a_file_gives_the_sources_of_its_array(succeed, problem, need, suffix):
     unmixed = [w @ x for w, x in zip(JBSS.load("out/model.npz").unmixing_, recordings, strict=True)]
     assert metrics.matched_correlations(found, unmixed).min() > 0.99999
     assert metrics.matched_correlations(found, problem.sources).min() > 0.99
+
+
+@pytest.mark.parametrize("kind", ["raw", "epo", "ave"])
+def test_group_eeg_gets_scalp_maps_and_is_cleaned(succeed, need, kind):
+    mne = need("mne")
+    names = ["Fp1", "Fp2", "C3", "C4", "P3", "P4", "O1", "O2"]
+    rng = np.random.default_rng(0)
+    response = rng.laplace(size=2000)
+    info = mne.create_info(names, 250.0, "eeg").set_montage("standard_1020")
+    files = [f"{m}-{kind}.fif" for m in range(3)]
+    for name in files:
+        x = 1e-6 * (np.outer(rng.normal(size=8), response) + rng.normal(size=(8, 2000)))
+        if kind == "epo":
+            mne.EpochsArray(x.reshape(8, 10, 200).swapaxes(0, 1), info).save(name)
+        else:
+            (mne.EvokedArray if kind == "ave" else mne.io.RawArray)(x, info).save(name)
+    succeed("separate", *files, "--out", "fit")
+    sources = np.load(f"fit/0-{kind}.sources.npy")
+    assert sources.shape == ((10, 1, 200) if kind == "epo" else (1, 2000))
+    assert abs(np.corrcoef(sources.ravel(), response)[0, 1]) > 0.85
+    page = Path("fit/report.html").read_text()
+    assert 'alt="Scalp maps"' in page and 'alt="The evidence' in page and "&lt; 0.001" in page
+    succeed("apply", "fit/model.npz", *files, "--out", "out", "--exclude", 0)
+    cleaned = io.read_recording(f"out/0-{kind}.cleaned-{kind}.fif").signals()
+    assert abs(metrics.correlations(cleaned, response[None])).max() < 0.15

@@ -39,7 +39,9 @@ def run(args: Namespace) -> None:
         for stem, recording, own in progress(results, "Writing"):
             recording.write_sources(out.staging, stem, own)
         shown = [_reported(*result) for result in results]
-        page = render_report(separator.model, shown, cautions=cautions)
+        if figures := any(isinstance(recording, io.MNERecording) for recording in recordings):
+            io.require("matplotlib", "The report").use("agg")  # no window is needed
+        page = render_report(separator.model, shown, cautions=cautions, figures=figures)
         (out.staging / REPORT).write_text(page, encoding="utf-8", errors="replace")
     if args.overwrite and (stray := io.stray_results(args.out, stems)):
         warnings.warn(

@@ -76,7 +76,8 @@ def test_the_numbers_are_the_models(model, recordings):
     strength, chance = (
         f"{x[0]:.1f}" for x in (model.evidence_.strength, model.evidence_.threshold)
     )
-    assert texts[first : first + 3] == [strength, chance, "yes"] and texts.count("yes") == 3
+    assert texts[first : first + 4] == [strength, chance, "< 0.001", "yes"]
+    assert texts.count("yes") == 3 and model.evidence_.p_value[0] < 0.001
 
 
 def test_the_players_hold_the_sources_within_a_budget(model, recordings, monkeypatch):

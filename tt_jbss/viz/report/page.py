@@ -1,7 +1,7 @@
 """A fitted separation as one HTML page that needs no other file, no network and no script.
 
-The browser draws it all. Importing matplotlib and laying out figures would take longer than the
-separation, and names in figures cannot be searched or copied.
+The browser draws it, unless figures are asked for. Importing matplotlib and laying them out takes
+longer than most separations, and names in figures cannot be searched or copied.
 """
 
 import html
@@ -30,6 +30,11 @@ SHARING = (
     "How strongly a dataset's version of a source depends on its versions in the other datasets: "
     "0 is not at all, and 1 is fully."
 )
+EVIDENCE = (
+    "A candidate is kept if it is shared more strongly than in surrogates, whose datasets are out "
+    "of step. The bars show its strength, in the surrogates' standard deviations on a logarithmic "
+    "scale, and the marks what it needs. p is the chance of that strength without sharing."
+)
 MIXING = (
     "The weight of each source in each channel, over the largest in its column. The sign of a "
     "whole column is arbitrary. Complex weights show their magnitude."
@@ -51,9 +56,15 @@ class ReportedDataset(NamedTuple):
 
 
 def render_report(
-    model: Any, datasets: Sequence[ReportedDataset], *, cautions: Sequence[str] = ()
+    model: Any,
+    datasets: Sequence[ReportedDataset],
+    *,
+    cautions: Sequence[str] = (),
+    figures: bool = False,
 ) -> str:
     """The page for a fitted `JBSS` or `ConvolutiveJBSS`, with `cautions` shown as warnings.
+
+    With `figures` it holds `plot_evidence` too and, if the model knows positions, scalp maps.
 
     Examples
     --------
@@ -83,7 +94,9 @@ def render_report(
         length=f"{n_samples / rate:,.1f} s" if rate else f"{n_samples:,} samples",
         advice=advice,
         sources="\n".join(_text("h3", d.name) + _signals(d, seconds) for d in datasets),
-        model=_levels(datasets) if is_room else _matrices(model, [d.name for d in datasets]),
+        model=_levels(datasets)
+        if is_room
+        else _matrices(model, [d.name for d in datasets], figures),
     )
 
 
@@ -95,18 +108,28 @@ def _section(heading: str, advice: str, content: str) -> str:
     return f"<h2>{heading}</h2>\n<p>{advice}</p>\n{content}\n"
 
 
-def _matrices(model: Any, names: Sequence[str]) -> str:
+def _matrices(model: Any, names: Sequence[str], figures: bool) -> str:
     """What an instantaneous model says of its datasets, unless they are one array's lags."""
-    evidence = _section("Evidence for the number of sources", *_evidence(model))
+    advice, table = _evidence(model)
+    if figures and model.evidence_ is not None:
+        from ..plots.separation import plot_evidence
+
+        table = media.picture(plot_evidence(model).figure, "The evidence for each source") + table
+    evidence = _section("Evidence for the number of sources", advice, table)
     if "lags" in model.metadata_:
         maps = _mixing_map("All microphones", model.mixing_[0], None)
         return _section("Mixing map", MIXING, maps) + evidence
     sharing = _heat_table(to_host(model.sharing_).T, "Dataset", names)
     channels = model.channel_names_ or [None] * len(names)
-    maps = "".join(map(_mixing_map, names, model.mixing_, channels))
+    maps = f'<div class="maps">{"".join(map(_mixing_map, names, model.mixing_, channels))}</div>'
+    if figures and model.positions_:
+        from ..plots.separation import plot_mixing
+
+        scalps = media.picture(plot_mixing(model, names=names), "Scalp maps")
+        maps = f"{scalps}<details><summary>All weights, as tables</summary>{maps}</details>"
     return (
         _section("Which datasets share them", SHARING, f'<div class="wide">{sharing}</div>')
-        + _section("Mixing maps", MIXING, f'<div class="maps">{maps}</div>')
+        + _section("Mixing maps", MIXING, maps)
         + evidence
     )
 
@@ -160,16 +183,19 @@ def _evidence(model: Any) -> tuple[str, str]:
     pairs = np.column_stack([evidence.strength, evidence.threshold])[: n_kept + REJECTS_SHOWN]
     lengths = np.log1p(pairs.clip(0)) / np.log1p(pairs.max())
     rows = (
-        f"<td>{strength:.1f}</td><td>{chance:.1f}</td><td>{'yes' if r < n_kept else 'no'}</td>"
+        f"<td>{strength:.1f}</td><td>{chance:.1f}</td><td>{_p_value(evidence.p_value[r])}</td>"
+        f"<td>{'yes' if r < n_kept else 'no'}</td>"
         f'<td class="bar"><b style="width:{bar:.1%}"></b><i style="left:{mark:.1%}"></i></td>'
         for r, (strength, chance, bar, mark) in enumerate(np.hstack([pairs, lengths]))
     )
-    headings = ["Candidate", "Strength", "Chance", "Kept", ""]
-    return (
-        "A candidate is kept if it is shared more strongly than by chance. The bars show its "
-        "strength, in standard errors on a logarithmic scale, and the marks what chance gives.",
-        f'<div class="wide">{_table(headings, map(str, range(len(pairs))), rows)}</div>',
-    )
+    headings = ["Candidate", "Strength", "Chance", "p", "Kept", ""]
+    table = _table(headings, map(str, range(len(pairs))), rows)
+    return EVIDENCE, f'<div class="wide">{table}</div>'
+
+
+def _p_value(p: float) -> str:
+    """A model of format 1 has none."""
+    return "" if np.isnan(p) else "&lt; 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def _clip_seconds(datasets: Sequence[ReportedDataset]) -> float:
