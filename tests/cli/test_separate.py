@@ -216,7 +216,7 @@ def test_group_eeg_gets_scalp_maps_and_is_cleaned(succeed, need, kind):
     names = ["Fp1", "Fp2", "C3", "C4", "P3", "P4", "O1", "O2"]
     rng = np.random.default_rng(0)
     response = rng.laplace(size=2000)
-    info = mne.create_info(names, 250.0, "eeg").set_montage("standard_1020")
+    info = mne.create_info(names, 250.0, "eeg")
     files = [f"{m}-{kind}.fif" for m in range(3)]
     for name in files:
         x = 1e-6 * (np.outer(rng.normal(size=8), response) + rng.normal(size=(8, 2000)))

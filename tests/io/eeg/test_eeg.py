@@ -186,7 +186,9 @@ def test_standard_names_give_positions_for_the_fit_only(mne, raw):
     places = [
         [c["loc"][:3] for c in own.info["chs"]] for own in (recording.picked, recording.content)
     ]
-    expected = [channel["loc"][:3] for channel in raw.set_montage("standard_1005").info["chs"]]
+    known = mne.channels.get_builtin_montages()
+    raw.set_montage("colin27_1005" if "colin27_1005" in known else "standard_1005")
+    expected = [channel["loc"][:3] for channel in raw.info["chs"]]
     np.testing.assert_allclose(places[0], expected, atol=1e-6)
     assert np.isnan(places[1]).all()
 

@@ -128,7 +128,9 @@ def _place_electrodes(mne: Any, picked: Any) -> bool:
     if not channels or any(np.nan_to_num(channel["loc"][:3]).any() for channel in channels):
         return False
     with mne.use_log_level("error"):
-        montage = mne.channels.make_standard_montage("standard_1005")
+        known = mne.channels.get_builtin_montages()  # MNE 1.13 gave this one a new name
+        name = "colin27_1005" if "colin27_1005" in known else "standard_1005"
+        montage = mne.channels.make_standard_montage(name)
         montage.apply_trans(mne.channels.compute_native_head_t(montage))
     places = {name.lower(): xyz for name, xyz in montage.get_positions()["ch_pos"].items()}
     found = [places.get(ELECTRODE.sub("", channel["ch_name"].lower())) for channel in channels]
