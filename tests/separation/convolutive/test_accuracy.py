@@ -127,3 +127,21 @@ def test_each_doubt_names_its_cause(room):
         with pytest.warns(InputWarning, match=f"worse than the mixture: .*{cause}"):
             model = ConvolutiveJBSS(2).fit(audio)
         assert cause in model.doubt_ and cause in model.summary()["Doubt"]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_two_live_takes_from_a_small_array_are_separated_or_doubted(data, seed):
+    rng, take = np.random.default_rng(seed), soundfile.read(data / "array/az180.wav")[0].T
+    turned = np.roll(take, (rng.integers(1, 4), rng.integers(8_000, 80_000)), axis=(0, 1))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", InputWarning)
+        found = ConvolutiveJBSS(2).fit_transform(take + turned)
+    likeness = abs(np.corrcoef([take[0], turned[0]], [take[0] + turned[0], *found])[:2, 2:])
+    assert caught or (likeness[:, 1:].max(axis=1) > likeness[:, 0]).all()
+
+
+def test_live_talkers_are_counted(data):
+    for path in data.glob("array/*.wav"):
+        with warnings.catch_warnings(action="ignore", category=InputWarning):
+            model = ConvolutiveJBSS().fit(soundfile.read(path)[0].T)
+        assert model.n_sources_ == len(path.stem.split("_"))

@@ -13,7 +13,7 @@ from .whitening import Bins
 SECONDS_PER_TALKER = 1.5
 """Without noise, a fit needs so much sound."""
 
-MOST_NOISE, MOST_NOISE_CLUSTERED = 0.6, 0.1
+MOST_NOISE, MOST_NOISE_CLUSTERED = 0.6, 0.15
 """The seconds that it needs grow without bound as the noise nears this share of the component.
 Clustering bears less, since it gives noise a cluster of its own."""
 
@@ -28,7 +28,8 @@ def doubt(bins: Bins, n: int, seconds: float) -> str | None:
             f"{needed:g} s. Fit on more audio; a fitted model takes clips of any length"
         )
     noise = np.average(bins.noise[:, min(n, bins.size) - 1], weights=bins.powers())
-    if seconds * (1 - noise / (MOST_NOISE_CLUSTERED if n > bins.size else MOST_NOISE)) < needed:
+    most = MOST_NOISE_CLUSTERED if n > bins.size else MOST_NOISE
+    if seconds * (1 - np.sqrt(noise / most)) < needed:
         return (
             f"noise hides the differences between the microphones that tell {n} talkers apart. "
             "Check the number of talkers, or use more audio or microphones further apart"

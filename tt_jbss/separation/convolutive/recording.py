@@ -89,7 +89,7 @@ def read(audio: Any) -> Recording:
     m, length = audio.shape
     origin = to_host(stft.samples(audio, slice(1)))
     calls = ((audio[:, span], origin) for span in spans(length, CHUNK // m // BLOCK * BLOCK))
-    with np.errstate(over="ignore", invalid="ignore"):
+    with backend.quiet_host(), np.errstate(over="ignore", invalid="ignore"):
         powers, sums, gram = map_reduce(_measured, calls, joined=1)
     if not np.isfinite(gram).all():
         if (index := first_not_finite(audio)) is None:
