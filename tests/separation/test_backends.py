@@ -86,6 +86,25 @@ def test_jax_compiles_nothing_the_second_time(need, caplog):
     assert "Compiling" not in caplog.text
 
 
+@pytest.mark.parametrize("name", ["pytorch", "jax"])
+def test_transform_and_cumulants_over_a_batch(need, name):
+    vmap = need("torch").func.vmap if name == "pytorch" else need("jax").vmap
+    tl.set_backend(name)
+    x = tl.tensor(np.array(datasets.separation_problem("laplace", 2, 2, 1000, random_state=0)[0]))
+    model, batch = JBSS(random_state=0).fit(x), tl.stack([x, 2 * x])
+    for function in (lambda x: model.transform(x)[1], cross_cumulants):
+        np.testing.assert_allclose(vmap(function)(batch)[1], function(2 * x), atol=1e-9)
+    with pytest.raises(TypeError, match="outside jit, vmap and grad"):
+        vmap(model.fit_transform)(batch)
+
+
+def test_an_offset_costs_single_precision_sources_no_digits():
+    x = np.array(datasets.separation_problem("laplace", 2, 3, random_state=0)[0], "f4") + 3e4
+    model = JBSS(random_state=0).fit(x)
+    exact = model.unmixing_[0].astype(float) @ (x[0].astype(float).T - model.means_[0]).T
+    np.testing.assert_allclose(model.transform(x)[0], exact, atol=1e-4)
+
+
 def test_memory_maps_are_not_loaded():
     recordings = np.stack(datasets.separation_problem("laplace", 4, 4, 10**6, random_state=0)[0])
     np.save("recordings.npy", recordings)

@@ -14,6 +14,7 @@ from ..core.backend import Tensor, to_backend, to_host
 from ..core.checks import Seed, as_generator, check_count, check_number
 from ..core.errors import InputError, InputWarning
 from ..core.estimator import Estimator
+from ..core.tracing import check_readable, is_transformed
 from .algebra import padded_stack
 from .convolutive.detection import is_convolutive
 from .data.inputs import Recordings, as_datasets, as_indices, check_shapes, read
@@ -160,7 +161,7 @@ class JBSS(Estimator):
 
     def transform(
         self, recordings: Any, *, datasets: Sequence[int] | None = None, wiener: bool | None = None
-    ) -> Sources:
+    ) -> list[Tensor]:
         """The (R, T) sources of each dataset, for the samples of the fit or for new ones.
 
         Parameters
@@ -172,13 +173,20 @@ class JBSS(Estimator):
             Estimate with least mean-square error, block by block and from all the given datasets,
             in place of ``unmixing_ @ (x - mean)``. If omitted, this is done for the datasets
             that have fewer channels than there are sources.
+
+        Returns
+        -------
+        Sources
+            A list of (R, T) tensors. Under jit or vmap, it is a plain list.
         """
         indices = self._indices(datasets, recordings)
         arrays, maps = self._read(recordings, indices).aligned(), [self._maps(m) for m in indices]
         sources = extract(arrays, maps, wiener)
+        if is_transformed(sources[0]):  # jit and vmap return plain containers only
+            return sources
         return Sources(sources, recordings, indices, wiener)
 
-    def fit_transform(self, recordings: Any, y: None = None) -> Sources:
+    def fit_transform(self, recordings: Any, y: None = None) -> list[Tensor]:
         """`fit`, then `transform`."""
         return self.fit(recordings).transform(recordings)
 
@@ -230,7 +238,10 @@ class JBSS(Estimator):
                 "sources is a plain list, so the unshared activity would be lost with the excluded "
                 "sources. Pass the very list that transform returned; it may be edited in place."
             )
-        return [affine(own.mixing * kept, y, own.mean) for own, y in zip(maps, arrays, strict=True)]
+        return [
+            affine(own.mixing * kept, y, shift=own.mean)
+            for own, y in zip(maps, arrays, strict=True)
+        ]
 
     def reliability(self, recordings: Any, *, n_resamples: int = 10) -> Tensor:
         """(R,), from 0 to 1: each source's correlation between fits to two random halves.
@@ -357,6 +368,7 @@ class JBSS(Estimator):
 
 
 def _usable(data: Recordings) -> Signals:
+    check_readable(data.arrays[0], "recordings")
     signals = Signals.of([backend.detach(x) for x in data.aligned()])
     if data.epoch:
         signals = replace(signals, breaks=np.arange(data.epoch, signals.n_samples, data.epoch))

@@ -90,6 +90,9 @@ def test_nan_and_overflow_are_named(backend):
     arrays = draw((2, 3), 100)
     with pytest.raises(ValueError, match="overflow"):
         cross_cumulants([tl.tensor(x * 1e200) for x in arrays])
+    with pytest.raises(ValueError, match="underflow"):
+        cross_cumulants([tl.tensor(x * 1e-200) for x in arrays])
+    assert not tl.to_numpy(cross_cumulants([tl.tensor(0 * x) for x in arrays])).any()
     arrays[1][2, 17] = np.nan
     with pytest.raises(ValueError, match="dataset 1 has NaN in channel 2 at sample 17"):
         cross_cumulants([tl.tensor(x) for x in arrays])

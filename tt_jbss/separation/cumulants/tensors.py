@@ -11,6 +11,7 @@ from ...core.backend import Tensor, compiled, namespace
 from ...core.checks import check_count, check_memory
 from ...core.chunks import map_reduce, spans
 from ...core.linalg import khatri_rao
+from ...core.tracing import is_transformed
 from ..data.inputs import as_datasets, check_samples
 
 MAX_ORDER = 12  # the partitions to subtract grow as 3 ** order
@@ -57,9 +58,16 @@ def cross_cumulants(recordings: Sequence[Tensor] | Tensor, *, n_blocks: int = 10
             moments_of, sizes, dtype, arrays[0].shape[1], n_blocks, centred=True
         )
     xp = namespace(cumulants)
-    if not backend.is_traced(cumulants) and not bool(xp.all(xp.isfinite(cumulants))):
+    if is_transformed(cumulants):
+        return cumulants
+    largest = float(xp.max(abs(backend.detach(cumulants))))
+    if not math.isfinite(largest):
         check_samples(arrays)
         raise ValueError(f"The cumulants overflow {dtype}. Scale the recordings down.")
+    if largest < (least := float(np.finfo(dtype).tiny / np.finfo(dtype).eps)):
+        spreads = [float(namespace(x).max(abs(backend.detach(x - x[:, :1])))) for x in arrays]
+        if min(spreads) > 0 and np.log(spreads).sum() < math.log(least):
+            raise ValueError(f"The cumulants underflow {dtype}. Scale the recordings up.")
     return cumulants
 
 

@@ -7,9 +7,12 @@ import numpy as np
 
 from ...core import backend
 from ...core.backend import Array, Tensor, adjoint, namespace, to_backend, to_host
+from ...core.tracing import is_transformed
 from ..data.inputs import Recordings, check_samples
 from ..data.mne_data import write_mne
 from .wiener import wiener_filter
+
+MAX_OFFSET = 10  # in deviations of the output
 
 
 class Sources(list[Tensor]):
@@ -47,8 +50,8 @@ def extract(arrays: Sequence[Tensor], maps: Sequence[Maps], wiener: bool | None)
     def read(matrices: list[Array]) -> list[Tensor]:
         outputs = []
         for w, x, own in zip(matrices, arrays, maps, strict=True):
-            y = affine(w, x, -w @ own.mean)
-            xp, readable = namespace(y), not (backend.is_traced(y) or backend.is_lazy(y))
+            y = affine(w, x, origin=own.mean)
+            xp, readable = namespace(y), not (is_transformed(y) or backend.is_lazy(y))
             if readable and not bool(xp.all(xp.isfinite(y[0]))):  # each row sees every channel
                 check_samples(arrays)
                 raise ValueError("The sources overflow. Pass recordings in the units of the fit.")
@@ -88,13 +91,20 @@ def restore(sources: Sources, data: Recordings, maps: Sequence[Maps], kept: Arra
     return cleaned
 
 
-def affine(matrix: Array, x: Tensor, shift: Array | None = None) -> Tensor:
-    """``matrix @ x + shift[:, None]``, in the precision of `x`."""
+def affine(
+    matrix: Array, x: Tensor, *, origin: Array | None = None, shift: Array | None = None
+) -> Tensor:
+    """``matrix @ (x - origin) + shift``, in the precision of `x`."""
     dtype = backend.float_dtype(x)
     x = backend.astype(
         x, np.result_type(dtype, np.complex64) if matrix.dtype.kind == "c" else dtype
     )
     with np.errstate(all="ignore"):
+        # Taking the origin off afterwards spares a copy of `x`, but costs digits if it is large.
+        if origin is not None and (abs(matrix) @ abs(origin)).max() > MAX_OFFSET:
+            x = x - to_backend(origin[:, None], x)
+        elif origin is not None:
+            shift = -matrix @ origin
         y = to_backend(matrix.astype(backend.dtype_of(x)), x) @ x
         if shift is not None:
             y += to_backend(shift[:, None], x)

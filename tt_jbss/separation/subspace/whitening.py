@@ -1,12 +1,11 @@
 """Whitening: coordinates in which each dataset has unit covariance."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core import backend
-from ...core.backend import Array, Tensor, adjoint
+from ...core.backend import Array, adjoint
 from ...core.errors import InputError
 from ...core.linalg import signed
 from ..algebra import within
@@ -35,7 +34,7 @@ def whiten(centred: Signals) -> Whitened:
     n = len(centred.arrays)
     covariances = within(centred.covariance)[:n]
     variances = np.einsum("mii->mi", covariances).real.clip(0)
-    rounding = _epsilons(centred.arrays)[:, None] ** 2 * (
+    rounding = np.array([backend.own_resolution(x) for x in centred.arrays])[:, None] ** 2 * (
         variances + abs(centred.offset[..., 0]) ** 2
     )
     # Standardizing first makes the rank independent of each channel's unit.
@@ -56,9 +55,3 @@ def whiten(centred: Signals) -> Whitened:
     roots = np.sqrt(np.where(kept, values, 1))[:, None, : ranks.max()]
     signals = centred.project(adjoint(scale[:, :, None] * vectors / roots))
     return Whitened(signals, ranks, deviations[:, :, None] * vectors * roots)
-
-
-def _epsilons(arrays: Sequence[Tensor]) -> Array:
-    """The rounding of each dataset in its own type, which may have half precision."""
-    inexact = (x if backend.dtype_of(x).kind in "fc" else np.zeros(0) for x in arrays)
-    return np.array([float(backend.namespace(x).finfo(x.dtype).eps) for x in inexact])
