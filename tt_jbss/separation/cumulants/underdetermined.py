@@ -17,11 +17,12 @@ from ..data.signals import Signals
 from ..results.wiener import source_variances, wiener_filter
 from .moments import block_covariances, fourth_cumulants, with_probes
 
-N_BLOCKS = 256
+N_BLOCKS = 256  # covariances of a pair, whose variation tells the sources apart
 N_PROBES = 48  # random combinations of channels, whose energies enter the cumulants
-N_STARTS = 10
+N_STARTS = 10  # the fit has local minima
 GROUP = 4  # datasets on which the starts compete
 MAX_STEPS = 1000
+ROUGH, JOINING, EXACT = 1e-5, 1e-9, 1e-12  # tolerances: to rank the starts, and for the results
 RIDGE = 1e-4  # keeps two columns from merging to fit a third direction
 
 
@@ -40,9 +41,9 @@ def coupled_mixing(
     few = _compressed(slices)
     guesses = rng.standard_normal((N_STARTS, len(group), rows, rank))
     best = min(
-        (_descend(few, guess, 1e-5) for guess in [start[group], *guesses]), key=itemgetter(1)
+        (_descend(few, guess, ROUGH) for guess in [start[group], *guesses]), key=itemgetter(1)
     )
-    found, _, n_iter = _descend(few, best[0], 1e-12)
+    found, _, n_iter = _descend(few, best[0], EXACT)
 
     mixing = list(found)
     for new in range(len(group), m):
@@ -106,7 +107,7 @@ def _joining(slices: Array, known: Array) -> Array:
     profiles = _profiles(slices[1, 0], known[1], known[0])
     design = (profiles[:, None, :] * known[0].conj()).reshape(-1, profiles.shape[1])
     guess = np.linalg.lstsq(design, slices[-1, 0].mT.reshape(len(design), -1))[0].T
-    return _descend(_compressed(slices), np.concatenate([known, guess[None]]), 1e-9)[0][-1]
+    return _descend(_compressed(slices), np.concatenate([known, guess[None]]), JOINING)[0][-1]
 
 
 def _profiles(slices: Array, left: Array, right: Array) -> Array:

@@ -1,4 +1,9 @@
-"""The likelihood's equations, under the learnt scores."""
+"""Independent vector analysis (IVA): maximum likelihood, under the learnt scores.
+
+With y_r the vector of source r across the datasets, it maximizes
+
+    Σ_r E[log p_r(y_r)] + Σ_m log |det W_m|
+"""
 
 import numpy as np
 
@@ -10,8 +15,9 @@ from ..subspace.folds import halves
 from .newton import Equations, normalize
 from .scores import FLOOR, Geometry, block_length, evaluate, fit_weights, geometry_of
 
-MAX_PRIVATE_STEPS = 8
-LONGEST_PRIVATE_STEP = 0.3
+MAX_PRIVATE_STEPS = 8  # each is a pass over the data, and two or three are usual
+LONGEST_PRIVATE_STEP = 0.3  # beyond this leak, the curvature no longer holds
+UNNOTICED = 1e-5  # a squared leak of -50 dB
 
 
 def likelihood_equations(sources: Signals, weights: Array) -> Equations:
@@ -61,7 +67,7 @@ def without_private(whitened: Signals, excerpt: Signals, unmixing: Array) -> Arr
         length = np.linalg.norm(step, axis=2, keepdims=True)
         unmixing = normalize(whitened, unmixing - step / (length / LONGEST_PRIVATE_STEP).clip(1))
         # Stop at a standard error, or where no one could notice the rest.
-        if (length**2 < np.maximum((rows - r) / (curvature * whitened.n_samples), 1e-5)).all():
+        if (length**2 < np.maximum((rows - r) / (curvature * whitened.n_samples), UNNOTICED)).all():
             break
     return unmixing
 

@@ -15,6 +15,9 @@ from ..algebra import within
 from ..data.signals import Signals
 
 MAX_STEP = 0.5  # the largest leak that one step may add to a source
+MAX_UPDATE = 0.8  # the norm of all pairs' steps together: below 1, no matrix can turn singular
+CHANCE_CURVATURE = 20  # over all samples; less than this is noise, and is not divided by
+SECANT_RANGE, LENGTH_RANGE = (0.5, 4), (0.05, 1.5)  # one step's say in a pair's length; that length
 
 
 class Equations(NamedTuple):
@@ -49,8 +52,7 @@ class PairSolver:
         values, self.vectors = np.linalg.eigh(np.concatenate([top, bottom], axis=1))
         self.curvature = np.zeros(own.shape[:2])
         self.curvature[i, j] = self.curvature[j, i] = values[:, 0]
-        # Below this floor, what looks like curvature is chance.
-        self.values = np.maximum(abs(values), 20 / n_samples)
+        self.values = np.maximum(abs(values), CHANCE_CURVATURE / n_samples)
 
     def pack(self, x: Array) -> Array:
         """(..., D, R, R) to (..., pairs, 2D)."""
@@ -94,13 +96,12 @@ def newton(
             # The secant along the last step: shorter after an overshoot, longer after a crawl.
             last_direction, last_slope = previous
             remaining = np.vecdot(gradient, -last_direction).real / (last_slope + 1e-300)
-            lengths = (lengths / (1 - remaining).clip(0.5, 4)).clip(0.05, 1.5)
+            lengths = (lengths / (1 - remaining).clip(*SECANT_RANGE)).clip(*LENGTH_RANGE)
         previous = direction, slope
 
         lengths = np.minimum(lengths, MAX_STEP / (abs(direction).max(axis=1) + 1e-300))
         update = solver.unpack(lengths[:, None] * direction)[:m]
-        # Pairs add up. An update with a norm below 1 cannot make the matrices singular.
-        update *= min(1, 0.8 / (np.linalg.norm(update, 2, axis=(1, 2)).max() + 1e-300))
+        update *= min(1, MAX_UPDATE / (np.linalg.norm(update, 2, axis=(1, 2)).max() + 1e-300))
         unmixing = unmixing + update @ unmixing
         change = float(np.sqrt(signals.n_samples * slope.mean() / direction.shape[1]))
         patience, shortest = patience - (change >= shortest), min(change, shortest)

@@ -24,7 +24,8 @@ from ..data.signals import Signals
 BLOCK = 64  # samples over which a source's loudness is taken as steady
 FLOOR = 1e-6  # noise that the model adds to each source, or identical copies would be singular
 QUIET = 1e-5  # the least loudness, as a share of the mean
-WIDTHS = (0.5, 0.03, 0.002)
+WIDTHS = (0.5, 0.03, 0.002)  # from tails like a Laplacian's to a peak as sharp as that of speech
+RIDGE = 1e-7  # the curves are nearly dependent
 
 N_G = 2 + len(WIDTHS)
 GAUSSIAN = np.array([1, 0, 0, 0, 0, 0, 0, 0, 0], bool)
@@ -96,7 +97,7 @@ def fit_weights(sources: Signals, *, loudness: bool = True) -> Array:
     bend = np.einsum("rbb->rb", gram) - (d - dimension) * np.pad(squares, [(0, 0), (0, 4)])
     bend *= [0, 1 / block, *[1] * len(WIDTHS), 0, 1 / block, 1, 0]
     divergence = means * ([d] * N_G + [n_axes] * 3 + [n_axes + 2]) - 2 * bend
-    ridge = 1e-7 * gram * np.eye(len(SMOOTH))
+    ridge = RIDGE * gram * np.eye(len(SMOOTH))
 
     def solve(curves: Array) -> Array:
         curves = curves & (loudness | ~LOUDNESS)

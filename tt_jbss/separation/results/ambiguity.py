@@ -1,4 +1,4 @@
-"""Find the sources that the data cannot tell apart."""
+"""Sources that the data cannot tell apart: pairs with no more Fisher information than chance."""
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -12,8 +12,9 @@ from ..refinement.scores import fit_weights
 
 CHANCE_INFORMATION = 60  # what a pair of inseparable sources shows, over all samples
 SURE_INFORMATION = 0.15  # per sample
-GAUSSIAN_KURTOSIS = 0.6
-SEGMENT = 256
+GAUSSIAN_KURTOSIS = 0.6  # half that of a uniform signal, the flattest that is common
+SEGMENT = 256  # samples in a periodogram
+SLOW = 1.5  # samples that count as one; white signals stay below this
 
 
 def ambiguous_groups(sources: Signals, fit: Fit, n_samples: int) -> tuple[tuple[int, ...], ...]:
@@ -32,7 +33,7 @@ def ambiguous_groups(sources: Signals, fit: Fit, n_samples: int) -> tuple[tuple[
     if not suspects.any():
         return ()
     curvature, memory = fit.curvature, _memory(signals[0]).clip(1)
-    if memory[suspects].max() > 1.5:
+    if memory[suspects].max() > SLOW:
         # A slow Gaussian source seems to vary in loudness, so that evidence is set aside.
         equations = likelihood_equations(sources, fit_weights(sources, loudness=False))
         curvature = np.minimum(curvature, PairSolver(equations, n_samples).curvature)

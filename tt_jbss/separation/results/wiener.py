@@ -1,4 +1,4 @@
-"""Source estimates of least mean-square error, block by block, from several datasets at once.
+"""The multichannel Wiener filter: sources of least mean-square error, from several datasets.
 
 In block k, source r is Gaussian across the datasets, with the covariance
 ``loudness[k, r] * pattern[r]``, and each dataset has steady sensor noise. The patterns, the noise
@@ -15,11 +15,11 @@ from ...core.backend import Array, Tensor, adjoint, namespace, to_backend
 from ..cumulants.moments import block_covariances
 from ..data.signals import Signals
 
-BLOCK = 256
+BLOCK = 256  # samples over which a source's loudness is taken as steady
 MAX_ROWS = 48  # datasets are filtered in groups of about this many rows
-N_TRAINING_BLOCKS = 128
-N_SWEEPS = 20
-QUIET = 1e-6
+N_TRAINING_BLOCKS, N_SWEEPS = 128, 20  # for the patterns and the noise, which are few numbers
+QUIET = 1e-6  # the least loudness: a multiplicative update could never leave 0
+LEAST_NOISE = 1e-8  # keeps the model of a clean recording invertible
 NOISE_START = 0.2  # as a share of the quietest blocks
 
 
@@ -95,7 +95,7 @@ def _fit(covariances: Array, spread: Array) -> Model:
     same_dataset = owners @ owners.T
     by_loudness = covariances[np.argsort(np.einsum("kii->k", covariances).real)]
     quietest = by_loudness[: len(covariances) // 10 + 1].mean(axis=0)
-    noise = same_dataset * quietest * NOISE_START + 1e-8 * np.eye(n)
+    noise = same_dataset * quietest * NOISE_START + LEAST_NOISE * np.eye(n)
     patterns = _start_patterns(covariances.mean(axis=0) - noise, spread)
     loudness = np.ones((len(covariances), r))
     for _ in range(N_SWEEPS):
@@ -104,7 +104,9 @@ def _fit(covariances: Array, spread: Array) -> Model:
         pull = adjoint(spread) @ np.tensordot(loudness.T, excess, 1) @ spread / len(covariances)
         level = updated.mean(axis=0)
         patterns = (patterns + patterns @ pull @ patterns) * level[:, None, None]
-        noise = same_dataset * (noise + noise @ excess.mean(axis=0) @ noise) + 1e-8 * np.eye(n)
+        noise = same_dataset * (noise + noise @ excess.mean(axis=0) @ noise) + LEAST_NOISE * np.eye(
+            n
+        )
         loudness = updated / level
     return Model(patterns, noise)
 
