@@ -188,7 +188,7 @@ def _evidence(model: Any) -> tuple[str, str]:
         f'<td class="bar"><b style="width:{bar:.1%}"></b><i style="left:{mark:.1%}"></i></td>'
         for r, (strength, chance, bar, mark) in enumerate(np.hstack([pairs, lengths]))
     )
-    headings = ["Candidate", "Strength", "Chance", "p", "Kept", ""]
+    headings = ["Candidate", "Strength", "Needed", "p", "Kept", ""]
     table = _table(headings, map(str, range(len(pairs))), rows)
     return EVIDENCE, f'<div class="wide">{table}</div>'
 
