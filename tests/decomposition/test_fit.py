@@ -135,3 +135,21 @@ def test_the_scale_does_not_matter(scale, dtype, snr):
 def test_a_tensor_with_no_best_fit_survives_single_precision(refine, error):
     tensor = np.indices((5, 5, 6, 2, 3), np.float32).sum(axis=0)  # a limit of rank-2 tensors
     assert error(tt_cpd(tensor, 2, refine=refine, random_state=0), tensor) < 0.005
+
+
+@pytest.mark.filterwarnings("ignore:mask hides every entry at")
+@pytest.mark.parametrize("seed", range(60))
+def test_any_mixture_of_options_reports_its_true_error(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.choice([1, 2, 3, 5, 8], rng.integers(3, 6))
+    tensor = 10.0 ** rng.integers(-9, 9) * random_tensor(shape, 2, snr=15, random_state=rng)[0]
+    weights = (rng.random(shape) > rng.choice([0.05, 0.8])) * rng.choice([1, 4], shape[-1])
+    weights.flat[0] = 1
+    options = {"mask": weights, "non_negative": True, "n_starts": 2, "init": "svd"}
+    options = {name: value for name, value in options.items() if rng.random() < 0.5}
+    rank = int(rng.integers(1, 7)) if seed % 4 else "auto"
+    cp, errors = tt_cpd(tensor, rank, return_errors=True, random_state=rng, **options)
+    roots = np.sqrt(options.get("mask", 1))
+    misfit = np.linalg.norm(roots * (cp.to_tensor() - tensor)) / np.linalg.norm(roots * tensor)
+    assert errors[-1] == pytest.approx(misfit, abs=1e-6) and misfit < 1.001
+    assert "non_negative" not in options or min(factor.min() for factor in cp.factors) >= 0

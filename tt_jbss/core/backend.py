@@ -9,6 +9,7 @@ import contextlib
 import functools
 import inspect
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -24,6 +25,8 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 """A NumPy array on the host."""
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+
+_QUIET_LOCK, _QUIET_CALLS = threading.Lock(), list[Any]()
 
 
 def active() -> str:
@@ -118,7 +121,7 @@ def to_host(x: Tensor) -> Array:
     if type(x) is np.ndarray:
         return x
     if compat.is_torch_array(x):
-        return x.numpy(force=True)
+        return (x.float() if "bfloat" in str(x.dtype) else x).numpy(force=True)
     return np.asarray(x)
 
 
@@ -140,7 +143,9 @@ def to_backend(x: Any, like: Tensor | None = None) -> Tensor:
         fresh = np.array(array, order="C")  # PyTorch takes no negative strides or read-only memory
         return sys.modules["torch"].as_tensor(fresh, device=None if like is None else like.device)
     if name == "jax":
-        device = None if like is None or is_traced(like) or not like.committed else like.device
+        # A sharding suits only its own shape. An array that is left free follows its partners.
+        free = like is None or is_traced(like) or not like.committed or len(like.devices()) > 1
+        device = None if like is None or free else like.device
         return sys.modules["jax"].device_put(array, device)
     return array
 
@@ -210,14 +215,64 @@ def quiet_host() -> Iterator[None]:
     """A context in which NumPy's BLAS leaves the cores to the active backend, if that is another.
 
     Its idle threads spin for a while after each call, which halves the speed of the next kernel.
+    That backend's products are made in `full_precision`.
     """
-    with contextlib.nullcontext() if active() == "numpy" else _host_threads().limit(limits=1):
+    if active() == "numpy":
+        yield
+        return
+    with _QUIET_LOCK:  # the limit is the process's, so the last call to leave lifts it
+        _QUIET_CALLS.append(_QUIET_CALLS[0] if _QUIET_CALLS else _host_threads().limit(limits=1))
+    try:
+        with full_precision():
+            yield
+    finally:
+        with _QUIET_LOCK:
+            limit = _QUIET_CALLS.pop()
+            if not _QUIET_CALLS:
+                limit.restore_original_limits()
+
+
+@contextlib.contextmanager
+def full_precision() -> Iterator[None]:
+    """A context without PyTorch's autocast, and without the rounded products that JAX allows."""
+    with contextlib.ExitStack() as stack:
+        if active() == "jax":
+            stack.enter_context(sys.modules["jax"].default_matmul_precision("highest"))
+        elif active() == "pytorch":
+            torch = sys.modules["torch"]
+            for device in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps", "xpu")):
+                stack.enter_context(torch.autocast(device, enabled=False))
         yield
 
 
 @functools.cache
 def _host_threads() -> Any:
     return ThreadpoolController().select(internal_api="openblas")
+
+
+def with_pullback(
+    x: Tensor, outputs: Sequence[Tensor], pullback: Callable[[list[Array]], Tensor]
+) -> list[Tensor]:
+    """`outputs`, found from the values of `x`, as PyTorch or JAX can differentiate in reverse.
+
+    `pullback` takes their cotangents, on the host, to that of `x`.
+    """
+
+    def backward(_: Any, *cotangents: Tensor) -> Tensor:
+        with quiet_host():
+            return pullback([to_host(cotangent) for cotangent in cotangents])
+
+    if compat.is_torch_array(x):
+        autograd = sys.modules["torch"].autograd
+        methods = {
+            "forward": staticmethod(lambda _, x: tuple(output.clone() for output in outputs)),
+            "backward": staticmethod(autograd.function.once_differentiable(backward)),
+        }
+        function: Any = type("Pullback", (autograd.Function,), methods)
+        return list(function.apply(x))
+    function = sys.modules["jax"].custom_vjp(lambda x: list(outputs))
+    function.defvjp(lambda x: (list(outputs), None), lambda _, given: (backward(_, *given),))
+    return function(x)
 
 
 def first_leaf(tree: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from tensorly.cp_tensor import CPTensor, validate_cp_rank
 from tensorly.tenalg.svd import SVD_FUNS
 
-from ..core.backend import Tensor, namespace, to_backend, to_host
+from ..core.backend import Tensor, detach, namespace, to_backend, to_host
 from ..core.checks import Seed, check_count, check_number
 from ..core.errors import ConvergenceWarning
 from .inputs import check_input, refusal
@@ -147,13 +147,13 @@ def _adapt(
         raise refusal(
             "cvg_criterion", f"is {cvg_criterion!r}. Pass 'abs_rec_error' or 'rec_error'."
         )
-    tensor, mask = check_input(tensor, mask, min_order=2)
-    shape, named = tuple(tensor.shape), isinstance(init, str)
+    values, seen = check_input(tensor, mask, min_order=2)
+    shape, named = tuple(values.shape), isinstance(init, str)
     if isinstance(rank, float) or rank == "same":
         rank = max(
             validate_cp_rank(shape, rank if rank == "same" else check_number(rank, "rank")), 1
         )
-    if named and init == "svd" and (mask is None or svd_mask_repeats):
+    if named and init == "svd" and (seen is None or svd_mask_repeats):
         init = "tt"
     frozen = [] if fixed_modes is None else list(fixed_modes)
     free = [n for n in range(len(shape)) if n not in frozen and n - len(shape) not in frozen]
@@ -165,7 +165,7 @@ def _adapt(
     def present(cp: CPTensor, error: float | None = None) -> Any:
         cp = _scaled(cp, None if normalize_factors else free) if kept is None else kept
         if sparsity:
-            sparse, error = _largest_residuals(tensor, mask, cp, sparsity)
+            sparse, error = _largest_residuals(values, seen, cp, sparsity)
         if error is not None:
             errors.append(error)
         return (cp, sparse) if sparsity else cp
@@ -198,7 +198,7 @@ def _scaled(cp: CPTensor, sharing: list[int] | None) -> CPTensor:
         norms = [xp.linalg.vector_norm(factor, axis=0) for factor in factors]
         factors = [f / (norm + (norm == 0)) for f, norm in zip(factors, norms, strict=True)]
         return CPTensor((weights * math.prod(norms), factors))
-    share = abs(weights) ** (1 / len(sharing))
+    share = abs(weights + (weights == 0)) ** (1 / len(sharing)) * (weights != 0)
     factors = [f * share if n in sharing else f for n, f in enumerate(factors)]
     return CPTensor((xp.ones_like(weights), factors))
 
@@ -212,7 +212,7 @@ def _largest_residuals(
         count = check_count(sparsity, "sparsity")
     else:
         count = int(check_number(sparsity, "sparsity", high=1.0) * values.size)
-    residual = np.where(weights, values - to_host(cp.to_tensor()), 0)
+    residual = np.where(weights, values - to_host(detach(cp.to_tensor())), 0)
     sparse, largest = np.zeros_like(residual), np.argsort(-abs(residual), axis=None)[:count]
     sparse.flat[largest] = residual.flat[largest]
     left, total = (

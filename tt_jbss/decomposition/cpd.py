@@ -39,7 +39,8 @@ def tt_cpd(
     """CP decomposition by way of a tensor train [1]_, in place of TensorLy's `parafac`.
 
     The train gives a start that is exact on clean data. Where that start leaves room for a better
-    fit, restarts are compared with it on a compressed tensor. ALS on the tensor then refines it.
+    fit, restarts are compared with it on a compressed tensor. ALS on the tensor then
+    refines it. On PyTorch and JAX, a converged real fit can be differentiated in reverse mode.
 
     Parameters
     ----------

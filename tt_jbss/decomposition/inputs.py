@@ -13,6 +13,7 @@ from ..core.backend import Array, Tensor, to_host
 from ..core.checks import as_tensor, check_finite, check_memory, check_number
 from ..core.chunks import CHUNK
 from ..core.errors import Complaint, InputError, InputTypeError
+from ..core.tracing import check_readable
 from .masks import check_mask, unwrap
 from .operands.base import Operand
 from .operands.dense import Dense
@@ -41,7 +42,7 @@ def check_input(tensor: Any, mask: Any = None, *, min_order: int = 3) -> tuple[A
         return tensor, checked[0] if checked else None
     if mask is not None:
         raise refusal("mask", "is given, but a TTTensor has no missing entries. Drop it.")
-    _check_shape(tuple(tensor.shape), min_order)
+    check_shape(tuple(tensor.shape), min_order)
     return tensor, None
 
 
@@ -50,6 +51,9 @@ def as_operand(tensor: Any, mask: Tensor | None, rank: int | None = None) -> Ope
     shape = tuple(tensor.shape)
     if rank is not None:
         size = 128 * rank * (rank * len(shape) + sum(shape) // 16)
+        if mask is not None:  # each pair of components meets the longer side of an unfolding
+            n = splits(shape)[0]
+            size += 8 * rank**2 * (max(math.prod(shape[:n]), math.prod(shape[n:])) + 4 * sum(shape))
         check_memory(size, f"Fitting at rank {rank}", "Ask for a lower rank.")
     if isinstance(tensor, TTTensor):
         train = Train(host_cores(tensor))
@@ -110,7 +114,8 @@ def _check_modes(modes: Any, name: str, order: int) -> set[int]:
 
 def host_array(x: Any, name: str) -> Array:
     """A small finite tensor of the active backend, on the host in double precision."""
-    array = to_host(as_tensor(x, name))
+    check_readable(x := backend.detach(as_tensor(x, name)), name)
+    array = to_host(x)
     check_finite(array, name)
     return array.astype(np.promote_types(array.dtype, np.float64), copy=False)
 
@@ -126,14 +131,13 @@ def check_dense(tensor: Any, *, min_order: int) -> Tensor:
     if hasattr(tensor, "to_tensor"):
         problem = f"is a {type(tensor).__name__}, not a dense array. Pass tensor.to_tensor()."
         raise refusal("tensor", problem, InputTypeError)
-    if backend.is_traced(tensor := as_tensor(tensor, "tensor")):
-        problem = "is being traced by JAX. Call this outside jit, grad and vmap."
-        raise refusal("tensor", problem, InputTypeError)
-    _check_shape(tuple(tensor.shape), min_order)
-    return coarsen(backend.detach(tensor))
+    tensor = backend.detach(as_tensor(tensor, "tensor"))  # under jax.grad, that has its values
+    check_readable(tensor, "tensor")
+    check_shape(tuple(tensor.shape), min_order)
+    return coarsen(tensor)
 
 
-def _check_shape(shape: tuple[int, ...], min_order: int) -> None:
+def check_shape(shape: tuple[int, ...], min_order: int) -> None:
     if len(shape) < min_order:
         advice = "For a matrix, use an SVD." if len(shape) == 2 else "Reshape it."
         raise refusal("tensor", f"has shape {shape}, but needs {min_order} modes or more. {advice}")

@@ -1,15 +1,18 @@
 """Ji & Liu's stages as public functions, on the user's backend. The work is in `stages`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from tensorly.cp_tensor import CPTensor
 from tensorly.tt_tensor import TTTensor
 
 from ..core.backend import Tensor, quiet_host, to_backend
-from ..core.checks import Seed, as_generator, as_tensor, check_count, check_number
+from ..core.checks import Seed, as_float_tensor, as_generator, as_tensor, check_count, check_number
 from ..core.errors import InputTypeError
-from .inputs import as_operand, check_dense, check_input, host_array, refusal
+from ..core.tracing import is_transformed
+from .gradients import is_followed, traceable_tt_svd
+from .inputs import as_operand, check_dense, check_input, check_shape, host_array, refusal
 from .masks import unwrap
 from .models import to_cp
 from .operands.dense import Dense
@@ -21,6 +24,9 @@ from .starts.search import unrefined
 
 PATIENCE = 100.0
 """No refinement follows `tt_svd`, so its sketch must converge to well within the noise."""
+
+EXACT_WORK = 2**22
+"""Up to this many multiplications the whole unfolding is kept, which gives the exact TT-SVD."""
 
 FIRST_WIDTH, WIDENING = 8, 3
 """The sketches that are tried for a tolerance. All before the last add half to its cost."""
@@ -38,6 +44,9 @@ def tt_svd(
 
     The tensor is read only through thin matrix products: one if its ranks are within `rank`, and a
     few more in noise, where the result is as accurate as that of the exact TT-SVD.
+
+    A tensor that PyTorch or JAX differentiates, compiles or batches gets the exact TT-SVD, whose
+    bonds narrow only for the shape. `tol` cannot be compiled or batched.
 
     Parameters
     ----------
@@ -64,16 +73,28 @@ def tt_svd(
     if masks:
         problem = "is a masked array, but TT-SVD needs every entry. Fill it, or use tt_cpd."
         raise refusal("tensor", problem, InputTypeError)
-    tensor, rng = check_dense(tensor, min_order=2), as_generator(random_state)
     if rank is None and tol is None:
         raise refusal("rank", "is missing: tt_svd needs a rank, or a tol.", InputTypeError)
+    if is_followed(tensor):
+        check_shape(tuple(tensor.shape), 2)
+        if tol is not None or not is_transformed(tensor):  # its values can be checked
+            found = tt_svd(
+                check_dense(tensor, min_order=2), rank, tol=tol, random_state=random_state
+            )
+            rank = rank if tol is None else found.rank
+        bonds: Any = _check_ranks(rank, tensor.ndim)
+        return TTTensor(traceable_tt_svd(as_float_tensor(tensor, "tensor"), ranks=tuple(bonds)))
+    tensor, rng = check_dense(tensor, min_order=2), as_generator(random_state)
     ranks, dense = _check_ranks(rank, tensor.ndim), as_operand(tensor, None)
     assert isinstance(dense, Dense)
     cap = ranks[dense.split - 1 if dense.order[0] == 0 else -dense.split] or min(dense.sides)
+    first = FIRST_WIDTH
+    if min(dense.sides) ** 2 * max(dense.sides) <= EXACT_WORK:
+        first = cap = min(dense.sides)
     if tol is None:
         sketch, budget = randomized_svd(dense, cap, rng, patience=PATIENCE), None
     else:
-        sketch, budget = _sketch_within(dense, check_number(tol, "tol", high=1.0), cap, rng)
+        sketch, budget = _sketch_within(dense, check_number(tol, "tol", high=1.0), first, cap, rng)
     blocks = sketch.blocks(dense.order)  # forwards or backwards, the order is its own inverse
     cores, _ = grouped_svd(blocks, [1] * tensor.ndim, ranks, dense.resolution, budget)
     cores[-1] = cores[-1] * dense.scale
@@ -160,10 +181,9 @@ def tt_to_cp(train: TTTensor, rank: int, *, random_state: Seed = None) -> CPTens
 
 
 def _sketch_within(
-    dense: Dense, tol: float, cap: int, rng: np.random.Generator
+    dense: Dense, tol: float, width: int, cap: int, rng: np.random.Generator
 ) -> tuple[Sketch, float]:
     """A sketch that takes at most one bond's share of the squared error, and what it leaves."""
-    width = FIRST_WIDTH
     while True:
         sketch = dense.sketch(min(width, cap), rng)
         allowed = tol**2 * (sketch.squared_norm + sketch.tail)

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from tensorly.cp_tensor import CPTensor
+from tensorly.tt_tensor import TTTensor
 
 from ..core.backend import Tensor, quiet_host
 from ..core.checks import Seed, as_generator, check_count
 from ..core.errors import Complaint, ConvergenceWarning, InputTypeError
 from .diagnosis import degeneracy, empty_slices
 from .factors import Factors, pad, random_factors
+from .gradients import differentiable, is_followed
 from .inputs import as_objective, as_operand, check_input, refusal
 from .models import from_cp, to_cp
 from .operands.base import Operand
@@ -67,7 +69,7 @@ def decompose(
     ranked: bool = True,
 ) -> Result:
     """The work behind `tt_cpd`, whose arguments these are. It returns its warnings unraised."""
-    tensor, mask = check_input(tensor, mask, min_order=min_order)
+    source, (tensor, mask) = tensor, check_input(tensor, mask, min_order=min_order)
     rng, stop, selection = as_generator(random_state), Refinement(n_iter_max, tol), None
     if callback is not None and not callable(callback):
         problem = f"is {callback!r}. Pass a function of (cp, error)."
@@ -89,7 +91,9 @@ def decompose(
             factors = [factor.copy() for factor in factors]
             for n in objective.free_modes(len(factors)):
                 factors[n][..., operand.empty_slices[n]] = 0
-        return to_cp(operand, pad(factors, rank, rng), objective, ranked=ranked)
+        return to_cp(
+            operand, feasible(pad(factors, rank, rng), objective), objective, ranked=ranked
+        )
 
     def report(fit: ALS) -> bool:
         errors.append(fit.error())
@@ -125,7 +129,11 @@ def decompose(
         complaints.append(ConvergenceWarning(message, argument="n_iter_max"))
     if return_errors and not errors:
         errors.append(fit.error())
-    return Result(result(fit.factors), operand, errors, len(stop.losses), selection, complaints)
+    cp = result(fit.factors)
+    if is_followed(source := source[0] if isinstance(source, TTTensor) else source):
+        obstacle = _obstacle(tensor, fit, refine and bool(stop.losses) and not stop.exhausted)
+        cp = differentiable(cp, source, operand, objective, obstacle)
+    return Result(cp, operand, errors, len(stop.losses), selection, complaints)
 
 
 def _start(
@@ -156,7 +164,8 @@ def _start(
     elif init == "random":
         fit = ALS(operand, guess(), objective)
     elif init == "svd":
-        start = svd_start(operand.sketch(rank, rng), rank, rng)
+        start = svd_start(sketch := operand.sketch(rank, rng), rank, rng)
+        start = [factor * bool(sketch.squared_norm) for factor in start]
         fit = ALS(operand, feasible(start, objective), objective)
     elif count == 1:
         start = first_fit(operand, rank, rng, objective).factors
@@ -174,6 +183,15 @@ def _start(
         other = ALS(fit.operand, start, objective).run(Refinement(stop.n_iter_max, stop.tol))
         fit = other if other.losses[0] < fit.losses[0] else fit
     return fit
+
+
+def _obstacle(tensor: Any, fit: ALS, converged: bool) -> str | None:
+    """Why a fit is not the stationary point of a real objective that `gradients` needs."""
+    if isinstance(tensor, TTTensor) or fit.operand.dtype.kind == "c":
+        return "that needs a real, dense tensor"
+    if fit.operand.hidden and not (fit.objective.ridge or fit.exact):
+        return "with missing entries it regularizes itself. Pass l2_reg instead"
+    return None if converged else "it has not converged. Refine it, with a higher n_iter_max"
 
 
 def _progress_bar(shown: bool) -> Any:

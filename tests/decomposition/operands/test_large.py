@@ -1,5 +1,7 @@
 """Large input is read where it lies: in memory, on disk, on a device or on a cluster."""
 
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -123,7 +125,7 @@ def test_gradients_break_nothing(large, need):
     tensor = torch.as_tensor(np.asfortranarray(large[0])).requires_grad_()
     cp = tt_cpd(tensor, 3, random_state=0)
     assert_same(cp, large[1])
-    assert not cp.weights.requires_grad and tt_svd(tensor, 3).rank[1] == 3
+    assert cp.weights.requires_grad and tt_svd(tensor, 3).rank[1] == 3
 
 
 def test_jax_compiles_a_few_kernels_once(need, caplog):
@@ -137,3 +139,45 @@ def test_jax_compiles_a_few_kernels_once(need, caplog):
             tt_cpd(tensor, 3, random_state=seed)
         counts.append(sum(r.getMessage().startswith("Compiling") for r in caplog.records))
     assert 0 < counts[0] <= 5 and counts[1:] == [0, 0]
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex64"])
+def test_wide_models_sweep_beside_the_tensor(backend, dtype, monkeypatch):
+    tensor, truth = random_tensor((30, 20, 25, 12), 11, snr=20, dtype=dtype, random_state=0)
+    sizes = []
+    monkeypatch.setattr(dense, "to_host", lambda x: sizes.append(np.prod(x.shape)) or to_host(x))
+    cp = tt_cpd(tensor, 11, init=truth, n_iter_max=3, tol=0)
+    assert backend == "numpy" or max(sizes) <= 600  # the rows' norms, and no partial product
+    tl.set_backend("numpy")
+    start = to_host(truth.weights), [to_host(factor) for factor in truth.factors]
+    assert_same(cp, tt_cpd(to_host(tensor), 11, init=start, n_iter_max=3, tol=0), 1e-4)
+
+
+def test_autocast_and_half_precision(need):
+    torch = need("torch")
+    tl.set_backend("pytorch")
+    tensor, _ = random_tensor((60, 60, 60), 3, dtype="float32", random_state=0)
+    with torch.autocast("cpu", torch.float16):
+        assert tt_svd(tensor, tol=1e-5).rank == (1, 3, 3, 1)
+    for x in tensor, tensor[:10, :10, :10]:
+        assert tt_cpd(x.bfloat16(), "auto", random_state=0).rank == 3
+
+
+SHARDED = """
+import jax, numpy as np, tensorly as tl, tt_jbss
+tl.set_backend("jax")
+jax.config.update("jax_enable_x64", False)
+rows = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "x"), jax.sharding.PartitionSpec("x"))
+for shape, rank in ((10, 9, 7), 3), ((60, 51, 53), 3), ((60, 51, 53), 11), ((140, 131, 121), 3):
+    x = tt_jbss.datasets.random_tensor(shape, rank, dtype="float32", random_state=0)[0]
+    for solve in tt_jbss.tt_cpd, tt_jbss.tt_svd:
+        assert tl.norm(solve(jax.device_put(x, rows), rank).to_tensor() - x) < 1e-4 * tl.norm(x)
+"""
+
+
+def test_a_tensor_sharded_over_two_devices(need, monkeypatch):
+    need("jax")
+    monkeypatch.setenv("XLA_FLAGS", "--xla_force_host_platform_device_count=2")
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    done = subprocess.run([sys.executable, "-c", SHARDED], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

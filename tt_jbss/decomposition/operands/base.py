@@ -75,6 +75,11 @@ class Operand(ABC):
         """The inner products of the components of one model, (R, I_n) a mode, as tensors."""
         return reduce(mul, map(gram, model))
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether its products run on another backend than the host's."""
+        return False
+
     def work(self, rank: int) -> int:
         """About how many multiplications a sweep takes."""
         return 2 * rank * (math.prod(self.shape) + 2 * rank * sum(self.shape))

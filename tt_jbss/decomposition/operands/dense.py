@@ -104,6 +104,27 @@ class Dense(Unfolded):
             self._sketches[rank] = found
         return found is None
 
+    @property
+    def is_remote(self) -> bool:
+        return self._whole is not None and not isinstance(self._whole, np.ndarray)
+
+    def mttkrps(self, factors: Factors) -> Iterator[Array]:
+        """On another backend, the whole dimension tree of a wide model runs beside the tensor."""
+        if not self.is_remote or factors[0].shape[1] <= COMPILED_WIDTH:
+            yield from super().mttkrps(factors)
+            return
+
+        def sent(modes: range) -> list[Tensor]:
+            return [to_backend(factors[n].astype(self.dtype), self._like) for n in modes]
+
+        halves = range(self.split), range(self.split, len(self.shape))
+        for side, half in enumerate(halves):
+            others = sent(halves[1 - side])
+            partial = kernels.half_product(self._whole, others, split=self.split, side=side)
+            for mode in range(len(half)):
+                mttkrp = to_host(kernels.mttkrp(partial, sent(half), mode=mode))
+                yield np.divide(mttkrp, self.scale, dtype=self.dtype)
+
     def completed(self, model: Factors, step: float = 1.0) -> "tuple[Dense, float] | None":
         """The operand with no entry missing: see `Masked.completed`."""
         return self, 0.0

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core import backend
 from ...core.backend import Tensor, compiled, namespace
-from ...core.linalg import squared_norms
+from ...core.linalg import khatri_rao, squared_norms
 
 LONG = 2**15
 """A result this long costs more to transpose than the faster order of the product saves."""
@@ -22,6 +22,26 @@ def product(x: Tensor, weights: Tensor, *, split: int, side: int) -> Tensor:
     if side and (len(weights) == 1 or matrix.shape[1] > LONG):  # XLA would copy it for a single row
         return weights @ matrix
     return ((matrix.mT if side else matrix) @ weights.mT).mT
+
+
+@compiled
+def half_product(x: Tensor, factors: list[Tensor], *, split: int, side: int) -> Tensor:
+    """The product with the Khatri-Rao matrix of the other side's factors, which is formed here."""
+    weights, matrix = khatri_rao(factors, -1).conj(), _matrix(x, split)
+    return weights @ (matrix if side else matrix.mT)
+
+
+@compiled
+def mttkrp(partial: Tensor, factors: list[Tensor], *, mode: int) -> Tensor:
+    """That of one mode, from the `half_product` and the factors of its side."""
+    batch = partial.shape[:2]
+    if before := factors[:mode]:
+        vectors = khatri_rao(before, -1).conj()[..., None, :]
+        partial = vectors @ partial.reshape(*batch, vectors.shape[3], -1)
+    if after := factors[mode + 1 :]:
+        vectors = khatri_rao(after, -1).conj()[..., None, :]
+        partial = vectors @ partial.reshape(*batch, -1, vectors.shape[3]).mT
+    return partial.reshape(*batch, -1)
 
 
 @compiled

@@ -7,7 +7,7 @@ import numpy as np
 from opt_einsum import contract
 
 from ...core.backend import Array, to_host
-from ...core.linalg import TINY, squared_norms
+from ...core.linalg import EPS, TINY, squared_norms
 from ..factors import Factors
 from ..operands.base import Operand
 from ..operands.dense import ON_HOST, Dense
@@ -73,8 +73,10 @@ def core_consistency(dense: Dense, model: Factors, first: int) -> float:
     if rank > min(dense.shape) or rank ** len(summed) * max(dense.sides) > CORE_ENTRIES * rank:
         return math.nan
     norms = [np.sqrt(squared_norms(factor) + TINY)[:, None] for factor in model]
+    if np.min(weights := math.prod(norms)) < EPS:  # the fit had no use for a component
+        return 0.0
     inverses = [np.linalg.pinv((f / norm).T) for f, norm in zip(model, norms, strict=True)]
-    inverses[first] /= math.prod(norms)  # by convention, the user's first mode holds the weights
+    inverses[first] /= weights  # by convention, the user's first mode holds them
     partial = dense.contract(reduce(np.kron, (inverses[n] for n in summed)), side)
     terms = [partial.reshape(-1, *(dense.shape[n] for n in kept)), [2 * order, *kept]]
     for n in kept:

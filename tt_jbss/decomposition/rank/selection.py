@@ -93,6 +93,8 @@ class Selection:
 
     def _of_dense(self, found: Sketch) -> int:
         short, total = min(found.sides), found.beyond(0)
+        if not total:
+            return 1
         if isinstance(self.operand, Masked):  # the zeros in its sketch add values, and hide others
             sure = max(count_above_noise(found, SURE), 1)
             ranks = range(min(sure, max(short // 2, 1)), 2 * short + 1)

@@ -125,6 +125,9 @@ class ALS:
             worse = ~better
             trial[worse], losses[worse] = self._point[worse], self.losses[worse]
             self._streak[worse] = 1
+            self.change[worse & (ahead == self._point).all(axis=(1, 2))] = (
+                0  # only rounding is left
+            )
             for new, old in zip(self._posterior or (), posterior or (), strict=False):
                 new[worse] = old[worse]
         self._last, self._point, self._n_sweeps = self._point, trial, self._n_sweeps + 1

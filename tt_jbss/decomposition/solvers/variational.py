@@ -82,10 +82,9 @@ def variational_sweep(
         hessian = damped(normal, *damping(rank, operand.eps))
         if before is None:
             hessian += FIRST_DAMPING * hessian.mean(axis=1, keepdims=True)
-        else:
-            pull = noise * size / (squared_norms(factors[n]) + variances[:, n] + TINY)
-            hessian += pull[:, None, None] * identity
-            gradient -= pull[..., None] * factors[n]
+        pull = noise * size / (squared_norms(factors[n]) + variances[:, n] + TINY)
+        hessian += pull[:, None, None] * identity
+        gradient -= pull[..., None] * factors[n]
         inverse = np.linalg.inv(hessian)
         if update is least_squares:
             factors[n] = factors[n] + times(inverse, gradient)
@@ -93,7 +92,7 @@ def variational_sweep(
             factors[n] = update(factors[n], gradient, hessian)
         spreads.append(pack(inverse) * noise[..., None])
         moments[n] = pairs(factors[n]) + spreads[n]
-        variances[:, n] = noise * inverse.diagonal(0, 2, 3).real.sum(axis=1)
+        variances[:, n] = noise * abs(inverse.diagonal(0, 2, 3)).sum(axis=1)
         columns = np.log((squared_norms(factors[n]) + variances[:, n] + TINY) / (size * noise))
         penalty += size * columns.sum(axis=1) + np.linalg.slogdet(hessian).logabsdet.sum(axis=1)
 

@@ -27,7 +27,7 @@ SMALL = 2**14
 ROUNDS, FEWER_ROUNDS = halving({8: 12, 18: 5, 28: 3}), halving({6: 5, 12: 3, 20: 2})
 """What the restarts get; and if they are non-negative, and so free of swamps."""
 
-LONE = settled(20, 1e-3)
+LONE = settled(15, 1e-3)
 """What the first fit gets in their place, where sweeps are costly."""
 
 NEARLY_COMPLETE = 0.9

@@ -24,6 +24,9 @@ TRIAL, DUEL, ARRIVAL = settled(6, 1e-3), settled(2, 0), settled(4, 1e-4)
 HEAD_START = 0.9
 """An algebraic start that fits no better than this, beside the other, is soon overtaken."""
 
+HOST_COST = 4
+"""Work leaves the backend that holds the tensor only if a sketch on the host saves this much."""
+
 HALF_COMPLETE = 0.55
 """From this density of a mask, a costly search fills in what is missing. It diverges below 0.5."""
 
@@ -50,7 +53,7 @@ def first_fit(operand: Operand, rank: int, rng: np.random.Generator, objective: 
     start = algebraic_start(sketch, rank, rng) or svd_start(sketch, rank, rng)
     if isinstance(operand, Masked):
         start[0] = start[0] / (1 - operand.hidden)  # the zeros in the sketch shrink it
-    elif math.prod(operand.shape) > SMALL and sketch.work(rank) < operand.work(rank):
+    elif math.prod(operand.shape) > SMALL and _is_cheaper(sketch, operand, rank):
         operand = sketch
     if is_costly(operand, rank) and not (operand.hidden or sketch.exact_rank):
         # No restarts will follow, and far from low rank the singular vectors are the better start.
@@ -66,7 +69,11 @@ def whole_of(operand: Operand, rank: int, rng: np.random.Generator) -> Operand:
     sketch = operand.sketch(rank, rng)
     if sketch.tail or isinstance(operand, Masked) or math.prod(operand.shape) <= SMALL:
         return operand
-    return sketch if sketch.work(rank) < operand.work(rank) else operand
+    return sketch if _is_cheaper(sketch, operand, rank) else operand
+
+
+def _is_cheaper(sketch: Operand, operand: Operand, rank: int) -> bool:
+    return sketch.work(rank) * (HOST_COST if operand.is_remote else 1) < operand.work(rank)
 
 
 def unrefined(operand: Operand, rank: int, rng: np.random.Generator) -> ALS:

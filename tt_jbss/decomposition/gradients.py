@@ -1,0 +1,152 @@
+"""Gradients with respect to the tensor: of TT-SVD by perturbation, and of a CP fit implicitly.
+
+At a converged fit the objective's gradient g(θ, X) is zero, so dθ = H⁻¹ MTTKRP(dX), with H the
+Hessian. The backward pass solves one system with H, and needs no history of the search.
+"""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
+from tensorly.cp_tensor import CPTensor
+
+from ..core import backend
+from ..core.backend import Array, Tensor, adjoint, compiled, detach, namespace, to_backend
+from ..core.errors import InputError
+from ..core.linalg import TINY, signed, squared_norms
+from ..core.tracing import is_recorded, is_transformed
+from .factors import Factors
+from .models import from_cp
+from .operands.dense import Dense
+from .solvers.sweep import balanced
+from .solvers.updates import Objective, least_squares, non_negative, times
+
+CG_STEPS, CG_ACCEPTED = 1000, 2e-3
+"""A system that conjugate gradients leave with a larger relative residual has no solution."""
+
+
+def is_followed(x: Any) -> bool:
+    """Whether a framework will want to compile, batch or differentiate what is made of `x`."""
+    return backend.owner(x) in ("pytorch", "jax") and (is_recorded(x) or is_transformed(x))
+
+
+@compiled
+def traceable_tt_svd(tensor: Tensor, *, ranks: tuple[int, ...]) -> list[Tensor]:
+    """The exact TT-SVD as a pure function with fixed shapes, in the tensor's own namespace."""
+    cores, rest = [], tensor.reshape(1, -1)
+    for size, rank in zip(tensor.shape, ranks, strict=False):
+        matrix = rest.reshape(rest.shape[0] * size, -1)
+        basis = _leading_vectors(matrix, rank)
+        cores.append(basis.reshape(rest.shape[0], size, -1))
+        rest = adjoint(basis) @ matrix
+    return [*cores, rest[..., None]]
+
+
+def _leading_vectors(matrix: Tensor, rank: int) -> Tensor:
+    """Left singular vectors, plus a zero whose derivative is theirs by first-order perturbation.
+
+    The frameworks' own rule divides by the gaps between singular values. Here a gap within
+    rounding counts as no coupling, so gradients stay finite where values repeat or vanish.
+    """
+    xp = namespace(matrix)
+    vectors, values, _ = xp.linalg.svd(detach(matrix), full_matrices=False)
+    largest, eps = values[0] + (values[0] == 0), float(xp.finfo(values.dtype).eps)
+    leading, values, matrix = vectors[:, :rank], values / largest, matrix / largest
+
+    def inverse(others: Tensor) -> Tensor:
+        gaps = values[:rank] ** 2 - others**2
+        return gaps / (gaps**2 + (10 * eps * (values[:rank] + others) + eps**1.5) ** 2)
+
+    image = matrix @ (adjoint(matrix) @ leading)
+    change = image - detach(image)
+    within = adjoint(vectors) @ change
+    outside = (change - vectors @ within) * inverse(0 * values[:rank])
+    return signed(leading + vectors @ (within * inverse(values[:, None])) + outside)
+
+
+def differentiable(
+    cp: CPTensor, source: Any, dense: Any, objective: Objective, obstacle: str | None
+) -> CPTensor:
+    """A fit that knows its gradient with respect to `source`, or else the `obstacle` to one."""
+
+    def pullback(cotangents: list[Array]) -> Tensor:
+        if obstacle:
+            raise _no_gradient(obstacle)
+        return _pull_back(dense, cp, objective, cotangents)
+
+    weights, *factors = backend.with_pullback(source, [cp.weights, *cp.factors], pullback)
+    return CPTensor((weights, factors))
+
+
+def _pull_back(dense: Dense, cp: CPTensor, objective: Objective, cotangents: list[Array]) -> Tensor:
+    free = objective.free_modes(len(dense.shape))
+    model, _ = balanced(from_cp(dense, cp, cp.rank, objective, np.random.default_rng(0)), free)
+    norms = [np.sqrt(squared_norms(factor) + TINY)[..., None] for factor in model]
+    weights = math.prod(norms[n] for n in free)
+    alive = weights > dense.exact * np.max(weights)
+
+    # From the weights and unit columns back to the factors. Entries at a bound do not move.
+    pulls, moving = [], []
+    for n, (factor, norm) in enumerate(zip(model, norms, strict=True)):
+        unit, given = factor / norm, cotangents[1 + dense.order[n]].T
+        along = cotangents[0][:, None] * weights * dense.scale - np.vecdot(unit, given)[..., None]
+        pulls.append((given + along * unit) / norm)
+        bound = (factor == 0) & (n in objective.modes(non_negative))
+        moving.append(~bound & alive & (n in free))
+    steps = _solve_hessian(dense, model, objective.ridge, pulls, np.concatenate(moving, axis=2))
+
+    # Each mode's step with the other modes' factors: N R rank-1 terms in all.
+    terms = [
+        np.concatenate([steps[n][0] if m == n else factor[0] for m in free])
+        for n, factor in enumerate(model)
+    ]
+    left, right = dense.halves(terms)
+    result = to_backend(left.T / dense.scale, dense.like) @ to_backend(right, dense.like)
+    result = result.reshape(dense.shape)
+    if dense.mask is not None:
+        mask = (
+            dense.mask if backend.owner(dense.mask) != "numpy" else to_backend(dense.mask, result)
+        )
+        result = result * mask
+    result = namespace(result).permute_dims(result, tuple(np.argsort(dense.order).tolist()))
+    return namespace(result).astype(result, dense.like.dtype)
+
+
+def _solve_hessian(
+    dense: Dense, model: Factors, ridge: float, right_side: Factors, moving: Array
+) -> Factors:
+    """H⁻¹ `right_side` over the `moving` entries, with a sweep's blocks as the preconditioner."""
+    split = partial(np.split, indices_or_sections=np.cumsum(dense.shape)[:-1], axis=2)
+    point, rank = np.concatenate(model, axis=2), model[0].shape[1]
+    blocks = [
+        normal + (ridge + dense.eps**0.5 * abs(normal).max() + TINY) * np.eye(rank)
+        for normal in dense.normals(model)
+    ]
+
+    def product(flat: Array) -> Array:
+        """By central differences of g, a polynomial: one sweep's products on two models."""
+        step = flat.reshape(point.shape) * moving
+        size = dense.eps ** (1 / 3) * abs(point).max() / (abs(step).max() + TINY)
+        factors = split(np.concatenate([point + size * step, point - size * step]))
+        equations = zip(factors, dense.normals(factors), dense.mttkrps(factors), strict=True)
+        ahead, behind = np.concatenate([times(n, f) + ridge * f - m for f, n, m in equations], 2)
+        return ((ahead - behind) / (2 * size) * moving).ravel()
+
+    def precondition(flat: Array) -> Array:
+        parts = zip(split(flat.reshape(point.shape) * moving), blocks, strict=True)
+        solved = [least_squares(0 * part, part, block) for part, block in parts]
+        return (np.concatenate(solved, axis=2) * moving).ravel()
+
+    target, shape = (np.concatenate(right_side, axis=2) * moving).ravel(), (point.size,) * 2
+    hessian, inverse = (LinearOperator(shape, f, dtype=float) for f in (product, precondition))
+    rtol = max(1e-6, dense.eps**0.5)
+    solution, _ = cg(hessian, target, rtol=rtol, maxiter=CG_STEPS, M=inverse)
+    if not np.linalg.norm(product(solution) - target) <= CG_ACCEPTED * np.linalg.norm(target):
+        raise _no_gradient("its components are not unique. Lower the rank, or add l2_reg")
+    return split(solution.reshape(point.shape))
+
+
+def _no_gradient(reason: str) -> InputError:
+    return InputError(f"This CP fit of $argument has no gradient: {reason}.", argument="tensor")
