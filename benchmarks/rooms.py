@@ -92,7 +92,7 @@ def talkers(most=None):
 def peer_windows(most=None):
     table = Table(
         "The peer's best window",
-        "FastMNMF2's mean SDR in dB, over the scenes above that have at most three microphones.",
+        "FastMNMF2's mean SDR in dB, in such scenes with at most three microphones.",
         ["window", "SDR"],
     )
     small = [scene for scene in scenes(fresh_seeds(1)[0]) if len(scene.audio) <= 3][:most]
@@ -105,7 +105,7 @@ def peer_windows(most=None):
 def counts(sets=8):
     table = Table(
         "Counting talkers",
-        f"{sets} sets of the scenes above, without those that lack a microphone.",
+        f"{sets} sets of such scenes, without those that lack a microphone.",
         ["talkers", "scenes", "counted right"],
     )
     drawn = (scene for seed in fresh_seeds(sets) for scene in scenes(seed) if has_enough(scene))
@@ -120,7 +120,7 @@ def counts(sets=8):
 def conditions(most=None):
     table = Table(
         "Short, noisy and resampled audio",
-        "The scenes above, cut short, with white noise added, or resampled. The gain is in mean "
+        "Such scenes, cut short, with white noise added, or resampled. The gain is in mean "
         "SDR. A scene is worse if any talker's SDR is below what it is in the mixture.",
         ["condition", "gain (dB)", "warned", "worse", "worse with no warning"],
     )

@@ -17,7 +17,7 @@ from .stft import permuted
 from .whitening import Bins
 
 WIDE, WIDE_STEPS, NARROW_STEPS = 250.0, 4, 6
-"""The first steps share a variance over that many hertz, which gives their bins one order. The
+"""The first steps share a variance over that many hertz, which mostly gives its bins one order. The
 rest follow single harmonics. More steps gain nothing once the full-rank model has refined them."""
 
 ADAPTING_STEPS = 4
@@ -46,10 +46,8 @@ def adapted(unmixing: Array, bins: Bins, products: Tensor) -> Array:
     nearest = np.maximum(np.round(np.arange(1, count + 1) * len(unmixing) / count), 1).astype(int)
     start = unmixing[nearest - 1] @ bins.dewhitening[..., :n]
     start /= np.linalg.norm(start, axis=-1, keepdims=True)
-    filters, products = (
-        to_backend(permuted(start, 1, 2, 0), products),
-        leading_products(products, n),
-    )
+    filters = to_backend(permuted(start, 1, 2, 0), products)
+    products = leading_products(products, n)
     for _ in range(ADAPTING_STEPS):
         filters = _step(filters, products, bins.presence, band=BAND)
     return to_host(filters).transpose(2, 0, 1)

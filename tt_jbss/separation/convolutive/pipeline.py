@@ -107,9 +107,8 @@ def _sample(recording: Recording, levels: Levels, hop: int, rate: float) -> Tens
     total, m = stft.n_frames(recording.audio.shape[1], hop), len(levels.microphones)
     per_frame = stft.OVERLAP * hop // 2 * max(min(m, MOST_COMPONENTS) ** 2, 4 * m)
     whole = WHOLE_SECONDS * rate / hop
-    most = max(
-        int(min(whole + SHARE * max(total - whole, 0), MOST_PRODUCTS / per_frame)) // RUN, RUN
-    )
+    frames = min(whole + SHARE * max(total - whole, 0), MOST_PRODUCTS / per_frame)
+    most = max(int(frames) // RUN, RUN)
     if total <= most * RUN:
         return recording.spectra(levels, hop, slice(0, total))
     runs = np.unique(np.flatnonzero(recording.sounding(levels)) * BLOCK // (hop * RUN))
