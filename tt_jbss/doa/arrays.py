@@ -12,7 +12,17 @@ from ..core.errors import InputError, InputTypeError
 def linear_array(n_sensors: int, spacing: float = 0.5) -> Array:
     """Evenly spaced positions along +y. Sensor k responds with exp(+2πj·spacing·k·sin θ).
 
-    `spacing` is in wavelengths for snapshots, and in metres for audio.
+    Parameters
+    ----------
+    n_sensors : int
+        Two or more.
+    spacing : float
+        In wavelengths for snapshots, and in metres for audio.
+
+    Returns
+    -------
+    (n_sensors, 2) NumPy array
+        The x and y of each sensor.
 
     Examples
     --------
@@ -28,8 +38,18 @@ def linear_array(n_sensors: int, spacing: float = 0.5) -> Array:
 def circular_array(n_sensors: int, radius: float | None = None) -> Array:
     """Evenly spaced positions on a circle, counter-clockwise from +x.
 
-    `radius` is in wavelengths for snapshots, and in metres for audio. Without it, the arc between
-    neighbours is half a wavelength.
+    Parameters
+    ----------
+    n_sensors : int
+        Three or more.
+    radius : float, optional
+        In wavelengths for snapshots, and in metres for audio. Without it, the arc between
+        neighbours is half a wavelength.
+
+    Returns
+    -------
+    (n_sensors, 2) NumPy array
+        The x and y of each sensor.
 
     Examples
     --------
@@ -43,7 +63,17 @@ def circular_array(n_sensors: int, radius: float | None = None) -> Array:
 
 
 def steering_vectors(array: Any, angles: Any) -> Tensor:
-    """The responses, (sensors, angles), of an array in wavelengths to waves from `angles` degrees.
+    """The responses of an array to plane waves.
+
+    Parameters
+    ----------
+    array : positions, in wavelengths
+    angles : degrees
+        Where the waves come from, counter-clockwise from +x.
+
+    Returns
+    -------
+    complex (sensors, angles) tensor
 
     Examples
     --------

@@ -20,7 +20,17 @@ from .wideband.tracks import MEMORIES
 
 
 class Directions(NamedTuple):
-    """The sources of a recording, by ascending azimuth."""
+    """The sources of a recording, by ascending azimuth.
+
+    Examples
+    --------
+    >>> from tt_jbss import datasets, doa
+    >>> talker = datasets.speech_like(1, 32_000, random_state=0)[0]
+    >>> pair = doa.linear_array(2, spacing=343 / 8000)
+    >>> found = locate([talker[:-1], talker[1:]], pair, sample_rate=16_000)
+    >>> found.azimuth.round(), found.elevation
+    (array([30.]), None)
+    """
 
     azimuth: Tensor
     """(sources,) degrees, counter-clockwise from +x."""
@@ -31,7 +41,15 @@ class Directions(NamedTuple):
 
 
 class Track(NamedTuple):
-    """Directions over time."""
+    """Directions over time.
+
+    Examples
+    --------
+    >>> from tt_jbss.doa import linear_array, simulate
+    >>> snapshots = simulate(linear_array(8), [20], random_state=0)
+    >>> track_directions(snapshots, linear_array(8), 1, hop=100).times
+    array([100, 200])
+    """
 
     times: Tensor
     """(steps,): the samples seen so far, or the seconds if a sample rate was given."""
@@ -158,17 +176,29 @@ def track_directions(
     band: tuple[float, float] | None = None,
     speed: float = SPEED_OF_SOUND,
 ) -> Track:
-    """The directions after every `hop` samples. Other arguments are those of `find_directions`.
+    """The directions after every `hop` samples.
 
     Where fewer than `n_sources` peaks show, as when two sources cross, directions are repeated.
     To tell the sources of audio apart, use `DirectionTracker`.
 
     Parameters
     ----------
+    signals : (sensors, samples) tensor
+        Complex snapshots, or real audio if `sample_rate` is given.
+    array : (sensors, 2) or (sensors, 3) positions
+        In wavelengths for snapshots, and in metres for audio.
+    n_sources : int
     forgetting : float, optional
         Per sample. Without it, the memory is 100 snapshots, or half a second of audio.
     hop : int, optional
         Without it, 10 snapshots, or a tenth of a second of audio.
+    sample_rate, band, speed
+        As in `find_directions`.
+
+    Returns
+    -------
+    Track
+        The time of each step, and its directions.
 
     Examples
     --------

@@ -32,6 +32,10 @@ def simulate(
         All sources carry one signal, each with a random phase, as echoes do.
     random_state : int, Generator or RandomState, optional
 
+    Returns
+    -------
+    complex (sensors, n_snapshots) tensor
+
     Examples
     --------
     >>> from tt_jbss.doa import linear_array
@@ -62,6 +66,18 @@ def cramer_rao_bound(
 
     The scene is that of `simulate`, with fixed and uncorrelated sources. The estimator is not told
     their covariance or the noise power: this is the stochastic bound.
+
+    Parameters
+    ----------
+    array : positions, in wavelengths
+    directions : (sources,) degrees
+    n_snapshots, snr
+        As in `simulate`.
+
+    Returns
+    -------
+    (sources,) tensor
+        In degrees.
 
     Examples
     --------

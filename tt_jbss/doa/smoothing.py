@@ -12,7 +12,17 @@ def smooth_covariance(snapshots: Tensor, n_subarrays: int) -> Tensor:
     """Average the covariances of overlapping subarrays of a linear array, forward and backward.
 
     The result belongs to the first ``sensors - n_subarrays + 1`` sensors, and resolves up to
-    ``2 * n_subarrays`` coherent sources. `snapshots` may also be their covariance.
+    ``2 * n_subarrays`` coherent sources.
+
+    Parameters
+    ----------
+    snapshots : complex (sensors, samples) tensor, or their (sensors, sensors) covariance
+    n_subarrays : int
+
+    Returns
+    -------
+    square tensor
+        The covariance of the shorter line.
 
     Examples
     --------

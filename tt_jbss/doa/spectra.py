@@ -13,7 +13,16 @@ from .snapshots import Observation, observe
 
 
 class Spectrum(NamedTuple):
-    """A MUSIC pseudo-spectrum."""
+    """A MUSIC pseudo-spectrum.
+
+    Examples
+    --------
+    >>> from tt_jbss.doa import linear_array, simulate
+    >>> snapshots = simulate(linear_array(8), [20], random_state=0)
+    >>> angles, power, peaks = music_spectrum(snapshots, linear_array(8))
+    >>> peaks.round()
+    array([20.])
+    """
 
     angles: Tensor
     """Degrees."""
@@ -37,6 +46,11 @@ def music_spectrum(
     angles : degrees, optional
         Where to evaluate the spectrum; without it, all that the array can tell apart.
 
+    Returns
+    -------
+    Spectrum
+        The angles, the power at each, and the peaks.
+
     Examples
     --------
     >>> from tt_jbss.doa import circular_array, simulate
@@ -56,8 +70,17 @@ def music_spectrum(
 def root_music(snapshots: Tensor, array: Any, n_sources: int | None = None) -> Tensor:
     """Sorted directions on an evenly spaced linear array, from the roots of MUSIC's polynomial.
 
-    It needs no grid, and resolves closer sources than the spectrum. The arguments are those of
-    `music_spectrum`.
+    It needs no grid, and resolves closer sources than the spectrum.
+
+    Parameters
+    ----------
+    snapshots, array, n_sources
+        As in `music_spectrum`.
+
+    Returns
+    -------
+    (sources,) tensor
+        In degrees.
 
     Examples
     --------

@@ -13,18 +13,33 @@ from .solver import solve
 
 
 class Fit(NamedTuple):
-    """The line or plane ``y = slope @ x + intercept``."""
+    """The line or plane ``y = slope @ x + intercept``.
+
+    Examples
+    --------
+    >>> total_least_squares([0, 1, 2], [1, 3, 5]).slope.round(6)
+    np.float64(2.0)
+    """
 
     slope: Tensor
+    """A scalar, or (variables,)."""
     intercept: Tensor
+    """A scalar."""
 
 
 class Harmonics(NamedTuple):
-    """Complex sinusoids in white noise."""
+    """Complex sinusoids in white noise.
+
+    Examples
+    --------
+    >>> pisarenko([4, 3j]).powers.round(6)
+    array([3.])
+    """
 
     frequencies: Tensor
     """In radians per sample, ascending, from -π to π. A real sinusoid is a pair, ±ω."""
     powers: Tensor
+    """The squared amplitude of each."""
     noise: Tensor
     """The variance of the noise."""
 
@@ -39,6 +54,11 @@ def total_least_squares(x: Tensor, y: Tensor, *, fit_intercept: bool = True) -> 
     y : (samples,) tensor
     fit_intercept : bool
         Without it, the fit passes through the origin.
+
+    Returns
+    -------
+    Fit
+        The slope and the intercept.
 
     Examples
     --------
@@ -69,6 +89,16 @@ def total_least_squares(x: Tensor, y: Tensor, *, fit_intercept: bool = True) -> 
 
 def pisarenko(autocorrelation: Tensor) -> Harmonics:
     """Find p complex sinusoids in white noise from the p + 1 lags r(k) = E[x(t + k) x(t)*].
+
+    Parameters
+    ----------
+    autocorrelation : (p + 1,) tensor
+        r(0) to r(p).
+
+    Returns
+    -------
+    Harmonics
+        The p frequencies, their powers, and the variance of the noise.
 
     Examples
     --------

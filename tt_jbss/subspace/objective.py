@@ -23,6 +23,11 @@ def criterion(weights: Tensor, covariance: Tensor) -> Tensor:
     covariance : (..., n, n) tensor
         R, Hermitian and positive definite.
 
+    Returns
+    -------
+    tensor
+        A scalar for each entry of the batch.
+
     Examples
     --------
     >>> float(criterion(np.array([[0.0], [1.0]]), np.diag([2.0, 1.0])))
@@ -32,9 +37,18 @@ def criterion(weights: Tensor, covariance: Tensor) -> Tensor:
 
 
 def gradient(weights: Tensor, covariance: Tensor) -> Tensor:
-    """∇J = -(RW - WG⁻¹A)G⁻¹ + RWA⁻¹ - RW, with the arguments of `criterion`.
+    """∇J = -(RW - WG⁻¹A)G⁻¹ + RWA⁻¹ - RW.
 
     For complex W it is ∂J/∂Re W + i ∂J/∂Im W, the direction of steepest ascent.
+
+    Parameters
+    ----------
+    weights, covariance
+        As in `criterion`.
+
+    Returns
+    -------
+    (..., n, r) tensor
 
     Examples
     --------

@@ -25,7 +25,13 @@ ROUND = 64
 
 
 class History(NamedTuple):
-    """A run of a learning rule. Each curve has the start, then one entry per step."""
+    """A run of a learning rule. Each curve has the start, then one entry per step.
+
+    Examples
+    --------
+    >>> learn(np.diag([2.0, 1.0]), 1, n_iter_max=10, tol=0, random_state=0).norm.shape
+    (11,)
+    """
 
     weights: Tensor
     """The last W, (n, rank)."""
@@ -86,6 +92,11 @@ def learn(
         With 0, take exactly `n_iter_max` steps.
     random_state : int, Generator or RandomState, optional
 
+    Returns
+    -------
+    History
+        The last W, and the learning curves.
+
     Examples
     --------
     >>> history = learn(np.diag([3.0, 1.0, 2.0]), 1, random_state=0)
@@ -139,6 +150,15 @@ def learn(
 
 def step_limit(covariance: Tensor, rank: int, *, rule: Rule = "xu") -> float:
     """The step below which a rule of `learn` converges from a normalized random start.
+
+    Parameters
+    ----------
+    covariance, rank, rule
+        As in `learn`.
+
+    Returns
+    -------
+    float
 
     Examples
     --------

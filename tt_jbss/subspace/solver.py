@@ -30,7 +30,13 @@ METHODS = ("auto", "direct", "iterative")
 
 
 class Subspace(NamedTuple):
-    """A minor subspace. The largest entry of each basis vector is real and positive."""
+    """A minor subspace. The largest entry of each basis vector is real and positive.
+
+    Examples
+    --------
+    >>> minor_subspace(np.diag([3.0, 1.0, 2.0]), 2).eigenvalues
+    array([1., 2.])
+    """
 
     basis: Tensor
     """(n, rank) eigenvectors."""
@@ -111,8 +117,16 @@ def _followed(tensor: Tensor, rank: int, mode: int | None, whiten: bool) -> Subs
 class MinorSubspace(Estimator):
     """The minor subspace of (channels, samples) signals, or of a tensor along one mode.
 
-    As in the paper, R = XXᴴ / N: the mean is not removed. The parameters are those of
-    `minor_subspace`.
+    As in the paper, R = XXᴴ / N: the mean is not removed.
+
+    Parameters
+    ----------
+    rank : int
+        The dimension of the subspace, below the size of `mode`.
+    mode : int
+        The axis of the channels.
+    method : {"auto", "direct", "iterative"}
+        As in `minor_subspace`.
 
     Attributes
     ----------
@@ -135,7 +149,19 @@ class MinorSubspace(Estimator):
         self.method = method
 
     def fit(self, samples: Tensor, y: None = None) -> Self:
-        """Find the minor subspace of `samples`. `y` is ignored."""
+        """Find the minor subspace of `samples`.
+
+        Parameters
+        ----------
+        samples : tensor
+            (channels, samples), or of any order with its channels along `mode`.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         samples = as_tensor(samples, "samples")
         check_readable(samples, "samples")
         if samples.ndim == 2 and is_hermitian(samples):
@@ -155,7 +181,17 @@ class MinorSubspace(Estimator):
         return self
 
     def fit_transform(self, samples: Tensor, y: None = None) -> Subspace:
-        """Fit, and return the decomposition, as TensorLy's classes do."""
+        """Fit, and return the decomposition, as TensorLy's classes do.
+
+        Parameters
+        ----------
+        samples, y
+            As in `fit`.
+
+        Returns
+        -------
+        Subspace
+        """
         return self.fit(samples).decomposition_
 
     @property
@@ -165,7 +201,18 @@ class MinorSubspace(Estimator):
         return to_backend(_whitened(basis, eigenvalues, self._rounding), self.basis_)
 
     def project(self, samples: Tensor) -> Tensor:
-        """The minor components of `samples`: their fitted mode shrinks to `rank` coordinates."""
+        """The minor components of `samples`: their fitted mode shrinks to `rank` coordinates.
+
+        Parameters
+        ----------
+        samples : tensor
+            With the fitted channels along `mode`.
+
+        Returns
+        -------
+        tensor
+            Of the same shape, but with `rank` entries along `mode`.
+        """
         if not hasattr(self, "basis_"):
             raise ValueError("This MinorSubspace is not fitted yet. Call fit first.")
         samples = as_tensor(samples, "samples")

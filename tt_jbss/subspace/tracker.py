@@ -62,7 +62,18 @@ class MinorSubspaceTracker(Estimator):
         self.forgetting = forgetting
 
     def fit(self, signals: Tensor, y: None = None) -> Self:
-        """Start afresh, and absorb (..., channels, samples) `signals`. `y` is ignored."""
+        """Start afresh, and absorb `signals`.
+
+        Parameters
+        ----------
+        signals : (..., channels, samples) tensor
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         _check_orientation(signals, self.rank)
         vars(self).update(vars(type(self)(**self.get_params()).partial_fit(signals)))
         return self
@@ -72,7 +83,17 @@ class MinorSubspaceTracker(Estimator):
 
         Leading axes are independent streams. The first call fixes their shape, so it needs the
         last axis even for one sample; later calls may leave it out. A refused block changes
-        nothing. `y` is ignored.
+        nothing.
+
+        Parameters
+        ----------
+        samples : (channels,) or (..., channels, samples) tensor
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
         """
         block = self._admit(samples, backend.to_host)
         length = block.shape[-1]

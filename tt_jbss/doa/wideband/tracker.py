@@ -27,15 +27,28 @@ FIXED = ("microphones", "sample_rate", "band", "speed")
 
 
 class Paths(NamedTuple):
-    """A table with a row for each source that is present after each step of about 64 ms."""
+    """A table with a row for each source that is present after each step of about 64 ms.
+
+    Examples
+    --------
+    >>> from tt_jbss import datasets, doa
+    >>> talker = datasets.speech_like(1, 32_000, random_state=0)[0]
+    >>> pair = doa.linear_array(2, spacing=343 / 8000)
+    >>> paths = DirectionTracker(pair, sample_rate=16_000).track([talker[:-1], talker[1:]])
+    >>> paths.azimuth[paths.ids == 0][-1].round()
+    np.float64(30.0)
+    """
 
     times: Tensor
     """Seconds since the start of the stream."""
     ids: Tensor
+    """The identity of the source."""
     azimuth: Tensor
+    """Degrees, counter-clockwise from +x."""
     elevation: Tensor | None
-    """None for a line of microphones."""
+    """Degrees above the x-y plane; None for a line of microphones."""
     strength: Tensor
+    """The recent evidence for the source, from 0 to 1."""
 
 
 class DirectionTracker(Estimator):
@@ -97,18 +110,48 @@ class DirectionTracker(Estimator):
         self.memory = memory
 
     def fit(self, signals: Tensor, y: None = None) -> Self:
-        """Start afresh, and listen to (microphones, samples) `signals`. `y` is ignored."""
+        """Start afresh, and listen to `signals`.
+
+        Parameters
+        ----------
+        signals : (microphones, samples) tensor
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         vars(self).update(vars(type(self)(**self.get_params()).partial_fit(signals)))
         return self
 
     def partial_fit(self, block: Tensor, y: None = None) -> Self:
-        """Listen to the next (microphones, samples). A refused block changes nothing."""
+        """Listen to the next block, of any length. A refused block changes nothing.
+
+        Parameters
+        ----------
+        block : (microphones, samples) tensor
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         for _ in self._listen(block):
             pass
         return self
 
     def track(self, signals: Tensor) -> Paths:
         """Listen to `signals`, which continue the stream, and give the sources after each step.
+
+        Parameters
+        ----------
+        signals : (microphones, samples) tensor
+
+        Returns
+        -------
+        Paths
 
         Examples
         --------

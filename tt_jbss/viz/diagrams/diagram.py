@@ -49,6 +49,10 @@ def draw(
     ax : Axes, optional
         The diagram, type included, is scaled to fit it. A new figure is sized to the diagram.
 
+    Returns
+    -------
+    Axes
+
     Examples
     --------
     >>> from tensorly.random import random_tt

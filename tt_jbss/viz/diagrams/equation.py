@@ -40,6 +40,10 @@ def draw_equation(
     sizes, highlight, style, ax
         As in `draw`.
 
+    Returns
+    -------
+    Axes
+
     Examples
     --------
     >>> from tensorly.random import random_cp

@@ -29,8 +29,15 @@ def as_network(tensor: Any) -> Network:
     Parafac2Tensor              weights, A, B, C, P    i, j, k           r (a hyperedge), s
     ==========================  =====================  ================  ================
 
-    TensorLy's plain forms work too: ``(weights, factors)``, ``(core, factors)`` and a list of
-    cores. So does a fitted decomposition, such as `TTCPD`.
+    Parameters
+    ----------
+    tensor : tensor, factorized tensor, einsum string or Network
+        TensorLy's plain forms work too: ``(weights, factors)``, ``(core, factors)`` and a list of
+        cores. So does a fitted decomposition, such as `TTCPD`.
+
+    Returns
+    -------
+    Network
 
     Examples
     --------

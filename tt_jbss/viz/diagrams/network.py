@@ -94,6 +94,10 @@ class Network:
             the diagonal tensor that it fills.
         label : str, optional
         position : (float, float), optional
+
+        Returns
+        -------
+        self
         """
         if not all(isinstance(word, str) for word in (name, *indices)):
             raise TypeError(f"Node {name!r} has indices {indices!r}. Name both with strings.")
@@ -120,7 +124,20 @@ class Network:
         *operands: Tensor | tuple[int, ...],
         names: Sequence[str] | None = None,
     ) -> Self:
-        """The network of an einsum. Operands are tensors or shapes, and may all be left out.
+        """The network of an einsum.
+
+        Parameters
+        ----------
+        expression : str
+            Such as ``"ij,jk->ik"``.
+        *operands : tensors or shapes
+            They may all be left out.
+        names : list of str, optional
+            A name for each operand; without them, A, B, and so on.
+
+        Returns
+        -------
+        Network
 
         Examples
         --------
@@ -174,7 +191,13 @@ class Network:
         return {i: nodes for i, nodes in self.ends.items() if len(nodes) + (i in legs) != 2}
 
     def contract(self) -> Tensor:
-        """The dense tensor that the network stands for, on its nodes' backend."""
+        """The dense tensor that the network stands for, on its nodes' backend.
+
+        Returns
+        -------
+        tensor
+            With an axis for each of `legs`.
+        """
         empty = [name for name, node in self.nodes.items() if node.tensor is None]
         if empty or not self.nodes:
             raise ValueError(f"Nodes {empty} hold no tensor. Give each node one to contract them.")

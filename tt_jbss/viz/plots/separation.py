@@ -38,6 +38,10 @@ def plot_sharing(model: Any, *, names: Sequence[str] | None = None, ax: Axes | N
         The datasets' names, drawn as plain text.
     ax : Axes, optional
 
+    Returns
+    -------
+    Axes
+
     Examples
     --------
     >>> from tt_jbss import JBSS, datasets
@@ -67,6 +71,10 @@ def plot_mixing(model: Any, *, names: Sequence[str] | None = None) -> Figure:
         A fitted model. Its `channel_names_`, if any, label the rows.
     names : list of str, optional
         The datasets' names, drawn as plain text.
+
+    Returns
+    -------
+    Figure
 
     Examples
     --------
@@ -110,6 +118,10 @@ def plot_evidence(model: Any, *, ax: Axes | None = None) -> Axes:
     model : JBSS
         A model that was fitted with ``n_sources=None``.
     ax : Axes, optional
+
+    Returns
+    -------
+    Axes
 
     Examples
     --------

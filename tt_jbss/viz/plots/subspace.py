@@ -40,6 +40,10 @@ def plot_criterion(covariance: Tensor, *, ax: Axes | None = None) -> Axes:
     ax : Axes, optional
         Axes with ``projection="3d"`` get the surface, as a new figure does; flat ones get contours.
 
+    Returns
+    -------
+    Axes
+
     Examples
     --------
     >>> ax = plot_criterion(np.diag([2.0, 1.0]))
@@ -91,6 +95,10 @@ def plot_learning(
     quantity : {"direction_cosine", "norm", "orthogonality_error"}
     ax : Axes, optional
 
+    Returns
+    -------
+    Axes
+
     Examples
     --------
     >>> from tt_jbss.subspace import learn
@@ -125,6 +133,10 @@ def plot_music(spectrum: Any, *, directions: Tensor | None = None, ax: Axes | No
         Marked with dashed lines: the true directions, or those found.
     ax : Axes, optional
 
+    Returns
+    -------
+    Axes
+
     Examples
     --------
     >>> from tt_jbss import doa
@@ -154,6 +166,10 @@ def plot_directions(track: Any, *, truth: Tensor | None = None, ax: Axes | None 
     truth : (sources, points) degrees, optional
         The true paths, evenly sampled from the start to the end of the track.
     ax : Axes, optional
+
+    Returns
+    -------
+    Axes
 
     Examples
     --------

@@ -22,6 +22,10 @@ def draw_formats(stages: Stages, *, style: str = "light", ax: Axes | None = None
     style, ax
         As in `draw`.
 
+    Returns
+    -------
+    Axes
+
     Examples
     --------
     >>> from tt_jbss import datasets, viz
@@ -37,7 +41,22 @@ def draw_formats(stages: Stages, *, style: str = "light", ax: Axes | None = None
 def draw_link(stages: Stages, *, style: str = "light", ax: Axes | None = None) -> Axes:
     """Figure 2: CP is a train of diagonal cores, and any other train differs only on its bonds.
 
-    The arguments and the example are those of `draw_formats`.
+    Parameters
+    ----------
+    stages : Stages
+        From `run_stages`.
+    style, ax
+        As in `draw`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from tt_jbss import datasets, viz
+    >>> tensor, _ = datasets.random_tensor((4, 5, 6, 7), 3, random_state=0)
+    >>> ax = viz.draw_link(viz.run_stages(tensor, 3, random_state=0))
     """
     rows = {
         "CP, as a train of diagonal cores": networks.cp_train(check_stages(stages)),
@@ -52,7 +71,22 @@ def draw_link(stages: Stages, *, style: str = "light", ax: Axes | None = None) -
 def draw_cores(stages: Stages, *, style: str = "light", ax: Axes | None = None) -> Axes:
     """Figure 3: each inner core in its CP form [L_n, B_n, R_n].
 
-    The arguments and the example are those of `draw_formats`.
+    Parameters
+    ----------
+    stages : Stages
+        From `run_stages`.
+    style, ax
+        As in `draw`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from tt_jbss import datasets, viz
+    >>> tensor, _ = datasets.random_tensor((4, 5, 6, 7), 3, random_state=0)
+    >>> ax = viz.draw_cores(viz.run_stages(tensor, 3, random_state=0))
     """
     return draw_equation([networks.factored_train(check_stages(stages))], style=style, ax=ax)
 
@@ -62,7 +96,24 @@ def draw_ambiguities(
 ) -> Axes:
     """Figure 4: the permutation Π and the scales Λ that CP-ALS leaves open in one inner `core`.
 
-    The other arguments and the example are those of `draw_formats`.
+    Parameters
+    ----------
+    stages : Stages
+        From `run_stages`.
+    core : int
+        From 2 to N - 1, for a tensor of order N.
+    style, ax
+        As in `draw`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from tt_jbss import datasets, viz
+    >>> tensor, _ = datasets.random_tensor((4, 5, 6, 7), 3, random_state=0)
+    >>> ax = viz.draw_ambiguities(viz.run_stages(tensor, 3, random_state=0))
     """
     n = _check_core(core, last=len(check_stages(stages).train) - 1)
     row = [networks.factored_cores(stages, n), "=", networks.ambiguous_core(stages, n)]
@@ -74,7 +125,24 @@ def draw_neighbours(
 ) -> Axes:
     """Figure 5: an inner `core` and the next, the link between them, and their alignment.
 
-    The other arguments and the example are those of `draw_formats`.
+    Parameters
+    ----------
+    stages : Stages
+        From `run_stages`.
+    core : int
+        From 2 to N - 2, for a tensor of order N.
+    style, ax
+        As in `draw`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from tt_jbss import datasets, viz
+    >>> tensor, _ = datasets.random_tensor((4, 5, 6, 7), 3, random_state=0)
+    >>> ax = viz.draw_neighbours(viz.run_stages(tensor, 3, random_state=0))
     """
     n = _check_core(core, last=len(check_stages(stages, min_order=4).train) - 2)
     link = rf"$R_{{{n}}}^T L_{{{n + 1}}} = \mathrm{{Diag}}(\gamma_{{{n}}})\,P_{{{n}}}$"

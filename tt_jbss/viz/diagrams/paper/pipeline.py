@@ -33,6 +33,10 @@ def plot_links(stages: Stages) -> Figure:
     stages : Stages
         From `run_stages`, on a tensor of order 4 or more.
 
+    Returns
+    -------
+    Figure
+
     Examples
     --------
     >>> from tt_jbss import datasets, viz
@@ -48,7 +52,14 @@ def plot_links(stages: Stages) -> Figure:
 def draw_pipeline(tensor: Any, rank: int, *, random_state: Seed = None) -> Figure:
     """Run the stages of TT-CPD on a tensor, and draw them from top to bottom.
 
-    The arguments are those of `run_stages`.
+    Parameters
+    ----------
+    tensor, rank, random_state
+        As in `run_stages`.
+
+    Returns
+    -------
+    Figure
 
     Examples
     --------

@@ -15,7 +15,15 @@ from ....decomposition.stages.cores import fit_core
 
 
 class Stages(NamedTuple):
-    """What `run_stages` finds, on the tensor's backend."""
+    """What `run_stages` finds, on the tensor's backend.
+
+    Examples
+    --------
+    >>> from tt_jbss import datasets, viz
+    >>> tensor, _ = datasets.random_tensor((4, 5, 6, 7), 3, random_state=0)
+    >>> len(viz.run_stages(tensor, 3, random_state=0).cores)
+    2
+    """
 
     train: TTTensor
     """G_1 ... G_N."""
@@ -27,7 +35,17 @@ class Stages(NamedTuple):
     """The factors of eq. 19-21, not normalized."""
 
     def links(self, *, aligned: bool = False) -> list[Array]:
-        """R_nᵀ L_(n+1) for each pair of neighbouring inner cores, on the host."""
+        """R_nᵀ L_(n+1) for each pair of neighbouring inner cores, on the host.
+
+        Parameters
+        ----------
+        aligned : bool
+            Take the cores after their alignment.
+
+        Returns
+        -------
+        list of (rank, rank) NumPy arrays
+        """
         pairs = itertools.pairwise(self.aligned if aligned else self.cores)
         return [to_host(left.outgoing.mT @ right.incoming) for left, right in pairs]
 
@@ -44,6 +62,10 @@ def run_stages(tensor: Any, rank: int, *, random_state: Seed = None) -> Stages:
         Of order 3 or more, with its first and last modes at least `rank` wide.
     rank : int
     random_state : int, Generator or RandomState, optional
+
+    Returns
+    -------
+    Stages
 
     Examples
     --------
