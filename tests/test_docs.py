@@ -1,3 +1,7 @@
+import importlib
+import inspect
+import operator
+import pkgutil
 import re
 import runpy
 from pathlib import Path
@@ -5,11 +9,73 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+SITE = runpy.run_path(ROOT / "docs" / "conf.py")
+# The reference of the first release, which programs may follow.
+RELEASED = {
+    "tt_jbss": """
+        ConvergenceWarning JBSS MinorSubspace MinorSubspaceTracker TTCPD cp_als cross_cumulants
+        datasets doa metrics minor_subspace tt_cpd tt_svd tt_to_cp viz
+    """,
+    "tt_jbss.decomposition": """
+        TTCPD TTCPD.fit TTCPD.fit_transform CoreFactors align bond_spectra core_als cp_als tt_cpd
+        tt_svd tt_to_cp
+    """,
+    "tt_jbss.separation": """
+        JBSS JBSS.fit JBSS.fit_transform JBSS.inverse_transform JBSS.load JBSS.reliability JBSS.save
+        JBSS.transform Evidence Sources cross_cumulants
+    """,
+    "tt_jbss.subspace": """
+        Fit Harmonics History MinorSubspace MinorSubspace.fit MinorSubspace.fit_transform
+        MinorSubspace.project MinorSubspaceTracker MinorSubspaceTracker.fit
+        MinorSubspaceTracker.partial_fit MinorSubspaceTracker.track Subspace criterion gradient
+        learn minor_subspace pisarenko step_limit total_least_squares
+    """,
+    "tt_jbss.doa": """
+        Spectrum Track circular_array count_sources cramer_rao_bound find_directions linear_array
+        music_spectrum root_music simulate smooth_covariance steering_vectors track_directions
+    """,
+    "tt_jbss.viz": """
+        Network Network.add Network.contract Network.from_einsum Stages Stages.links as_network draw
+        draw_ambiguities draw_cores draw_equation draw_formats draw_link draw_neighbours
+        draw_pipeline plot_bond_spectra plot_convergence plot_criterion plot_directions
+        plot_evidence plot_factors plot_learning plot_links plot_mixing plot_music plot_separation
+        plot_sharing plot_signals run_stages
+    """,
+    "tt_jbss.metrics": """
+        performance_index joint_isi matched_correlations match
+    """,
+    "tt_jbss.datasets": """
+        Problem random_tensor speech_like linked_sources mix separation_problem
+    """,
+}
+MODULES = ["tt_jbss", *(f"tt_jbss.{name}" for name in SITE["MODULES"])]
 
 
-def test_the_api_reference_is_current():
-    script = runpy.run_path(ROOT / "docs" / "make_api.py")
-    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run docs/make_api.py"
+@pytest.mark.parametrize("module", RELEASED)
+def test_released_names_still_import(module):
+    assert all(operator.attrgetter(*RELEASED[module].split())(importlib.import_module(module)))
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_the_overview_lists_exactly_the_public_names(module):
+    overview = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    section = overview.partition(f"## {module}\n")[2].partition("## ")[0]
+    public = SITE["public_names"](importlib.import_module(module))
+    assert sorted(re.findall(r"`(\w+)`", section)) == public
+
+
+def test_every_public_name_has_an_entry_in_the_reference():
+    pages = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/reference/*.rst"))
+    entries = [pkgutil.resolve_name(name) for name in re.findall(r"auto\w+:: (\S+)", pages)]
+    for module in list(filter(inspect.ismodule, entries)):
+        entries += [getattr(module, name) for name in SITE["public_names"](module)]
+    missing = [
+        f"{module.__name__}.{name}"
+        for module in map(importlib.import_module, MODULES)
+        for name in SITE["public_names"](module)
+        if getattr(module, name) not in entries or not getattr(module, name).__doc__
+    ]
+    assert missing == []
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,104 @@
+"""The manual as a site: ``sphinx-build -EW -c docs . build/manual``, from the repository's root.
+
+The root is the source folder, so that a link from a page to a notebook is the same in both places.
+"""
+
+import importlib
+from pathlib import Path
+
+MODULES = ["decomposition", "separation", "subspace", "doa", "viz", "metrics", "datasets"]
+SIDEBAR = {
+    "Methods": ["tt-cpd", "separation", "mne", "rooms", "direction-finding", "minor-subspace"],
+    "Tools": ["command-line", "files", "plots", "diagrams", "backends"],
+    "Notebooks": ["../notebooks/*"],
+    "Reference": ["api", *(f"reference/{name}" for name in ["tt_jbss", *MODULES])],
+    "Project": ["benchmarks", "development", "../CHANGELOG"],
+}
+
+project = html_title = "tt_jbss"
+extensions = ["myst_nb", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
+root_doc = "docs/index"
+include_patterns = ["docs/**.md", "docs/**.rst", "notebooks/*.ipynb", "CHANGELOG.md"]
+exclude_patterns = [".*", "build"]
+default_role = "literal"
+smartquotes = False
+
+myst_heading_anchors = 3
+myst_enable_extensions = ["dollarmath"]
+nb_execution_mode = "off"
+
+autodoc_default_options = {"members": True, "inherited-members": "BaseException,list,tuple"}
+autodoc_typehints = "none"
+autosummary_generate = False
+numpydoc_show_class_members = False
+add_module_names = False
+toc_object_entries_show_parents = "hide"
+
+html_theme = "furo"
+html_show_copyright = html_copy_source = False
+html_math_renderer = "mathml"
+
+
+def public_names(module):
+    """Those in ``__all__`` or, without it, those that the module defines."""
+    own = [n for n, x in vars(module).items() if getattr(x, "__module__", "") == module.__name__]
+    return sorted(getattr(module, "__all__", None) or (n for n in own if n[0] != "_"))
+
+
+def add_sidebar(app, page, source):
+    """Directives would show as clutter where the first page is read as plain Markdown."""
+    for caption, pages in SIDEBAR.items() if page == root_doc else ():
+        options = [":hidden:", ":glob:", f":caption: {caption}"]
+        source[0] += "\n".join(["\n```{toctree}", *options, "", *pages, "```\n"])
+
+
+def add_summary(app, kind, name, item, options, lines):
+    """Start each module's page with a table of its names."""
+    if kind == "module":
+        lines += ["", ".. autosummary::", "   :nosignatures:", ""]
+        lines += [f"   {name}" for name in public_names(item)]
+
+
+def link_names(app, tree):
+    """Link code that starts with a public name, such as `doa.locate(audio)`, to its entry."""
+    from docutils import nodes
+    from sphinx.addnodes import pending_xref
+
+    targets = {
+        prefix + name: f"tt_jbss.{module}.{name}"
+        for module in MODULES
+        for name in public_names(importlib.import_module(f"tt_jbss.{module}"))
+        for prefix in ("", f"{module}.")
+        # On other pages, these two may mean TensorLy's functions.
+        if not name.endswith("parafac") or app.env.docname in (root_doc, "docs/api")
+    }
+    targets["ConvergenceWarning"] = "tt_jbss.ConvergenceWarning"
+    for code in list(tree.findall(nodes.literal)):
+        target = targets.get(code.astext().partition("(")[0])
+        if target and isinstance(code.parent, nodes.paragraph):
+            link = pending_xref("", code.deepcopy(), refdomain="py", reftype="obj")
+            link["reftarget"] = target
+            code.replace_self(link)
+
+
+def write_math(writer, node):
+    """As MathML, which browsers set themselves; the usual MathJax needs the network."""
+    from docutils import nodes
+    from docutils.utils.math.latex2mathml import tex2mathml
+
+    writer.body.append(tex2mathml(node.astext(), isinstance(node, nodes.math_block)))
+    raise nodes.SkipNode
+
+
+def add_entrance(app, error):
+    """The first page lies in docs/, so the site's root leads there."""
+    redirect = f'<meta http-equiv="refresh" content="0; url={root_doc}.html">'
+    Path(app.outdir, "index.html").write_text(redirect)
+
+
+def setup(app):
+    app.add_html_math_renderer("mathml", (write_math, None), (write_math, None))
+    app.connect("source-read", add_sidebar)
+    app.connect("autodoc-process-docstring", add_summary, priority=900)
+    app.connect("doctree-read", link_names)
+    app.connect("build-finished", add_entrance)
