@@ -202,3 +202,12 @@ def test_a_dead_microphone_is_named_and_left_out(room, model, dead, hiss, sdr):
     assert caught[0].message.channel == dead and caught[0].filename == __file__
     assert sdr(model.transform(room.audio), talkers).min() > 40
     np.testing.assert_array_equal(other.inverse_transform(talkers, exclude=[0])[dead], row)
+
+
+def test_autocast_and_recorded_gradients_change_nothing(room, model, need, sdr):
+    torch, expected = need("torch"), model.transform(room.audio)
+    tl.set_backend("pytorch")
+    with torch.autocast("cpu"):
+        audio = torch.tensor(room.audio, dtype=torch.float32, requires_grad=True)
+        talkers = ConvolutiveJBSS(2).fit_transform(audio)
+    assert talkers.dtype == torch.float32 and sdr(expected, talkers.numpy()).min() > 30
