@@ -68,6 +68,11 @@ def test_separate_recordings_are_paired_by_their_stimuli(person, same_times):
     assert found == [orders[0].tolist()] * 3
 
 
+def test_onsets_that_only_number_the_epochs(person):
+    first, second = (person(range(5), np.arange(5)) for _ in range(2))
+    assert partners(first, second.drop([1])) == [[0, 2, 3, 4]] * 2
+
+
 def test_names_count_before_numbers(person):
     first = person([0, 1], [100, 300], np.array([1, 2]), event_id={"face": 1, "house": 2})
     second = person([1, 0], [150, 450], np.array([1, 2]), event_id={"house": 1, "face": 2})

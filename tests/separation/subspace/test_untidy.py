@@ -59,6 +59,14 @@ def test_digital_silence(problem, worst_correlation, silenced, offset):
     assert worst_correlation(recordings, problem.sources, sounding) > 0.99
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_truncation_to_integers_is_no_source(seed):
+    rng = np.random.default_rng(seed)
+    sources = rng.laplace(size=(3, 10_000)) + 0.4 * rng.laplace(size=(2, 3, 10_000))
+    x = 1e-6 * np.trunc(300 * rng.normal(size=(2, 4, 3)) @ sources)
+    assert JBSS(random_state=0, refine=False).fit(x).n_sources_ == 3
+
+
 def test_spikes_cost_speech_no_accuracy(talkers):
     recordings, mixing, _ = talkers(4, 4, 0)
     rng = np.random.default_rng(0)

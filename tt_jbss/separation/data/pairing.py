@@ -42,6 +42,8 @@ def pair_epochs(recordings: Sequence[Any], arrays: Sequence[Array]) -> list[Arra
     """For each dataset, the epochs that have a partner in all others, in the first one's order."""
     events = [_events(epochs, x) for epochs, x in zip(recordings, arrays, strict=True)]
     jitter = max(JITTER_SECONDS, JITTER_SAMPLES / recordings[0].info["sfreq"])
+    for own in events:  # as in an EpochsArray, onsets may be mere numbers, a sample apart
+        jitter = np.diff(np.unique(own.seconds)).min(initial=8 * jitter) / 8
     partners = [np.arange(len(events[0].seconds))]
     for m in range(1, len(events)):
         proposals = _proposals(events[0], events[m], jitter)

@@ -28,8 +28,11 @@ class Whitened(NamedTuple):
         return self.signals.projection
 
 
-def whiten(centred: Signals) -> Whitened:
-    """Whiten by principal components. Flat, duplicated and referenced channels lower the rank."""
+def whiten(centred: Signals, steps: Array | float = 0) -> Whitened:
+    """Whiten by principal components. Flat, duplicated and referenced channels lower the rank.
+
+    So does what holds only rounding, or the error of a quantization in these (M, channels) `steps`.
+    """
     assert centred.offset is not None
     n = len(centred.arrays)
     covariances = within(centred.covariance)[:n]
@@ -37,6 +40,7 @@ def whiten(centred: Signals) -> Whitened:
     rounding = np.array([backend.own_resolution(x) for x in centred.arrays])[:, None] ** 2 * (
         variances + abs(centred.offset[..., 0]) ** 2
     )
+    rounding += np.square(steps) / 3  # of truncation, which depends on the sign and so is shared
     # Standardizing first makes the rank independent of each channel's unit.
     live = variances > rounding
     deviations = np.sqrt(variances)

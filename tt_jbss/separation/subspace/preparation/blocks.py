@@ -18,6 +18,7 @@ from ...data.runs import true_runs
 from ...data.signals import Signals
 
 BLOCK = 8  # samples: a pop costs this many, and no faster drift is removed
+N_SORTED, MIN_LEVELS = 1024, 32  # samples that show the quantization, and their least values
 SHORT = 2**21  # numbers in the recordings; beyond this, blocks grow as the root of the size
 
 
@@ -28,6 +29,8 @@ class Blocks:
     size: int
     means: Array
     """(M, channels, blocks)."""
+    steps: Array
+    """(M, channels): the quantization, if the samples were once integers."""
 
     @cached_property
     def edges(self) -> Array:
@@ -80,7 +83,8 @@ def survey(signals: Signals) -> Blocks:
     n, width = signals.n_samples, sum(map(len, signals.arrays))
     size = BLOCK * math.ceil(math.sqrt(n * width / SHORT))
     # Sums about the first sample keep their digits under any DC offset.
-    origin = signals.select(np.array([[0, 1]])).read()
+    start = signals.select(np.array([[0, min(n, N_SORTED)]])).read()
+    origin = start[..., :1]
     sums, second = replace(signals, offset=origin).average(_sums, joined=1, ragged=True, block=size)
     if not np.isfinite(second).all():
         check_samples(signals.arrays, signals.runs)
@@ -89,8 +93,18 @@ def survey(signals: Signals) -> Blocks:
     covariance = centred(shift, second)
     means = np.moveaxis(sums, 0, -1) / np.minimum(size, n - size * np.arange(len(sums)))
     return Blocks(
-        replace(signals, offset=origin + shift, moments=[covariance]), size, means - shift
+        replace(signals, offset=origin + shift, moments=[covariance]),
+        size,
+        means - shift,
+        _steps(start.real),
     )
+
+
+def _steps(samples: Array) -> Array:
+    """The least gap between the values of each channel; 0 if it has few, as a square wave does."""
+    gaps = np.diff(np.sort(samples))
+    least = gaps.min(axis=2, where=gaps > 0, initial=np.inf)
+    return np.where((gaps > 0).sum(axis=2) >= MIN_LEVELS, least, 0)
 
 
 def block_sums(x: Tensor, block: int) -> Tensor:

@@ -33,7 +33,7 @@ def prepare(signals: Signals, channels: list[Array] | None) -> tuple[Whitened, i
     """
     blocks = survey(signals)
     live = kept = live_blocks(blocks)
-    whitened = whiten(blocks.corrected(kept, None))
+    whitened = _whitened(blocks, kept, 0)
     breaks = epoch_breaks(whitened.signals)
     blocks = replace(blocks, signals=replace(blocks.signals, breaks=breaks))
     stretches, is_chosen = [0], False
@@ -59,7 +59,7 @@ def prepare(signals: Signals, channels: list[Array] | None) -> tuple[Whitened, i
 
 
 def _whitened(blocks: Blocks, kept: Array, stretch: int) -> Whitened:
-    return whiten(blocks.corrected(kept, drift.trend(blocks, kept, stretch)))
+    return whiten(blocks.corrected(kept, drift.trend(blocks, kept, stretch)), blocks.steps)
 
 
 def _best_stretch(
