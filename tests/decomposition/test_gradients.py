@@ -46,9 +46,9 @@ def assert_slope(function, x, gradient, step=1e-4):
     "options",
     [
         lambda: {},
-        lambda: {"l2_reg": 2.0},
+        lambda: {"l2_reg": 0.2},
         lambda: {"mask": to_backend(WEIGHTS)},
-        lambda: {"mask": to_backend(SEEN), "l2_reg": 1.0},
+        lambda: {"mask": to_backend(SEEN), "l2_reg": 0.2},
         lambda: {"init": (None, [to_backend(f) for f in TRUTH.factors]), "fixed_modes": [0, 2]},
     ],
 )
@@ -57,7 +57,7 @@ def test_the_gradient_of_a_cp_fit(grad, options):
         weights, factors = tt_cpd(x, 3, **options(), **TIGHT)
         return score([weights / 10, *factors])
 
-    assert_slope(function, NOISY, grad(function, np.asfortranarray(NOISY)), 1e-2)
+    assert_slope(function, NOISY, grad(function, np.asfortranarray(NOISY)), 2e-3)
 
 
 def test_entries_at_their_bound_do_not_move(grad):

@@ -43,6 +43,8 @@ def empty_slices(operand: Operand) -> list[InputWarning]:
 
 def degeneracy(operand: Operand, model: Factors, *, ranked: bool) -> list[InputWarning]:
     """A warning if some components of one model cancel each other."""
+    if len(model[0]) == 1:
+        return []
     overlaps = Operand.overlaps(operand, model).real  # on all entries, observed or not
     weights = np.sqrt(overlaps.diagonal() + TINY)
     congruence = overlaps / weights / weights[:, None]

@@ -26,8 +26,15 @@ from .solvers.stopping import Refinement, Tolerance
 from .solvers.updates import PLAIN, Objective, fixed
 from .starts.algebraic import feasible, svd_start, wide_groups
 from .starts.grouping import describe
+from .starts.restarts import NEARLY_COMPLETE
 from .starts.search import DUEL, first_fit, search, unrefined, whole_of
 from .starts.spare import NEARLY, shed_spare
+
+FINAL_HEAT = 1.4
+"""The temperature of a masked fit after its search, in which it would drown weak components.
+
+Real residuals are correlated, so the entries hold less evidence than their number says.
+"""
 
 
 class Result(NamedTuple):
@@ -172,6 +179,8 @@ def _start(
         fit = ALS(whole_of(operand, rank, rng), start, objective)
     else:
         fit = search(operand, rank, rng, objective)
+        if operand.hidden > 1 - NEARLY_COMPLETE and count == 0:
+            fit.reheat(FINAL_HEAT)
     if count > 1:
         fit.run(Refinement(stop.n_iter_max, stop.tol))
     for _ in range(count - 1):

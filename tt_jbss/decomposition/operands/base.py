@@ -7,7 +7,7 @@ factors of all other modes: the right-hand side of that mode's least-squares pro
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import cached_property, reduce
 from operator import mul
 from typing import Any
 
@@ -94,7 +94,7 @@ class Unfolded(Operand):
 
     split: int
 
-    @property
+    @cached_property
     def sides(self) -> tuple[int, int]:
         return math.prod(self.shape[: self.split]), math.prod(self.shape[self.split :])
 

@@ -18,7 +18,7 @@ from ...core.errors import InputError
 from ...core.linalg import squared_norms
 from ..factors import Factors
 from . import kernels
-from .base import Unfolded
+from .base import Unfolded, dimension_tree
 from .layout import is_contiguous
 from .sketch import Sketch, randomized_svd, sampled_svd
 
@@ -109,10 +109,12 @@ class Dense(Unfolded):
         return self._whole is not None and not isinstance(self._whole, np.ndarray)
 
     def mttkrps(self, factors: Factors) -> Iterator[Array]:
+        if factors[0].shape[1] > COMPILED_WIDTH and self.is_remote:
+            return self._remote_mttkrps(factors)
+        return dimension_tree(self.contract, factors, self.split)
+
+    def _remote_mttkrps(self, factors: Factors) -> Iterator[Array]:
         """On another backend, the whole dimension tree of a wide model runs beside the tensor."""
-        if not self.is_remote or factors[0].shape[1] <= COMPILED_WIDTH:
-            yield from super().mttkrps(factors)
-            return
 
         def sent(modes: range) -> list[Tensor]:
             return [to_backend(factors[n].astype(self.dtype), self._like) for n in modes]

@@ -61,6 +61,7 @@ class ALS:
         self._last, self._n_sweeps, self._damping = self._point, 0, FIRST_DAMPING
         self._streak = np.zeros(len(self._point))
         self._variational = bool(operand.hidden and not objective.ridge)
+        self._heat = 1.0
         self._posterior: Posterior | None = None
         self.losses = self.change = self._streak + np.inf
         self.within_noise = False
@@ -78,7 +79,7 @@ class ALS:
     @property
     def exact(self) -> bool:
         """Whether some model is as exact as the data."""
-        return min(self.losses) <= self.operand.exact
+        return min(self.losses.tolist()) <= self.operand.exact
 
     def error(self) -> float:
         """The relative error of the first model. With a penalty, that takes a pass."""
@@ -93,6 +94,12 @@ class ALS:
         while not stop(self, self._n_sweeps - first):
             self._step()
         return self
+
+    def reheat(self, heat: float) -> None:
+        """Go on at another temperature, if the sweeps are variational."""
+        if self._variational and not self.exact:
+            self._heat, self._last = heat, self._point
+            self.losses = self.change = self.losses + np.inf
 
     def keep(self, models: Array) -> None:
         """Go on with these models only."""
@@ -121,7 +128,7 @@ class ALS:
         losses = np.sqrt(squares / (self.operand.squared_norm + TINY))
         self.change = abs(self.losses - losses)
         self._streak += 1
-        if not all(better := losses <= self.losses * (1 + TIE)):
+        if not all((better := losses <= self.losses * (1 + TIE)).tolist()):
             worse = ~better
             trial[worse], losses[worse] = self._point[worse], self.losses[worse]
             self._streak[worse] = 1
@@ -138,7 +145,9 @@ class ALS:
         operand, objective = self.operand, self.objective
         if isinstance(operand, Masked) and self._variational:
             before = self._posterior or first_posterior(operand, factors)
-            found, posterior, excess = variational_sweep(operand, factors, objective, before)
+            found, posterior, excess = variational_sweep(
+                operand, factors, objective, before, self._heat
+            )
             if posterior.squares.min() > max(NOISELESS, 30 * operand.eps) * operand.squared_norm:
                 self._posterior = posterior
                 return found, posterior.squares * excess

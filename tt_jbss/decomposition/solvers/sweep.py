@@ -24,7 +24,9 @@ def sweep(
     """The new factors; for each model Y, <X, Y>; and the inner products of its components."""
     xp, factors, rank = namespace(factors[0]), list(factors), factors[0].shape[1]
     updates = objective.updates or [least_squares] * len(factors)
-    loading, floor = (to_backend(x, factors[0]) for x in damping(rank, operand.eps))
+    loading, floor = damping(rank, operand.eps)
+    if xp is not np:
+        loading, floor = to_backend(loading, factors[0]), to_backend(floor, factors[0])
     equations = zip(updates, operand.normals(factors), operand.mttkrps(factors), strict=True)
     for n, (update, normal, mttkrp) in enumerate(equations):
         # Solving for the change leaves the damping without effect on the fixed point.

@@ -11,6 +11,9 @@ from ...core.backend import Tensor, namespace
 
 Update: TypeAlias = Callable[[Tensor, Tensor, Tensor], Tensor]
 
+FEW_COLUMNS = 8
+"""LAPACK solves for more columns than this, or than the rank, more slowly than it inverts."""
+
 HALS_PASSES = 3
 """Passes over the components cost far less than the MTTKRP that they share."""
 
@@ -22,9 +25,9 @@ def least_squares(factor: Tensor, gradient: Tensor, hessian: Tensor) -> Tensor:
     linalg = namespace(factor).linalg
     if hessian.ndim == 4:
         return factor + linalg.solve(hessian, gradient.mT[..., None])[..., 0].mT
-    if factor.shape[2] < factor.shape[1]:
+    if factor.shape[2] <= max(factor.shape[1], FEW_COLUMNS):
         return factor + linalg.solve(hessian, gradient)
-    return factor + linalg.inv(hessian) @ gradient  # LAPACK solves many columns slowly
+    return factor + linalg.inv(hessian) @ gradient
 
 
 def non_negative(factor: Tensor, gradient: Tensor, hessian: Tensor) -> Tensor:

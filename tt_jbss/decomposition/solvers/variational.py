@@ -23,7 +23,7 @@ from .sweep import damped, damping
 from .updates import Objective, fixed, least_squares, times
 
 FULL_STRENGTH = 0.5
-"""From this share of missing entries, the temperature is 1."""
+"""From this share of missing entries, the temperature is `heat`."""
 
 FITTED = 0.2
 """A start that leaves less than this share of the squared norm shows the level of the noise."""
@@ -54,12 +54,12 @@ def first_posterior(operand: Masked, factors: Factors) -> Posterior | None:
 
 
 def variational_sweep(
-    operand: Masked, factors: Factors, objective: Objective, before: Posterior | None
+    operand: Masked, factors: Factors, objective: Objective, before: Posterior | None, heat: float
 ) -> tuple[Factors, Posterior, Array]:
     """The new means and posterior, and the factor by which the free energy exceeds that of E."""
     factors, (count, rank, _) = list(factors), factors[0].shape
     updates = objective.updates or [least_squares] * len(factors)
-    evidence = operand.observed / min(1, operand.hidden / FULL_STRENGTH) ** 2
+    evidence = operand.observed / (heat * min(1, operand.hidden / FULL_STRENGTH) ** 2)
     moments, variances = [pairs(f) for f in factors], np.zeros((count, len(factors), rank))
     noise = np.full((count, 1), operand.eps * operand.squared_norm / evidence + TINY)
     if before is not None:

@@ -48,26 +48,32 @@ def fit_core(core: Array, rank: int, rng: np.random.Generator) -> CoreFactors:
 
 
 def solve_core(core: Array, rank: int, count: int, rng: np.random.Generator) -> CoreFactors:
-    """The best `count` of several pencils, with no ALS. Each matrix has a leading batch axis."""
-    starts, errors = pencil_starts(core, rank, count + N_PENCILS * (rank <= HIGH_RANK), rng)
+    """The best `count` of several pencils, with no ALS, for a core whose bonds have full rank.
+
+    Each matrix has a leading batch axis.
+    """
+    tight = core.shape[::2] == (rank, rank)
+    starts, errors = pencil_starts(core, rank, count + N_PENCILS * (rank <= HIGH_RANK), rng, tight)
     return CoreFactors(*(factor[errors.argsort()[:count]].mT for factor in starts))
 
 
 def pencil_starts(
-    core: Array, rank: int, count: int, rng: np.random.Generator
+    core: Array, rank: int, count: int, rng: np.random.Generator, tight: bool = False
 ) -> tuple[Factors, Array]:
     """`count` models, each from the eigenvectors of two mixtures of slices, and their errors.
 
     Each mixture is L diag(d) Rᵀ, so one divided by another has the eigenvectors L. The models have
-    fewer than `rank` components if the core cannot hold more.
+    fewer than `rank` components if the core cannot hold more. A `tight` core holds just so many.
     """
     sliced = 1 if min(core.shape[::2]) >= min(rank, core.shape[1]) else int(np.argmin(core.shape))
     modes = [*(n for n in range(3) if n != sliced), sliced]
     cube = core.transpose(modes)
-    left, left_values = leading_vectors(cube.reshape(len(cube), -1), rank)
-    right, right_values = leading_vectors(cube.swapaxes(0, 1).reshape(cube.shape[1], -1), rank)
-    rank = min(numerical_rank(left_values, 64 * EPS), numerical_rank(right_values, 64 * EPS))
-    left, right = left[:, :rank], right[:, :rank]
+    left = right = np.eye(rank)
+    if not tight:
+        left, left_values = leading_vectors(cube.reshape(len(cube), -1), rank)
+        right, right_values = leading_vectors(cube.swapaxes(0, 1).reshape(cube.shape[1], -1), rank)
+        rank = min(numerical_rank(left_values, 64 * EPS), numerical_rank(right_values, 64 * EPS))
+        left, right = left[:, :rank], right[:, :rank]
     rows = left.conj().T @ cube.reshape(len(cube), -1)
     slices = (right.conj().T @ rows.reshape(rank, *cube.shape[1:])).reshape(rank**2, -1)
 

@@ -41,7 +41,8 @@ def splits(shape: Sequence[int]) -> list[int]:
     return sorted(range(1, len(shape)), key=lambda n: math.prod(shape[:n]) + math.prod(shape[n:]))
 
 
-def chain_groups(shape: Sequence[int], rank: int, width: int = 2) -> tuple[Group, ...]:
+@lru_cache
+def chain_groups(shape: Group, rank: int, width: int = 2) -> tuple[Group, ...]:
     """Runs of neighbours: `rank` wide at both ends, and `width` between. Empty if none exist."""
     order = len(shape)
     start = next((n for n in range(1, order) if math.prod(shape[:n]) >= rank), order)
