@@ -187,3 +187,11 @@ def test_other_files_are_refused(model, tmp_path):
     np.savez("later.npz", header=json.dumps({"format": "tt_jbss.JBSS", "version": 3}))
     with pytest.raises(ValueError, match="Upgrade"):
         JBSS.load("later.npz")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("n_samples", [64, 100, 127])
+def test_the_reliability_of_very_short_recordings(n_samples):
+    x = datasets.separation_problem("uniform", 3, 2, n_samples, random_state=0).recordings
+    scores = JBSS(2, random_state=0).fit(x).reliability(x)
+    assert scores.shape == (2,) and (scores > 0.5).all()

@@ -138,6 +138,11 @@ class JBSS(Estimator):
             Or a list of MNE's Raw, Epochs or Evoked objects.
         y : None
             Ignored. It is there for scikit-learn's pipelines.
+
+        Returns
+        -------
+        JBSS
+            The model itself.
         """
         data = read(recordings)
         signals, pipeline = _usable(data), self._pipeline(data)
@@ -187,7 +192,7 @@ class JBSS(Estimator):
         return Sources(sources, recordings, indices, wiener)
 
     def fit_transform(self, recordings: Any, y: None = None) -> list[Tensor]:
-        """`fit`, then `transform`."""
+        """`fit`, then `transform`, with the arguments of the first and the result of the second."""
         return self.fit(recordings).transform(recordings)
 
     def get_sources(self, recordings: Any, *, datasets: Sequence[int] | None = None) -> list[Any]:
@@ -200,6 +205,10 @@ class JBSS(Estimator):
         recordings : list of Raw, of Epochs or of Evoked
         datasets : list of int, optional
             As in `transform`.
+
+        Returns
+        -------
+        list of Raw, of Epochs or of Evoked
         """
         indices = self._indices(datasets, recordings)
         data = self._read(recordings, indices)
@@ -216,6 +225,16 @@ class JBSS(Estimator):
         Given what `transform` returned, edited in place or not, all else stays as it was recorded:
         means, noise and unshared activity. MNE objects come back as cleaned copies. Any other list
         holds the sources only, and gives ``mixing_ @ sources + mean``.
+
+        Parameters
+        ----------
+        sources : list of (R, T) tensors
+        exclude : collection of int
+            The sources to remove.
+
+        Returns
+        -------
+        list of (channels, T) tensors, or of MNE objects
         """
         self._check_fitted()
         removed = as_indices(exclude, self.n_sources_, "exclude")
@@ -244,9 +263,18 @@ class JBSS(Estimator):
         ]
 
     def reliability(self, recordings: Any, *, n_resamples: int = 10) -> Tensor:
-        """(R,), from 0 to 1: each source's correlation between fits to two random halves.
+        """Each source's correlation between fits to two random halves of the recordings.
 
-        Sources that the data determines score near 1.
+        Parameters
+        ----------
+        recordings : as in `fit`
+        n_resamples : int
+            The pairs of halves to average over. Each costs about one fit.
+
+        Returns
+        -------
+        (R,) tensor
+            From 0 to 1. Sources that the data determines score near 1.
         """
         indices = self._indices(None, recordings)
         data, maps = self._read(recordings, indices), [self._maps(m) for m in indices]
@@ -259,13 +287,28 @@ class JBSS(Estimator):
         return to_backend(scores, data.arrays[0])
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one file, which opens on any backend."""
+        """Write the fitted model to one file, which opens on any backend.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that is there already is replaced.
+        """
         self._check_fitted()
         write_model(path, self.get_params(), vars(self))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a model that `save` wrote, onto the active backend."""
+        """Read a model that `save` wrote, onto the active backend.
+
+        Parameters
+        ----------
+        path : str or path
+
+        Returns
+        -------
+        JBSS
+        """
         params, fitted = read_model(path)
         model = cls().set_params(**params)
         vars(model).update(fitted)

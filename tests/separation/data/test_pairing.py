@@ -91,3 +91,16 @@ def test_an_ambiguous_pairing_names_the_remedy_and_the_remedy_works(person):
         partners(person(stimuli, REGULAR), person(stimuli[2:], REGULAR[2:]))
     coded = person(stimuli, REGULAR, stimuli + 1), person(stimuli[2:], REGULAR[2:], stimuli[2:] + 1)
     assert partners(*coded) == [list(range(2, N))] * 2
+
+
+@pytest.mark.parametrize("n_differing", [1, 20])
+def test_codes_that_are_each_persons_own_answers(person, n_differing):
+    codes = np.random.default_rng(2).integers(1, 3, N)
+    other = np.where(np.arange(N) < n_differing, 3 - codes, codes)
+    first, second = (person(range(N), REGULAR, own, link=1) for own in (codes, other))
+    assert partners(first, second) == [list(range(N))] * 2
+
+
+def test_few_epochs_in_common_on_one_clock(person):
+    a, b = np.r_[0:20, 30:36], np.r_[14:30, 36:40]
+    assert partners(person(a, IRREGULAR[a]), person(b, IRREGULAR[b])) == [list(range(14, 20))] * 2

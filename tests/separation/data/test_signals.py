@@ -17,7 +17,7 @@ def test_selections_and_projections_match_plain_indexing(seed, lazy, monkeypatch
     first[3000:6000] = False
     second = rng.random(first.sum()) < 0.01
     arrays = [need("dask.array").from_array(a, chunks=(1, 777)) if lazy else a for a in x]
-    view = Signals.of(arrays).select(true_runs(first)).project(matrices).without(true_runs(second))
+    view = Signals.of(arrays).select(true_runs(first)).project(matrices).select(true_runs(~second))
     expected = (matrices @ x[..., first][..., ~second])[[2, 0]]
     covariance = np.einsum("mit,ljt->milj", expected, expected.conj()) / expected.shape[2]
     for _ in range(2):  # without and with the covariance of the whole at hand

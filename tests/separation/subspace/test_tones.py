@@ -47,3 +47,25 @@ def test_noisy_periodic_sources_count(cycles):
         metrics.matched_correlations(JBSS(random_state=0).fit_transform(x), [sources] * 3).min()
         > 0.95
     )
+
+
+@pytest.mark.parametrize(("n_epochs", "length"), [(100, 100), (60, 250), (200, 250)])
+def test_hum_in_epochs_is_named_and_not_counted(need, n_epochs, length):
+    mne, rng = need("mne"), np.random.default_rng(0)
+    onsets = np.cumsum(rng.integers(260, 400, n_epochs))
+    x = humming(rng, 50.03, n_samples=onsets[-1] + length)[..., onsets[:, None] + np.arange(length)]
+    info = mne.create_info(6, 250.0, "eeg")
+    epochs = [mne.EpochsArray(a.swapaxes(0, 1), info, verbose="error") for a in x]
+    with pytest.raises(ValueError, match="Nothing is shared.*mains hum.* 50 Hz"):
+        JBSS(random_state=0).fit(epochs)
+
+
+@pytest.mark.filterwarnings("ignore:The sources in")
+@pytest.mark.parametrize("n_samples", [2000, 4000, 20_000])
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_slow_sources_are_not_drift(n_samples, noise):
+    rng, t = np.random.default_rng(0), np.linspace(0, 8, n_samples)
+    sources = np.array([np.sin(2 * t), np.sign(np.sin(3 * t)), 2 * (t % 1) - 1])
+    x = rng.normal(size=(3, 3, 3)) @ sources + noise * rng.normal(size=(3, 3, n_samples))
+    found = JBSS(random_state=0).fit_transform(x)
+    assert metrics.matched_correlations(found, [sources] * 3).min() > (0.9 if noise else 0.99)

@@ -1,14 +1,17 @@
-"""What is taken out of the recordings for a fit: their drift, and bands that hold tones.
+"""What is taken out of the recordings for a fit: their drift, and steady tones.
 
 Both filters act alike on all channels of all datasets, so the mixing matrices stay as they are.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from ...core.backend import Array
+
+STEADY, DEGREE = 512, 2  # over so many samples, a tone's amplitude is a polynomial of this degree
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,25 @@ class Trend:
         return before + (after - before) * share
 
 
-def passband(notches: Array, n_samples: int) -> Array:
-    """1 for each bin of a real FFT outside the (low, high) `notches`, in cycles per sample."""
-    frequencies, (low, high) = np.fft.rfftfreq(n_samples)[:, None], notches.T
-    return 1.0 - ((low <= frequencies) & (frequencies <= high)).any(axis=1)
+@dataclass(frozen=True)
+class Notch:
+    """Regress sinusoids of slowly changing amplitude out of each unbroken piece of the signals."""
+
+    frequencies: Array
+    """In cycles per sample."""
+    breaks: Array
+    """The samples of the recordings at which the phase may jump."""
+
+    def apply(self, x: Array, times: Array) -> Array:
+        """(..., T) signals at these `times`, without the tones."""
+        jumps = (np.diff(times) != 1) | np.isin(times[1:], self.breaks)
+        filtered, bases = x.copy(), dict[int, Array]()
+        for run in np.split(filtered, np.flatnonzero(jumps) + 1, axis=-1):
+            for part in np.array_split(run, math.ceil(run.shape[-1] / STEADY), axis=-1):
+                if (n := part.shape[-1]) not in bases:
+                    phases = 2 * np.pi * np.outer(self.frequencies, np.arange(n))
+                    carriers = np.concatenate([np.cos(phases), np.sin(phases)])
+                    shapes = np.vander(np.linspace(-1, 1, n), DEGREE + 1).T
+                    bases[n] = np.linalg.qr((carriers[:, None] * shapes).reshape(-1, n).T).Q
+                part -= part @ bases[n] @ bases[n].T
+        return filtered

@@ -18,8 +18,10 @@ JITTER_SECONDS, JITTER_SAMPLES = 0.02, 2.5  # how far two devices may time one t
 STEADY = 0.8  # the share of intervals that agree if a clock jumps only between concatenated blocks
 CLEAR = 1.5  # the factor by which one proposal must beat the next
 DEVIATIONS = 6  # and the further margin, for few channels
+MEETINGS = 3  # times as many onsets as meet by chance show a common clock
 N_VOTERS = 64  # epochs whose distances to all others vote for the offset between two clocks
 LOADING = 1e-3  # keeps the whitening of a rank-deficient recording finite
+PLACE, RHYTHM, CODE = "place among the events", "rhythm", "event code"
 REMEDY = (
     "Give the epochs that belong together one event code of their own in events[:, 2], or pass "
     "arrays with the epochs end to end in matching order."
@@ -72,16 +74,15 @@ def _proposals(a: Events, b: Events, jitter: float) -> dict[str, Array]:
     by_code, by_place = _by_key(*labels), _by_key(a.places, b.places)
     by_clock, timed = _by_clock(a.seconds, b.seconds, jitter), {}
     if _is_steady(a.seconds[by_place >= 0] - b.seconds[by_place[by_place >= 0]], jitter):
-        timed["place among the events"] = by_place
+        timed[PLACE] = by_place
     timed |= by_clock
     agreeing = {
         clue: partners
         for clue, partners in timed.items()
-        if by_code.max() < 0 or (labels[0] == labels[1][partners])[partners >= 0].all()
+        if by_code.max() < 0 or (labels[0] == labels[1][partners])[partners >= 0].mean() >= STEADY
     }
-    if agreeing:
-        return agreeing
-    return {"event code": by_code} | {clue: p for clue, p in by_clock.items() if clue == "rhythm"}
+    # Codes that disagree with the times are either other stimuli, or each person's own answers.
+    return agreeing or {CODE: by_code} | timed
 
 
 def _by_key(first: Array, second: Array) -> Array:
@@ -105,9 +106,11 @@ def _by_clock(first: Array, second: Array, jitter: float) -> dict[str, Array]:
     best = offsets[votes.argmax() + votes.max() // 2]
     found = {"onset": partners(0)}
     if votes.max() > CLEAR * votes[abs(offsets - best) > 4 * jitter].max(initial=1):
-        found["rhythm"] = partners(best)
-    half = min(len(first), len(second)) / 2
-    return {clue: p for clue, p in found.items() if (p >= 0).sum() >= half}
+        found[RHYTHM] = partners(best)
+    # Onsets count if most of them meet, or far more than would by chance.
+    chance = 2 * jitter * len(first) * len(second) / (np.ptp(first) + np.ptp(second) + jitter) * 2
+    enough = min(len(first) / 2, len(second) / 2, MEETINGS * (1 + chance))
+    return {clue: p for clue, p in found.items() if (p >= 0).sum() >= enough}
 
 
 def _is_steady(offsets: Array, jitter: float) -> bool:
@@ -127,8 +130,8 @@ def _chosen(proposals: dict[str, Array], a: Events, b: Events, m: int, same_list
     scatter = np.sqrt(2 / (len(a.signals) * len(b.signals)))  # of a chi-square, over its mean
     if scores[best] > (CLEAR + DEVIATIONS * scatter) * max([1, *others]):
         return distinct[best]
-    if same_list and "place among the events" in distinct and "rhythm" not in distinct:
-        return distinct["place among the events"]
+    if RHYTHM not in distinct and (CODE in distinct or same_list and PLACE in distinct):
+        return distinct[CODE if CODE in distinct else PLACE]  # regular onsets prove little
     raise InputError(
         f"The pairing of the epochs of $dataset with those of $other is ambiguous: their "
         f"{' and their '.join(distinct)} give different partners. {REMEDY}",
@@ -144,7 +147,11 @@ def _differ(partners: Array, fuller: Array) -> bool:
 
 def _whitened(signals: Array) -> Array:
     """The steps between samples, which are nearly independent, with unit covariance."""
-    steps = np.nan_to_num(np.diff(signals), posinf=0, neginf=0)
+    steps = np.nan_to_num(
+        np.diff(signals, prepend=0 if signals.shape[2] == 1 else signals[..., :1]),
+        posinf=0,
+        neginf=0,
+    )
     rows = steps.reshape(len(steps), -1)
     values, vectors = np.linalg.eigh(rows @ rows.T / rows.shape[1])
     return np.tensordot((vectors / np.sqrt(values + LOADING * values.mean() + 1e-300)).T, steps, 1)

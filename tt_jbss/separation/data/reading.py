@@ -9,7 +9,7 @@ import numpy as np
 from ...core import backend
 from ...core.backend import Array, Tensor, compiled, namespace, to_host
 from ...core.chunks import map_reduce, spans
-from .correction import Trend, passband
+from .correction import Notch, Trend
 from .runs import indices, length, locate
 
 
@@ -24,7 +24,7 @@ class Reader:
     offset: Array | None
     projection: Array | None
     trend: Trend | None
-    notches: Array | None
+    notch: Notch | None
 
     def read(self, arrays: Sequence[Tensor]) -> Array:
         """All of them, on the host."""
@@ -55,9 +55,9 @@ class Reader:
             offset = offset + self.trend.at(indices(locate(self.runs, span)))
         maps = _beside(offset, arrays), _beside(self.projection, arrays)
         x = _prepare(_cut(arrays, locate(self.cuts, span)), *maps)
-        if self.notches is None:
+        if self.notch is None:
             return x
-        return _filter(x, _beside(passband(self.notches, x.shape[2]), arrays))
+        return _beside(self.notch.apply(to_host(x), indices(locate(self.runs, span))), arrays)
 
 
 def narrowed(arrays: Sequence[Tensor], runs: Array, slack: int) -> tuple[Any, Array]:
@@ -96,12 +96,6 @@ def _prepare(parts: Any, offset: Tensor | None, projection: Tensor | None) -> Te
     if offset is not None:
         parts = parts - offset
     return parts if projection is None else projection @ parts
-
-
-@compiled
-def _filter(x: Tensor, response: Tensor) -> Tensor:
-    fft = namespace(x).fft
-    return fft.irfft(fft.rfft(x) * response, n=x.shape[2])
 
 
 def _pad(x: Tensor, n_rows: int) -> Tensor:

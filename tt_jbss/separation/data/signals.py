@@ -16,7 +16,7 @@ from ...core import backend
 from ...core.backend import Array, Tensor
 from ...core.chunks import map_chunks, map_reduce, spans
 from ..cumulants.moments import congruence, products
-from .correction import Trend
+from .correction import Notch, Trend
 from .reading import Reader, narrowed
 from .runs import length, locate
 
@@ -24,12 +24,13 @@ CHUNK = 2**18  # numbers that a kernel sees at once
 MIN_CHUNK = 2048  # samples, so that products of many channels stay efficient
 TASK = 2**22  # numbers that one Dask task reads
 EXCERPT, EXCERPT_PER_ROW = 2**14, 256  # samples that suffice for the early stages
+MIN_EPOCHS = 8  # if an excerpt holds this many, it is made of whole ones
 STRETCH = 256  # consecutive samples in an excerpt: a whole number of every stage's blocks
 
 
 @dataclass(frozen=True)
 class Signals:
-    """The chosen samples of ``projection @ (arrays - offset - trend)``, less the `notches`.
+    """The chosen samples of ``projection @ (arrays - offset - trend)``, through the `notch`.
 
     The shape is (M, rows, samples). Datasets with fewer channels than the widest are padded with
     rows of zeros.
@@ -44,7 +45,7 @@ class Signals:
     moments: list[Array] = field(default_factory=list)
     """Holds the covariance before projection, once it is known."""
     trend: Trend | None = None
-    notches: Array | None = None
+    notch: Notch | None = None
     breaks: Array = field(default_factory=lambda: np.empty(0, int))
     """Where in the arrays one epoch ends and the next starts."""
 
@@ -102,11 +103,6 @@ class Signals:
         """Keep these (start, stop) stretches, counted in the samples chosen so far."""
         return replace(self, runs=self.locate(runs), moments=[])
 
-    def without(self, gaps: Array) -> Self:
-        """Leave these ascending (start, stop) stretches out."""
-        edges = np.concatenate([[0], gaps.ravel(), [self.n_samples]])
-        return self.select(edges.reshape(-1, 2))
-
     def locate(self, runs: Array) -> Array:
         """Where in the arrays these stretches of the chosen samples lie."""
         return locate(self.runs, runs)
@@ -120,12 +116,15 @@ class Signals:
             return replace(
                 whole, moments=[self.covariance] if self.moments else [], breaks=self.cuts
             )
+        if len(self.cuts) * n_samples > MIN_EPOCHS * self.n_samples:  # whole epochs
+            edges, step = np.array([0, *self.cuts, self.n_samples]), self.n_samples // n_samples
+            runs = np.stack([edges[:-1], edges[1:]], axis=1)[::step]
+            return replace(Signals.of(self.select(runs).read()), breaks=np.diff(runs).cumsum())
         # Golden-ratio jitter keeps the stretches from falling in step with a periodic source.
         count = n_samples // STRETCH
         spacing, steps = self.n_samples // count, np.arange(count)
         starts = steps * spacing + (steps * 0.618034 % 1 * (spacing - STRETCH)).astype(int)
-        stretches = Signals.of(self.select(starts[:, None] + [0, STRETCH]).read())
-        return replace(stretches, breaks=steps[1:] * STRETCH) if len(self.breaks) else stretches
+        return Signals.of(self.select(starts[:, None] + [0, STRETCH]).read())
 
     def read(self) -> Array:
         """All chosen samples, on the host."""
@@ -177,7 +176,7 @@ class Signals:
             self.offset,
             self.projection,
             self.trend and self.trend.around(runs),
-            self.notches,
+            self.notch,
         )
 
     @property

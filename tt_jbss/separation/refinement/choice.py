@@ -13,19 +13,23 @@ from scipy.optimize import linear_sum_assignment
 
 from ...core.backend import Array, adjoint
 from ...core.linalg import abs_squared, peak_signs
-from ..algebra import invert, polar, within
+from ..algebra import apart, invert, polar, within
 from ..data.signals import Signals
 from ..subspace.folds import halves
-from .cross_fit import BLOCK, block_steps, cross_equations
+from .cross_fit import block_steps, cross_equations
 from .likelihood import likelihood_equations, noise_scores
-from .newton import Equations, Fit, newton
+from .newton import Equations, Fit, newton, normalize
 from .scores import fit_weights
 
 SUSPICION, PROOF = 2.0, 3.5  # standard errors of the test for noise, as a root mean square
 CROSS_PATIENCE, LAST_PATIENCE = 6, 2  # where noise buries a direction, the steps never settle
 HALF_STEPS = 2  # enough for a fit that the data does not determine to wander off
-# The likelihood loses at this squared distance from the cross-dataset fit, in that fit's variances.
-BIAS, DOUBTFUL_BIAS = 1.5, 10
+# The likelihood loses if it predicts a half this much worse than the other half does. Below 1 is
+# fair, since the whole is more precise than a half; a weak sign of noise asks for far more.
+WORSE, DOUBTFULLY_WORSE = 0.625, 2.75
+AGREE, FARTHER = 0.1, 3  # a leak within which two fits agree; and a ratio by which a third does not
+SHORTEST_HALF = 64  # samples
+PRECISE = 0.01  # a standard error of the leaks that needs no further support
 MAX_CROSS_ERROR = 0.2  # beyond this, the cross-dataset equations do not determine a source
 
 
@@ -34,11 +38,8 @@ def refine(
 ) -> tuple[Fit, str]:
     """Iterate on the `excerpt`, which is cheap, and take only the last steps on all `signals`."""
     solve, adaptive = partial(newton, n_iter_max=n_iter_max, tol=tol), _AdaptiveEquations()
-    likely, share = (
-        solve(excerpt, adjoint(polar(mixing)), adaptive),
-        excerpt.n_samples / signals.n_samples,
-    )
-
+    likely = solve(excerpt, adjoint(polar(mixing)), adaptive)
+    share = excerpt.n_samples / signals.n_samples
     learnt = partial(likelihood_equations, weights=adaptive.weights)
 
     def finished(fit: Fit, equations_at: Callable[[Signals], Equations]) -> Fit:
@@ -49,24 +50,33 @@ def refine(
 
     sources = excerpt.project(likely.unmixing)
     sign = max(_off_zero(noise_scores(sources, adaptive.weights)), _off_zero(block_steps(sources)))
-    if sign < SUSPICION:
+    parts = halves(signals) if sign > SUSPICION else []
+    if min((half.n_samples for half in parts), default=0) < SHORTEST_HALF:
         return finished(likely, learnt), "likelihood"
 
     cross = solve(excerpt, invert(mixing), cross_equations, patience=CROSS_PATIENCE)
     cross = finished(cross, cross_equations)
     unmixing = _matched(excerpt, cross.unmixing, likely.unmixing)
     # The fit of the whole is a standard error from that of a half: one step, if that is small.
-    first, second = (
-        newton(half, unmixing, cross_equations, 1 if share < 1 else HALF_STEPS, tol).unmixing
-        for half in halves(signals, BLOCK)
-    )
-    variance = _squared_leaks(first, second, unmixing) / 4
-    needed = np.where(variance < MAX_CROSS_ERROR**2, variance, np.inf)
-    needed *= BIAS if sign > PROOF else DOUBTFUL_BIAS
+    n_steps = 1 if share < 1 else HALF_STEPS
+    fits = [newton(half, unmixing, cross_equations, n_steps, tol).unmixing for half in parts]
+    apart_by = _squared_leaks(fits[0], fits[1], unmixing)
+    errors = np.sqrt(apart_by) / 2
+    is_credible = (errors < MAX_CROSS_ERROR) & _looks_like_noise(excerpt.project(unmixing), errors)
+    bar = WORSE * apart_by if sign > PROOF else DOUBTFULLY_WORSE * apart_by.clip(apart_by.mean())
+    bar = np.where(is_credible, bar, np.inf)
+
+    def miss(fit: Fit) -> Array:
+        return np.mean([_squared_leaks(fit.unmixing, half, unmixing) for half in fits], axis=0)
+
     # A bias that even the excerpt shows needs no further passes of the likelihood.
-    if not (wins := _squared_leaks(likely.unmixing, unmixing, unmixing) * share > needed).all():
+    if not (wins := miss(likely) * share > bar).all():
         likely = finished(likely, learnt)
-        wins = _squared_leaks(likely.unmixing, unmixing, unmixing) > needed
+        wins = miss(likely) > bar
+    if sign > PROOF:  # halves cannot judge what happens once, but the first stage is unbiased too
+        start = _matched(excerpt, normalize(excerpt, invert(mixing)), unmixing)
+        near, far = (_squared_leaks(w, start, unmixing) for w in (unmixing, likely.unmixing))
+        wins |= (errors > MAX_CROSS_ERROR) & (near < AGREE**2) & (far > near * FARTHER**2)
     fit, method = (cross, "cross-dataset") if wins.mean() >= 0.5 else (likely, "likelihood")
     unmixing = np.where(wins[:, None], unmixing, likely.unmixing)
     return fit._replace(unmixing=unmixing, curvature=likely.curvature), method
@@ -88,6 +98,17 @@ def _off_zero(blocks: Array) -> float:
     """How far the means of (blocks, M, ...) values are from 0 in the worst dataset."""
     variance = blocks.var(axis=0) / len(blocks) + 1e-20
     return float(np.sqrt((abs_squared(blocks.mean(axis=0)) / variance).mean(axis=1).max()))
+
+
+def _looks_like_noise(sources: Signals, errors: Array) -> Array:
+    """Sensor noise correlates different sources within a dataset, and not between datasets.
+
+    The larger a source's error, the more plainly that must show, or the model may be what is wrong.
+    """
+    others = ~np.eye(len(errors), dtype=bool)
+    leftover = abs_squared(sources.covariance).transpose(0, 2, 1, 3)[..., others].mean(axis=2)
+    inside, between = leftover.diagonal(), leftover[apart(len(sources.arrays), len(leftover))]
+    return np.sqrt(inside.mean()) * PRECISE > np.sqrt(between.mean()) * errors
 
 
 def _matched(signals: Signals, unmixing: Array, reference: Array) -> Array:

@@ -48,8 +48,8 @@ def without_private(whitened: Signals, excerpt: Signals, unmixing: Array) -> Arr
     Each step is shrunk as far as the two halves of the time disagree on it.
     """
     m, r, rows = unmixing.shape
-    block = block_length(excerpt)
-    parts = halves(whitened, block)
+    parts = halves(whitened)
+    block = min(block_length(excerpt), *(half.n_samples for half in parts))
     for _ in range(MAX_PRIVATE_STEPS):
         arguments = geometry_of(whitened.project(unmixing)), fit_weights(excerpt.project(unmixing))
         sums = [half.average(_private_sums, unmixing, *arguments, block=block) for half in parts]

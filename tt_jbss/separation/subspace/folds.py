@@ -42,14 +42,9 @@ def fold_runs(signals: Signals, n_folds: int = N_FOLDS, stretch: int = STRETCH) 
     return [runs[k::n_folds] for k in range(min(n_folds, len(runs)))]
 
 
-def halves(signals: Signals, block: int) -> list[Signals]:
-    """Two halves of the time, which take turns in stretches of whole blocks if there are enough."""
-    n_turns = int(np.clip(signals.n_samples // (8 * block), 1, MAX_TURNS))
-    length = signals.n_samples // (2 * n_turns)
-    edges = np.arange(2 * n_turns + 1) * (length // block * block if n_turns > 1 else length)
-    edges[-1] = signals.n_samples
-    runs = np.stack([edges[:-1], edges[1:]], axis=1)
-    return [signals.select(runs[k::2]) for k in range(2)]
+def halves(signals: Signals) -> list[Signals]:
+    """Two halves of the time, which take turns in longer stretches than the folds."""
+    return [signals.select(runs) for runs in fold_runs(signals, 2, 4 * STRETCH)]
 
 
 def folds_of(signals: Signals, nuisance: Array | float = 0) -> Folds:

@@ -5,6 +5,7 @@ artefacts, and destroys what it shares. A statistic is computed alike on the rec
 surrogate, and compared by Student's t. Surrogates are drawn until the answer is clear.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -26,6 +27,8 @@ DOUBT = 1.1  # over the root of their number: how far further surrogates may rai
 MAX_BLOCK = 2**14  # longer signals are shifted block by block, in one pass
 SEGMENT, MAX_SEGMENTS = 500, 4  # the fewest samples that are shifted together; in a block
 MIN_SIGNS = 24  # free signs in a surrogate of epochs
+LEAST_BITS = 8  # a test among fewer than 2 ** this cases cannot reach its level
+MISALIGNED = 1.5  # how much a shift may lower the chance links of a few epochs
 MAX_ENTRIES = 2**26  # in the covariances of the groups of epochs that are flipped together
 SPREAD = 0.5  # of a segment: longer shifts put the seam where it spoils a steady rhythm
 MARGIN = 0.25  # of the mean distance between two datasets' shifts, which never come nearer
@@ -34,25 +37,28 @@ MARGIN = 0.25  # of the mean distance between two datasets' shifts, which never 
 class Evidence(NamedTuple):
     """The case for each candidate source: those that were counted, then some that were not.
 
-    Attributes
-    ----------
-    strength : array
-        How far it stands above the surrogates, in their standard deviations.
-    threshold : array
-        The strength that it needs. This is higher where few surrogates sufficed.
-    p_value : array
-        The chance of such a strength if nothing more is shared, by Student's t.
+    Examples
+    --------
+    >>> from tt_jbss import JBSS, datasets
+    >>> x = datasets.separation_problem("shared", 3, 2, n_channels=4, snr=20, random_state=0)[0]
+    >>> (JBSS(random_state=0).fit(x).evidence_.p_value < 1e-4).tolist()[:3]
+    [True, True, False]
     """
 
     strength: Array
+    """How far each stands above the surrogates, in their standard deviations."""
     threshold: Array
+    """The strength that it needs. This is higher where a few surrogates sufficed."""
     p_value: Array
+    """The chance of such a strength if nothing more is shared, by Student's t."""
 
     @property
     def n_sources(self) -> int:
+        """How many candidates passed."""
         return int(np.cumprod(self.strength > self.threshold).sum())
 
     def take(self, candidates: slice | Array) -> "Evidence":
+        """The evidence for some of the candidates."""
         return Evidence(*(field[candidates] for field in self))
 
 
@@ -72,17 +78,21 @@ def surrogates(signals: Signals, rng: np.random.Generator) -> tuple[Iterator[Arr
     too few for many combinations of signs, the lenient surrogates flip parts of them.
     """
     if len(signals.cuts):
-        whole = _flipped(signals, rng, 1)
-        parts = math.ceil(MIN_SIGNS / ((len(signals.arrays) - 1) * (len(signals.cuts) + 1)))
-        return _flipped(signals, rng, parts) if parts > 1 else whole, whole
+        m, n_cuts = len(signals.arrays), len(signals.cuts)
+        whole, parts = _flipped(signals, rng, 1), math.ceil(MIN_SIGNS / ((m - 1) * (n_cuts + 1)))
+        lenient = _flipped(signals, rng, parts) if parts > 1 else whole
+        if (m - 1) * n_cuts < LEAST_BITS:  # the recordings are one of too few cases to stand out
+            whole = itertools.repeat(np.stack([links_of(signals.covariance, m)] * ROUND))
+        return lenient, whole
     return _shifted(signals, rng, MAX_SEGMENTS), _shifted(signals, rng, 1)
 
 
 def envelope_surrogates(envelopes: Signals, rng: np.random.Generator) -> Iterator[Array]:
     """Likewise for envelopes, which have no sign to flip: epochs meet the wrong partners."""
-    if len(envelopes.cuts) == 0:
-        yield from _shifted(envelopes, rng, 1)
     epochs, m = np.split(np.arange(envelopes.n_samples), envelopes.cuts), len(envelopes.arrays)
+    if (m - 1) * math.lgamma(len(epochs) + 1) < LEAST_BITS * math.log(2):  # too few orders
+        scale = MISALIGNED if len(epochs) > 1 else 1
+        yield from (scale * links for links in _shifted(envelopes, rng, 1))
     while True:
         orders = [rng.permutation(len(epochs)) for _ in range(ROUND * m)]
         index = np.array([np.concatenate([epochs[k] for k in order]) for order in orders])

@@ -4,7 +4,9 @@ Any two recordings that hold a tone are correlated at its frequency, related or 
 strongly than by anything else. So tones are set aside while the rest is judged.
 """
 
+import math
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from ...core.backend import Array
 from ...core.linalg import abs_squared
 from ..algebra import patterns
 from ..cumulants.moments import congruence
+from ..data.correction import Notch
 from ..data.runs import true_runs
 from ..data.signals import Signals
 
@@ -25,8 +28,7 @@ MAINS = (50, 60)  # Hz
 LOWEST = 0.02  # cycles per sample: where the rate is unknown, mains at up to 2.5 kHz lies above
 MOST = 4  # where the rate is unknown, more lines than this are a waveform that repeats
 RHYTHM, MIN_CYCLES = 0.5, 8  # the share of a component in one line; fewer cycles are a slow wave
-NOTCH = 1 / 256  # the least half-width, in cycles per sample; and as many bins as
-NOTCH_BINS = 4
+SHORTEST = 48  # samples in a segment that has room for a line and its flanks
 
 
 class Tones(NamedTuple):
@@ -66,20 +68,24 @@ class Tones(NamedTuple):
 
 def shared_lines(whitened: Signals, ranks: Array, sample_rate: float | None) -> Array:
     """The frequencies at which two or more datasets have a line that may be mains hum."""
-    length = min(SEGMENT, whitened.n_samples)
-    if np.iscomplexobj(whitened.covariance) or length < 16 * FLANKS[-1]:
+    # A tone's phase jumps between epochs, so each segment lies within one.
+    edges = np.array([0, *whitened.cuts, whitened.n_samples])
+    length = min(SEGMENT, int(np.median(np.diff(edges))))
+    if np.iscomplexobj(whitened.covariance) or length < SHORTEST:
         return np.empty(0)
-    count = min(whitened.n_samples // length, MAX_SEGMENTS)
-    starts = np.arange(count) * (whitened.n_samples // count)
+    starts = np.concatenate([np.arange(a, b - length + 1, length) for a, b in pairwise(edges)])
+    starts = starts[:: math.ceil(len(starts) * length / (SEGMENT * MAX_SEGMENTS))]
     x = whitened.select(starts[:, None] + [0, length]).read().astype(np.float32)
-    x = x.reshape(len(x), -1, length) * np.hanning(length).astype(np.float32)
+    x, count = x.reshape(len(x), -1, length) * np.hanning(length).astype(np.float32), len(starts)
     spectra = abs_squared(scipy.fft.rfft(x)).sum(axis=1)
     around = sliding_window_view(np.pad(spectra, [(0, 0), (8, 8)], "reflect"), 17, axis=1)
     flanks = around[..., FLANKS].reshape(len(x), -1, 2, len(FLANKS) // 2).mean(axis=3).max(axis=2)
     height = HEIGHT + DEVIATIONS / np.sqrt(count * ranks[:, None])
     floor = 1e-3 * spectra.mean(axis=1, keepdims=True)  # rounding has lines too
     runs = true_runs((spectra > height * (flanks + floor)).sum(axis=0) >= 2)
-    lines = np.array([a + spectra[:, a:b].sum(axis=0).argmax() for a, b in runs]) / length
+    total = spectra.sum(axis=0)  # a line lies between bins, at the centre of its skirts
+    skirts = [np.arange(max(a - 1, 0), min(b + 1, len(total))) for a, b in runs]
+    lines = np.array([np.average(bins, weights=total[bins]) for bins in skirts]) / length
     if sample_rate is None:
         return lines[lines > LOWEST] if len(lines) <= MOST else np.empty(0)
     harmonics = np.outer(MAINS, np.arange(1, 9)).ravel() / sample_rate
@@ -105,8 +111,10 @@ def without_tones(whitened: Signals, frequencies: Array) -> tuple[Signals, Tones
     """The signals less a notch at each frequency, and what the notches took."""
     if len(frequencies) == 0:
         return whitened, Tones(frequencies, whitened.covariance, np.zeros_like(whitened.covariance))
-    width = max(NOTCH, NOTCH_BINS / whitened.n_samples)
-    notched = replace(whitened, notches=frequencies[:, None] + [-width, width], moments=[])
+    overtones = np.outer(frequencies[frequencies < LOWEST], [2, 3])  # a pulse is no sinusoid
+    notched = replace(
+        whitened, notch=Notch(np.append(frequencies, overtones), whitened.breaks), moments=[]
+    )
     if isinstance(whitened.arrays, np.ndarray):  # filter once, and not in every short selection
         notched = replace(Signals.of(notched.read()), breaks=whitened.cuts)
     return notched, Tones(frequencies, notched.covariance, whitened.covariance - notched.covariance)

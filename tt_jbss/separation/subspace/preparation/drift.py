@@ -7,20 +7,26 @@ import numpy as np
 from scipy.interpolate import make_lsq_spline
 
 from ....core.backend import Array, adjoint
+from ...algebra import within
 from ...data.correction import Trend
+from ...data.signals import Signals
+from ..cca import Layout, Penalty
+from ..folds import Folds, correlations
 from ..whitening import Whitened
 from .blocks import Blocks, block_sums
 
 N_STRETCHES = 16  # what is slower than this part of the recording is drift
 MIN_STRETCH = 128  # samples; in shorter recordings, such as evoked responses, slow waves are signal
 DOMINANT = 0.6  # drift matters when it holds this share of a direction's variance
+N_POINTS = 512  # that suffice to follow slow activity
+FAINT, SHARED = 0.1, 0.75  # with this variance added, only what dominates correlates this much
 FINER = (1024, 256, 64, 16, 4, 1)  # shorter stretches, in blocks
 
 
 def stretches(blocks: Blocks, kept: Array, whitening: Array) -> list[int]:
     """The lengths of stretch worth trying, in blocks, longest first. 0 stands for no trend.
 
-    Drift must go. Slow activity above it may go too, if that shows the sources better.
+    Drift must go, unless a source is as slow. Faster activity may go if that shows the sources.
     """
     longest = int(np.count_nonzero(kept)) // N_STRETCHES
     if longest * blocks.size < MIN_STRETCH:
@@ -33,9 +39,26 @@ def stretches(blocks: Blocks, kept: Array, whitening: Array) -> list[int]:
 
     white = whitening @ (blocks.means if kept.all() else blocks.means[..., kept])
     finer = [stretch for stretch in FINER if 2 * stretch < longest]
-    if dominates(longest):
-        return [longest, *finer]
-    return [0, *filter(dominates, finer)] if dominates(FINER[-2]) else [0]
+    drifts = dominates(longest)
+    if not (drifts or dominates(FINER[-2])) or _is_slow_source(white):
+        return [0]
+    return [longest, *finer] if drifts else [0, *filter(dominates, finer)]
+
+
+def _is_slow_source(white: Array) -> bool:
+    """Whether the datasets share a slow direction, with more to it than a bend, in both halves."""
+    size = max(white.shape[2] // N_POINTS, FINER[-2])
+    slow = block_sums(white[..., : white.shape[2] // size * size], size) / size
+    bends = np.linalg.qr(np.vander(np.linspace(-1, 1, slow.shape[2]), 3)).Q
+    parts = np.array_split(slow - slow @ bends @ bends.T, 2, axis=2)
+    covariances = np.stack(
+        [Signals.of(x - x.mean(axis=2, keepdims=True)).covariance for x in parts]
+    )
+    d, rows = covariances.shape[1:3]
+    covariances += FAINT * np.eye(d * rows).reshape(covariances.shape[1:])
+    folds = Folds(covariances[::-1], covariances, len(white))
+    held_out = correlations(folds, Layout(within(covariances[0]), False), Penalty())[1, :, 0]
+    return bool(held_out.min() > SHARED * (d - d // len(white)))
 
 
 def trend(blocks: Blocks, kept: Array, stretch: int) -> Trend | None:

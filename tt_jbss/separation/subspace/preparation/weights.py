@@ -44,7 +44,7 @@ def live_blocks(blocks: Blocks) -> Array:
         for flags in [silent, *own[failing & own.any(axis=1)]]:
             runs = true_runs(flags)
             for start, stop in runs[runs[:, 1] - runs[:, 0] >= span].tolist():
-                dead[max(start - 1, 0) : stop + 2] = True
+                dead[start : stop + 1] = True
     if (n_live := blocks.counts[~dead].sum()) < MIN_SAMPLES:
         message = (
             f"Only {n_live} samples are free of digital silence in all datasets, so the silence "
