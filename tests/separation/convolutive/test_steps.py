@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy.signal import ShortTimeFFT, get_window
 
-from tt_jbss.separation.convolutive import alignment, iva, moments, stft, whitening
+from tt_jbss.separation.convolutive import alignment, iva
+from tt_jbss.separation.convolutive.spectra import moments, stft, whitening
 
 
 def normal(*shape, seed=0):

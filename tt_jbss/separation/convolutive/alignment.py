@@ -15,8 +15,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from ...core.backend import Array
-from .moments import band_near, smoothed
-from .whitening import Bins
+from .spectra.moments import band_near, smoothed
+from .spectra.whitening import Bins
 
 PASSES = (2700, 330, 80, 20, None, 2700, 330, 80, 20, None, 2700, 1300, 330, 80, 20, 20)
 """The hertz in each of the three bands that a bin is matched with. None reorders whole ranges.

@@ -15,7 +15,7 @@ import numpy as np
 from ...core.backend import Tensor, adjoint, compiled, namespace, to_backend, to_host
 from ...core.linalg import abs_squared
 from .alignment import align, reordered
-from .moments import (
+from .spectra.moments import (
     BAND,
     LOADING,
     band_near,
@@ -27,8 +27,8 @@ from .moments import (
     traces,
     weighted_covariances,
 )
-from .stft import permuted
-from .whitening import Bins
+from .spectra.stft import permuted
+from .spectra.whitening import Bins
 
 STAGES = ((0, 20), (500, 10), (40, 10))
 """The hertz over which a frame's priors are shared, and the steps. With 0 each bin has constant

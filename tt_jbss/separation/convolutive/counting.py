@@ -9,8 +9,8 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from . import iva
-from .moments import BAND, pooled
-from .whitening import Bins
+from .spectra.moments import BAND, pooled
+from .spectra.whitening import Bins
 
 LOWEST, HIGHEST = 100.0, 4_000.0
 """The hertz between which talkers are looked for."""

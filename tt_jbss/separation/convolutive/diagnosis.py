@@ -8,7 +8,7 @@ of short and noisy scenes.
 
 import numpy as np
 
-from .whitening import Bins
+from .spectra.whitening import Bins
 
 SECONDS_PER_TALKER = 1.5
 """Without noise, a fit needs so much sound."""

@@ -14,9 +14,9 @@ import numpy as np
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
 from ...core.linalg import abs_squared
 from .iva import adapted, steered
-from .moments import BAND, LOADING, output_powers, pooled, smoothed, weighted_covariances
-from .stft import permuted
-from .whitening import Bins
+from .spectra.moments import BAND, LOADING, output_powers, pooled, smoothed, weighted_covariances
+from .spectra.stft import permuted
+from .spectra.whitening import Bins
 
 STEPS = 8
 """More steps add under 0.1 dB."""

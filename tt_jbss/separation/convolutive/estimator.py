@@ -19,7 +19,7 @@ from ..data.archive import open_archive, write_archive
 from . import pipeline, rendering
 from .clustering import Clustered
 from .diagonal import Diagonalized
-from .recording import Levels, Recording, as_signals, live_levels, read
+from .spectra.recording import Levels, Recording, as_signals, live_levels, read
 
 FORMAT, VERSION = "tt_jbss.ConvolutiveJBSS", 1
 MODELS: dict[str, Any] = {"diagonalization": Diagonalized, "clustering": Clustered}

@@ -12,9 +12,16 @@ import numpy as np
 
 from ...core.backend import Array, Tensor, compiled, namespace, to_backend, to_host
 from .alignment import align, reordered
-from .moments import BAND, band_near, leading_products, output_powers, pooled, weighted_covariances
-from .stft import permuted
-from .whitening import Bins
+from .spectra.moments import (
+    BAND,
+    band_near,
+    leading_products,
+    output_powers,
+    pooled,
+    weighted_covariances,
+)
+from .spectra.stft import permuted
+from .spectra.whitening import Bins
 
 WIDE, WIDE_STEPS, NARROW_STEPS = 250.0, 4, 6
 """The first steps share a variance over that many hertz, which mostly gives its bins one order. The

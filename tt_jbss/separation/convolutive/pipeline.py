@@ -14,11 +14,12 @@ from scipy.fft import next_fast_len
 
 from ...core.backend import Tensor, namespace
 from ...core.errors import InputError
-from . import clustering, diagonal, iva, stft
+from . import clustering, diagonal, iva
 from .counting import count_talkers
 from .diagnosis import doubt
-from .recording import BLOCK, Levels, Recording
-from .whitening import MOST_COMPONENTS, NOISE_BAND, Bins, whiten
+from .spectra import stft
+from .spectra.recording import BLOCK, Levels, Recording
+from .spectra.whitening import MOST_COMPONENTS, NOISE_BAND, Bins, whiten
 
 MOST_TALKERS = MOST_COMPONENTS
 

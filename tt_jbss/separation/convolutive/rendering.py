@@ -8,9 +8,9 @@ from tqdm import tqdm
 from ...core import backend
 from ...core.backend import Array, Tensor, namespace, to_backend
 from ...core.chunks import CHUNK, spans
-from . import stft
 from .pipeline import Room
-from .recording import Recording
+from .spectra import stft
+from .spectra.recording import Recording
 
 
 def talkers(recording: Recording, room: Room, rows: Array, verbose: bool) -> Tensor:

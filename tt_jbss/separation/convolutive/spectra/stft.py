@@ -7,8 +7,8 @@ SciPy's transform is not used because it takes NumPy arrays only.
 
 import numpy as np
 
-from ...core import backend
-from ...core.backend import Array, Tensor, compiled, namespace, to_backend, to_host
+from ....core import backend
+from ....core.backend import Array, Tensor, compiled, namespace, to_backend, to_host
 
 OVERLAP = 3
 """The fewest hops in a Hann window at which its squares add up to a constant."""

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core import backend
-from ...core.backend import Array, Tensor, namespace, to_backend, to_host
-from ...core.checks import as_tensor
-from ...core.chunks import CHUNK, first_not_finite, map_reduce, spans
-from ...core.errors import InputError, InputTypeError, InputWarning
-from ...core.tracing import check_readable
+from ....core import backend
+from ....core.backend import Array, Tensor, namespace, to_backend, to_host
+from ....core.checks import as_tensor
+from ....core.chunks import CHUNK, first_not_finite, map_reduce, spans
+from ....core.errors import InputError, InputTypeError, InputWarning
+from ....core.tracing import check_readable
 from . import stft
 
 MOST_MICROPHONES = 128

@@ -10,7 +10,7 @@ matrices have the bins on their last axis, so that each operation on them is one
 
 import numpy as np
 
-from ...core.backend import Tensor, compiled, namespace, to_backend
+from ....core.backend import Tensor, compiled, namespace, to_backend
 from .stft import permuted
 
 BAND = 4

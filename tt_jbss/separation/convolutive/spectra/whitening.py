@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.backend import Array, Tensor, adjoint, to_backend, to_host
-from ...core.linalg import abs_squared
+from ....core.backend import Array, Tensor, adjoint, to_backend, to_host
+from ....core.linalg import abs_squared
 from .moments import BAND, LOADING, ROUNDING, packed_outer, pooled, smoothed
 
 MOST_COMPONENTS = 8
