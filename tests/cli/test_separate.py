@@ -233,3 +233,13 @@ def test_group_eeg_gets_scalp_maps_and_is_cleaned(succeed, need, kind):
     succeed("apply", "fit/model.npz", *files, "--out", "out", "--exclude", 0)
     cleaned = io.read_recording(f"out/0-{kind}.cleaned-{kind}.fif").signals()
     assert abs(metrics.correlations(cleaned, response[None])).max() < 0.15
+
+
+def test_raw_eeg_beside_a_table_with_names(succeed, problem, need):
+    mne, _ = need("mne"), need("pandas")
+    raw = mne.io.RawArray(problem.recordings[0], mne.create_info(3, 100, "eeg"), verbose=False)
+    raw.save("a_raw.fif", verbose=False)
+    succeed("separate", "a_raw.fif", save_table("b.csv", problem.recordings[1]), "--out", "out")
+    table = np.loadtxt("out/b.sources.csv", delimiter=",", skiprows=1).T
+    found = [np.load("out/a_raw.sources.npy"), table[1:]]
+    assert metrics.matched_correlations(found, problem.sources).min() > 0.99

@@ -74,12 +74,10 @@ def line_up(recordings: Sequence[Recording], *, trim: bool, by_clocks: bool = Tr
 
 def as_datasets(recordings: Sequence[Recording], sample_rate: float | None) -> list[Any]:
     """What JBSS takes: all arrays or, if any file is MNE's, all MNE objects."""
-    datasets = [recording.dataset() for recording in recordings]
     if sample_rate is None or not any(isinstance(r, MNERecording) for r in recordings):
-        return datasets
+        return [recording.dataset() for recording in recordings]
     return [
-        dataset if isinstance(recording, MNERecording) else as_raw(dataset, sample_rate)
-        for recording, dataset in zip(recordings, datasets, strict=True)
+        r.dataset() if isinstance(r, MNERecording) else as_raw(r, sample_rate) for r in recordings
     ]
 
 

@@ -84,10 +84,10 @@ class MNERecording(Recording):
             cleaned.save(path, fmt="double", verbose="error")
 
 
-def as_raw(signals: Array, sample_rate: float) -> Any:
-    """Wrap (channels, samples) signals, so that they can be fitted beside Raw objects."""
-    info = _mne().create_info(len(signals), sample_rate, "eeg")
-    return _mne().io.RawArray(signals, info, verbose="error")
+def as_raw(recording: Recording, sample_rate: float) -> Any:
+    """Wrap a recording of another format, so that it can be fitted beside Raw objects."""
+    info = _mne().create_info(recording.channels.names, sample_rate, "eeg")
+    return _mne().io.RawArray(recording.signals(), info, verbose="error")
 
 
 def as_array(dataset: Any) -> Array:
