@@ -170,3 +170,15 @@ def test_the_headband_recordings(data, subject):
     np.testing.assert_allclose(recording.dataset(), expected, rtol=1e-14)
     assert recording.channels.left_out == {"timestamps": "time", "Marker0": "marker"}
     assert recording.sample_rate == 256 and recording.clock.ticks is None
+
+
+def test_the_numbered_header_of_pandas_above_whole_numbers(pandas):
+    counts = np.rint(SIGNALS).astype(int) + 512
+    recording = read(pandas.DataFrame(counts.T).to_csv(index=False))
+    np.testing.assert_array_equal(recording.signals(), counts)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_column_of_infinities_gives_one_error():
+    with pytest.raises(ValueError, match="line 2: column Fz has '-inf'"):
+        read(table([[row[0], "-inf", *row[2:]] for row in ROWS]), columns=["Fz", "Cz"])

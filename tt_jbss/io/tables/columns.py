@@ -34,7 +34,8 @@ def roles(frame: Any) -> list[str | None]:
         found |= {name: "not EEG" for name in signals if name not in eeg}
         signals = eeg
     numeric = [name for name in signals if is_numeric(frame[name])]
-    changes = {name: np.count_nonzero(np.diff(frame[name].dropna())) for name in numeric}
+    filled = {name: frame[name].dropna().to_numpy() for name in numeric}
+    changes = {name: np.count_nonzero(x[1:] != x[:-1]) for name, x in filled.items()}
     most = max(changes.values(), default=0)
     found |= {name: "slower" if n else "flat" for name, n in changes.items() if n < HELD * most}
     return list(found.values())

@@ -149,9 +149,9 @@ def _is_sample(row: Sequence[str], typical: Sequence[str]) -> bool:
 
 
 def _numbers_columns(row: Sequence[str], typical: Sequence[str]) -> bool:
-    """Whether a row is the header 0, 1, 2 that pandas writes."""
+    """Whether a row is the header 0, 1, 2 that pandas writes. Above integers, 0, 1 is a sample."""
     counts = len(filled := _filled(row)) > 1 and filled == [str(i) for i in range(len(filled))]
-    return counts and (not row[0] or not all(cell.lstrip("-").isdigit() for cell in typical))
+    return counts and (len(row) > 2 or not all(cell.lstrip("-").isdigit() for cell in typical))
 
 
 def _is_filler(row: Sequence[str], typical: Sequence[str]) -> bool:
