@@ -57,8 +57,25 @@ def random_tensor(
 ) -> tuple[Tensor, CPTensor]:
     """A dense tensor with standard normal CP factors, and those factors.
 
-    Ji & Liu's tensors (section 3.1) have the shape ``(I,) * M + (K,)``. As in their eq. 22-23,
-    each slice along the last mode gets Gaussian noise at `snr` decibels.
+    Ji & Liu's tensors (section 3.1) have the shape ``(I,) * M + (K,)``.
+
+    Parameters
+    ----------
+    shape : sequence of int
+        Two or more sizes.
+    rank : int
+    snr : float, optional
+        Each slice along the last mode gets Gaussian noise so many decibels below its power, as in
+        their eq. 22-23. By default there is none.
+    dtype : NumPy dtype
+        A complex one gives complex factors and noise.
+    random_state : int, Generator or RandomState, optional
+
+    Returns
+    -------
+    tensor : tensor
+    truth : CPTensor
+        The factors, with weights of 1.
 
     Examples
     --------
@@ -80,7 +97,24 @@ def random_tensor(
 
 
 def speech_like(n_sources: int, n_samples: int = 160_000, *, random_state: Seed = None) -> Tensor:
-    """Synthetic talkers at 16 kHz, (sources, samples): gliding vowels, hisses and pauses."""
+    """Synthetic talkers at 16 kHz: gliding vowels, hisses and pauses.
+
+    Parameters
+    ----------
+    n_sources : int
+    n_samples : int
+    random_state : int, Generator or RandomState, optional
+
+    Returns
+    -------
+    (sources, samples) tensor
+        Each row has zero mean and unit variance.
+
+    Examples
+    --------
+    >>> speech_like(2, 16_000, random_state=0).shape
+    (2, 16000)
+    """
     shape = check_count(n_sources, "n_sources"), check_count(n_samples, "n_samples", minimum=2)
     check_memory(8 * math.prod(shape), "The signals", "Ask for fewer samples.")
     rng = as_generator(random_state)
@@ -89,10 +123,24 @@ def speech_like(n_sources: int, n_samples: int = 160_000, *, random_state: Seed 
 
 
 def linked_sources(signals: Tensor, n_datasets: int, *, random_state: Seed = None) -> list[Tensor]:
-    """Dependent copies of (sources, samples) `signals`, one per dataset (Ji & Liu, eq. 26).
+    """Dependent copies of signals, one per dataset (Ji & Liu, eq. 26).
 
-    The first dataset has the signals themselves; each other has them times fresh uniform(0, 1)
-    samples.
+    Parameters
+    ----------
+    signals : (sources, samples) tensor
+    n_datasets : int
+    random_state : int, Generator or RandomState, optional
+
+    Returns
+    -------
+    list of (sources, samples) tensors
+        The first is the signals themselves. Each other is them times fresh uniform(0, 1) samples.
+
+    Examples
+    --------
+    >>> sources = linked_sources(speech_like(2, 16_000, random_state=0), 3, random_state=0)
+    >>> len(sources), sources[2].shape
+    (3, (2, 16000))
     """
     signals, rng = as_float_tensor(signals, "signals"), as_generator(random_state)
     if signals.ndim != 2:
@@ -110,10 +158,27 @@ def mix(
     snr: float | None = None,
     random_state: Seed = None,
 ) -> Problem:
-    """Mix each dataset's (sources, samples) signals by a standard normal matrix (Ji & Liu, eq. 1).
+    """Mix each dataset's signals by a standard normal matrix (Ji & Liu, eq. 1).
 
-    `n_channels` is one count for all datasets, or one for each; by default there are as many
-    channels as sources. `snr` adds white sensor noise, in decibels below each dataset's power.
+    Parameters
+    ----------
+    sources : list of (sources, samples) tensors
+        One for each dataset.
+    n_channels : int or list of int, optional
+        One count for all datasets, or one for each. By default there are as many as sources.
+    snr : float, optional
+        White sensor noise, in decibels below each dataset's power. By default there is none.
+    random_state : int, Generator or RandomState, optional
+
+    Returns
+    -------
+    Problem
+
+    Examples
+    --------
+    >>> sources = linked_sources(speech_like(2, 16_000, random_state=0), 2, random_state=0)
+    >>> [x.shape for x in mix(sources, [3, 4], snr=20, random_state=0).recordings]
+    [(3, 16000), (4, 16000)]
     """
     sources = [as_float_tensor(s, f"sources[{m}]") for m, s in enumerate(sources)]
     counts = np.broadcast_to(len(sources[0]) if n_channels is None else n_channels, len(sources))
@@ -139,7 +204,9 @@ def separation_problem(
     snr: float | None = None,
     random_state: Seed = None,
 ) -> Problem:
-    """Draw sources of unit variance and `mix` them. `kind` says how one varies across datasets:
+    """Draw sources of unit variance and `mix` them.
+
+    `kind` says how a source varies across the datasets:
 
     ========  ================================================================
     speech    `speech_like` signals, linked by `linked_sources`
@@ -149,6 +216,21 @@ def separation_problem(
     uniform   one uniform signal, plus Gaussian noise of deviation 0.5 in each
     envelope  independent Gaussians with a common envelope: uncorrelated
     ========  ================================================================
+
+    Parameters
+    ----------
+    kind : str
+        One of the above.
+    n_datasets, n_sources, n_samples : int
+    n_channels : int or list of int, optional
+        As for `mix`.
+    snr : float, optional
+        As for `mix`.
+    random_state : int, Generator or RandomState, optional
+
+    Returns
+    -------
+    Problem
 
     Examples
     --------

@@ -16,6 +16,16 @@ def performance_index(estimated: Sequence[Tensor], mixing: Sequence[Tensor]) -> 
 
     It is 0 when each estimate is the truth up to the order and scale of its columns.
 
+    Parameters
+    ----------
+    estimated, mixing : list of (channels, sources) tensors
+        The estimates, such as `JBSS.mixing_`, and the true matrices.
+
+    Returns
+    -------
+    float
+        The mean over the datasets, from 0 to 1.
+
     Examples
     --------
     >>> performance_index([np.array([[0.0, 2.0], [3.0, 0.0]])], [np.eye(2)])
@@ -28,8 +38,25 @@ def performance_index(estimated: Sequence[Tensor], mixing: Sequence[Tensor]) -> 
 def joint_isi(unmixing: Sequence[Tensor], mixing: Sequence[Tensor]) -> float:
     """The joint inter-symbol interference, from 0 to 1, for true sources of unit variance.
 
-    This is the Amari index of Σ |W A| over the datasets, with each output scaled to unit variance.
-    It is 0 only when all datasets are separated, and in the same order.
+    This is the Amari index of ``Σ |W A|`` over the datasets, with each output scaled to unit
+    variance. It is 0 only when all datasets are separated, and in the same order.
+
+    Parameters
+    ----------
+    unmixing : list of (sources, channels) tensors
+        The estimates W, such as `JBSS.unmixing_`.
+    mixing : list of (channels, sources) tensors
+        The true matrices A.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> same, swapped = np.eye(2), np.eye(2)[::-1]
+    >>> joint_isi([swapped, swapped], [same, same]), joint_isi([same, swapped], [same, same])
+    (0.0, 1.0)
     """
     gains = [abs(w @ a) for w, a in _pairs(unmixing, mixing, "unmixing", "mixing", product=True)]
     for gain in gains:
@@ -38,10 +65,25 @@ def joint_isi(unmixing: Sequence[Tensor], mixing: Sequence[Tensor]) -> float:
 
 
 def matched_correlations(estimated: Sequence[Tensor], sources: Sequence[Tensor]) -> Array:
-    """Absolute correlations of true sources with their estimates: (datasets, sources).
+    """Absolute correlations of true sources with their estimates.
 
-    Both arguments hold a (sources, samples) array per dataset. One matching serves all datasets,
-    so a dataset whose sources come in another order scores low.
+    One matching serves all datasets, so a dataset whose sources come in another order scores low.
+
+    Parameters
+    ----------
+    estimated, sources : list of (sources, samples) tensors
+        The estimates and the true sources, for each dataset.
+
+    Returns
+    -------
+    (datasets, sources) ndarray
+        In the order of the true sources.
+
+    Examples
+    --------
+    >>> sources = np.random.default_rng(0).laplace(size=(2, 100))
+    >>> matched_correlations([-3 * sources[::-1]], [sources]).round(6)
+    array([[1., 1.]])
     """
     pairs = _pairs(estimated, sources, "estimated", "sources")
     for e, s in pairs:
@@ -63,7 +105,23 @@ def matching(scores: Array) -> tuple[Array, Array]:
 
 
 def match(scores: Array) -> Array:
-    """From (datasets, R, R) scores, the (datasets, R) of the one matching with the best sum."""
+    """The scores of the one matching of sources to estimates that has the best sum.
+
+    Parameters
+    ----------
+    scores : (datasets, sources, sources) ndarray
+        How well each true source, a row, is matched by each estimate, a column. Higher is better.
+
+    Returns
+    -------
+    (datasets, sources) ndarray
+        In the order of the rows.
+
+    Examples
+    --------
+    >>> match(np.array([[[0.1, 0.9], [0.8, 0.2]]]))
+    array([[0.9, 0.8]])
+    """
     return scores[:, *matching(scores.sum(axis=0))]
 
 

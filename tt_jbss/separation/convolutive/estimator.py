@@ -92,7 +92,19 @@ class ConvolutiveJBSS(Estimator):
         self.verbose = verbose
 
     def fit(self, audio: Any, y: None = None) -> Self:
-        """Learn the room from (microphones, samples) `audio`. `y` is there for scikit-learn."""
+        """Learn the room.
+
+        Parameters
+        ----------
+        audio : (microphones, samples) tensor
+        y : None
+            Ignored. It is there for scikit-learn.
+
+        Returns
+        -------
+        ConvolutiveJBSS
+            The estimator itself.
+        """
         self._fit(read(audio))
         return self
 
@@ -116,7 +128,21 @@ class ConvolutiveJBSS(Estimator):
     def fit_transform(
         self, audio: Any, y: None = None, *, microphone: int | Sequence[int] | None = None
     ) -> Tensor:
-        """`fit`, then `transform`."""
+        """`fit`, then `transform`.
+
+        Parameters
+        ----------
+        audio : (microphones, samples) tensor
+        y : None
+            Ignored. It is there for scikit-learn.
+        microphone : int or list of int, optional
+            As for `transform`.
+
+        Returns
+        -------
+        (talkers, samples) tensor
+            For a list of microphones it is (microphones, talkers, samples).
+        """
         recording = read(audio)
         self._fit(recording)
         return self._transform(recording, microphone)
@@ -131,6 +157,7 @@ class ConvolutiveJBSS(Estimator):
         talkers : (talkers, samples) tensor
             What `transform` returned. Edits to it, such as a muted passage, reach all microphones.
         exclude : list of int
+            The talkers to remove, counted from 0.
         audio : (microphones, samples) tensor, optional
             The recording of `talkers`. It is needed only if they are a copy of the result of
             `transform`; they are then taken to be at the default microphone.
@@ -164,7 +191,13 @@ class ConvolutiveJBSS(Estimator):
             return rendering.remix(recording, self._room, talkers, row, removed, self.verbose)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one file, which opens on any backend."""
+        """Write the fitted model to one file, which opens on any backend.
+
+        Parameters
+        ----------
+        path : str or path
+            The file, an NPZ archive with no pickle.
+        """
         self._check_fitted()
         levels, model = self._room
         facts = {name: getattr(self, name) for name in FACTS} | {"method": self.method_}
@@ -173,7 +206,17 @@ class ConvolutiveJBSS(Estimator):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a model that `save` wrote."""
+        """Read a model that `save` wrote.
+
+        Parameters
+        ----------
+        path : str or path
+
+        Returns
+        -------
+        ConvolutiveJBSS
+            Fitted, and ready to `transform`.
+        """
         with open_archive(path, {FORMAT: VERSION}) as (header, stored):
             self = cls(**header["params"])
             kinds: list[Any] = [Levels, MODELS[header["method"]]]
@@ -183,6 +226,13 @@ class ConvolutiveJBSS(Estimator):
         return self
 
     def summary(self) -> dict[str, str]:
+        """What the fit found.
+
+        Returns
+        -------
+        dict
+            A line of text for each label. It is empty before a fit.
+        """
         if not hasattr(self, "n_sources_"):
             return {}
         dead = sorted(set(range(self.n_microphones_)) - set(self.microphones_))
