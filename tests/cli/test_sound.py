@@ -115,3 +115,38 @@ def test_devices_that_start_apart_are_lined_up_by_their_sound(run, room, late):
     assert float(offset[1]) == pytest.approx(late / 16_000, abs=0.002)  # sound takes time, too
     found = load("out/left.sources.wav")
     assert least_correlation(found, images[0][:, late : late + found.shape[1]]) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("gains", "cause"),
+    [
+        ([1, 1], "hannel 1 of in.wav is identical"),
+        ([1, -0.5], "hannel 1 of in.wav is identical"),
+        ([0, 1], "hannel 0 of in.wav is dead"),
+        ([0, 0], "silent"),
+    ],
+)
+def test_stereo_from_one_microphone_is_refused(fail, room, gains, cause):
+    assert cause in fail("separate", save("in.wav", np.outer(gains, room[0][0])), "--out", "out")
+
+
+def test_a_clip_too_short_to_show_echoes_is_refused(fail, room):
+    assert "too short" in fail("separate", save("in.wav", room[0][:, :3000]), "--out", "out")
+
+
+def test_a_room_on_two_inputs_of_six(succeed, room):
+    audio, images = room
+    succeed("separate", save("in.wav", np.vstack([audio[:2], 0 * audio])), "--out", "out")
+    assert least_correlation(load("out/in.sources.wav"), images[0]) > 0.8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_room_that_noise_hides_gets_a_warning(run, talkers, seed):
+    audio = datasets.room_problem(talkers[:, :24_000], 2, snr=-5, random_state=seed).audio
+    outcome = run("separate", save("in.wav", audio), "--out", "out")
+    assert outcome.status == 0 and "worse than the mixture" in outcome.err
+
+
+def test_a_clean_mix_gets_no_warning(run, talkers):
+    outcome = run("separate", save("in.wav", [[0.9, 0.4], [0.3, 0.8]] @ talkers), "--out", "out")
+    assert (outcome.status, outcome.err) == (0, "")

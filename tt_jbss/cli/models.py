@@ -2,6 +2,7 @@
 
 import abc
 import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,8 +13,9 @@ import numpy as np
 from .. import io
 from ..core.backend import Array
 from ..separation import JBSS, ConvolutiveJBSS
-from ..separation.convolutive.detection import is_convolutive
+from ..separation.convolutive.detection import LEAST_SAMPLES, is_convolutive
 from ..separation.convolutive.estimator import FORMAT as ROOM_FORMAT
+from ..separation.convolutive.spectra.recording import COPY, live_levels, read
 from ..separation.data.archive import open_archive
 from ..separation.data.storage import FORMAT
 from .console import is_interactive, say
@@ -194,16 +196,43 @@ def fit(args: Namespace, files: Files, rate: float | None) -> Separator:
     widths = [len(recording.channels.used) for recording in files]
     kind, one_array = args.model, all_sound(files) and (len(widths) == 1 or max(widths) == 1)
     if kind == "auto" and all_sound(files):
-        if is_convolutive([recording.signals() for recording in files]):
-            kind, reason = "convolutive", "The sound has delays or echoes"
-        elif one_array and (args.n_sources or 0) > sum(widths):
-            kind, reason = "convolutive", "The sources outnumber the microphones"
-        else:
-            kind, reason = "instantaneous", "The sound has no delays and no echoes"
-        say(f"{reason}, so the model is {kind}. --model chooses otherwise.")
+        kind = _kind_of_sound(files, one_array=one_array, n_sources=args.n_sources)
     if kind == "convolutive":
         return Room.fit(args, files, rate)
     return (Lagged if one_array else Group).fit(args, files, rate)
+
+
+def _kind_of_sound(files: Files, *, one_array: bool, n_sources: int | None) -> str:
+    """The model that suits the sound. It says which, and why."""
+    signals = [recording.signals() for recording in files]
+    if echoes := is_convolutive(signals):
+        kind, reason = "convolutive", "The sound has delays or echoes"
+    elif one_array and (n_sources or 0) > sum(map(len, signals)):
+        kind, reason = "convolutive", "The sources outnumber the microphones"
+    else:
+        kind, reason = "instantaneous", "The sound shows no delays and no echoes"
+        if one_array and echoes is None:
+            _check_array(files)
+            warnings.warn(
+                "The channels share too little sound above their noise to show echoes. If they "
+                "were recorded in a room, the sources may be worse than the mixture: pass --model "
+                "convolutive.",
+                stacklevel=1,
+            )
+    say(f"{reason}, so the model is {kind}. --model chooses otherwise.")
+    return kind
+
+
+def _check_array(files: Files) -> None:
+    """Refuse microphones that neither model suits, with the errors of a room."""
+    if (length := files[0].n_samples) < LEAST_SAMPLES:
+        raise ValueError(
+            f"The sound is too short to show whether it has echoes: {length:,} samples. Pass "
+            "some seconds of it or, if it has none, --model instantaneous."
+        )
+    recording = read(_microphones(files))
+    if np.linalg.matrix_rank(recording.covariance, rtol=COPY, hermitian=True) < 2:
+        live_levels(recording)  # names the silence, the dead channel or the copy
 
 
 def load(path: Path) -> Separator:

@@ -82,3 +82,17 @@ def test_only_an_excerpt_of_a_dask_array_is_read(room, need):
     zeros = need("dask.array").zeros((3, 96_000 * 500), chunks=(3, 96_000))
     assert is_convolutive([zeros.map_blocks(chunk, meta=np.empty((0, 0)))])
     assert len(read) <= 16
+
+
+@pytest.mark.parametrize("hiss", [0, 1e-3])
+@pytest.mark.parametrize("live", [[0, 1], [2, 3], [1, 6]])
+def test_unused_inputs_of_a_recorder_hide_no_room(room, live, hiss):
+    audio = hiss * np.random.default_rng(0).standard_normal((8, room.audio.shape[1]))
+    audio[live] += room.audio[:2]
+    assert is_convolutive([audio])
+
+
+def test_copied_channels_hide_no_room(room):
+    assert is_convolutive([room.audio[[0, 1, 0, 1, 0]]])
+    assert is_convolutive([room.audio[[0, 0]], room.audio[[1, 1]]])
+    assert is_convolutive([room.audio[:2] * [[0], [1]], room.audio[[2]]])
