@@ -105,6 +105,21 @@ def test_an_offset_costs_single_precision_sources_no_digits():
     np.testing.assert_allclose(model.transform(x)[0], exact, atol=1e-4)
 
 
+def test_autocast_and_the_default_device_change_nothing(need):
+    torch = need("torch")
+    tl.set_backend("pytorch")
+    x = torch.stack(datasets.separation_problem("laplace", 3, 3, random_state=0)[0]).float()
+
+    def results():
+        model = JBSS(random_state=0).fit(x)
+        return model.transform(x)[0], model.transform(x, wiener=True)[0], cross_cumulants(x)
+
+    expected = results()
+    with torch.autocast("cpu"), torch.device("meta"):
+        found = results()
+    torch.testing.assert_close(found, expected)
+
+
 def test_memory_maps_are_not_loaded():
     recordings = np.stack(datasets.separation_problem("laplace", 4, 4, 10**6, random_state=0)[0])
     np.save("recordings.npy", recordings)

@@ -141,7 +141,7 @@ def to_backend(x: Any, like: Tensor | None = None) -> Tensor:
     name = active() if like is None else owner(like)
     if name == "pytorch":
         fresh = np.array(array, order="C")  # PyTorch takes no negative strides or read-only memory
-        return sys.modules["torch"].as_tensor(fresh, device=None if like is None else like.device)
+        return sys.modules["torch"].as_tensor(fresh, device="cpu" if like is None else like.device)
     if name == "jax":
         # A sharding suits only its own shape. An array that is left free follows its partners.
         free = like is None or is_traced(like) or not like.committed or len(like.devices()) > 1

@@ -8,7 +8,8 @@ import numpy as np
 
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
 from ...core.linalg import abs_squared, signed
-from ...decomposition import core_als, tt_cpd
+from ...decomposition import core_als
+from ...decomposition.pipeline import decompose
 from ..algebra import apart, within
 from ..data.signals import Signals
 from .moments import fourth_cumulants, with_rows
@@ -83,7 +84,7 @@ def papers_mixing(
     tensor /= np.sqrt(np.array(loudness) / np.mean(loudness, axis=0) + QUIET).prod(axis=1)
 
     given = to_backend(np.ascontiguousarray(tensor))  # one layout, so one plan on every backend
-    factors = [to_host(a) for a in tt_cpd(given, rank, random_state=rng).factors[:order]]
+    factors = [to_host(a) for a in decompose(given, rank, random_state=rng).cp.factors[:order]]
     factors[1::2] = [a.conj() for a in factors[1::2]]
     if dewhitening is not None:
         factors = list(np.linalg.pinv(dewhitening[:order]) @ factors)

@@ -53,7 +53,7 @@ def cross_cumulants(recordings: Sequence[Tensor] | Tensor, *, n_blocks: int = 10
         calls = (([x[:, s] for x in block], means) for s in spans(n, max(CHUNK // half, 256)))
         return map_reduce(_centred_moments, calls)[0] / n
 
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), backend.full_precision():
         cumulants = block_cumulants(
             moments_of, sizes, dtype, arrays[0].shape[1], n_blocks, centred=True
         )

@@ -62,7 +62,10 @@ def extract(arrays: Sequence[Tensor], maps: Sequence[Maps], wiener: bool | None)
     if not any(filtered):
         return plain
     rows = [_row_space(own) for own in maps]
-    best = wiener_filter(read(rows), [w @ own.mixing for w, own in zip(rows, maps, strict=True)])
+    with backend.full_precision():
+        best = wiener_filter(
+            read(rows), [w @ own.mixing for w, own in zip(rows, maps, strict=True)]
+        )
     return [b if chosen else y for y, b, chosen in zip(plain, best, filtered, strict=True)]
 
 
@@ -99,7 +102,7 @@ def affine(
     x = backend.astype(
         x, np.result_type(dtype, np.complex64) if matrix.dtype.kind == "c" else dtype
     )
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), backend.full_precision():
         # Taking the origin off afterwards spares a copy of `x`, but costs digits if it is large.
         if origin is not None and (abs(matrix) @ abs(origin)).max() > MAX_OFFSET:
             x = x - to_backend(origin[:, None], x)
