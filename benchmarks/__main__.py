@@ -30,7 +30,7 @@ SECTIONS = {
 }
 PACKAGES = [
     *["numpy", "scipy", "tensorly", "torch", "jax", "dask", "pyttb", "multiviewica", "cca-zoo"],
-    *["independent-vector-analysis", "pyroomacoustics"],
+    *["independent-vector-analysis", "pyroomacoustics", "python-picard", "mne"],
 ]
 HEAD = """# Benchmarks
 
