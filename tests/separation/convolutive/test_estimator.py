@@ -211,3 +211,24 @@ def test_autocast_and_recorded_gradients_change_nothing(room, model, need, sdr):
         audio = torch.tensor(room.audio, dtype=torch.float32, requires_grad=True)
         talkers = ConvolutiveJBSS(2).fit_transform(audio)
     assert talkers.dtype == torch.float32 and sdr(expected, talkers.numpy()).min() > 30
+
+
+def test_a_microphone_that_died_after_the_fit_is_refused(room):
+    model = ConvolutiveJBSS(2).fit(room.audio)
+    with pytest.raises(ValueError, match="hannel 1 is dead, and the model needs it"):
+        model.transform(room.audio * [[1], [0], [1]])
+    assert not model.transform(0 * room.audio).any()
+
+
+def test_a_microphone_that_drops_out_is_named(room):
+    audio = room.audio.copy()
+    audio[2, audio.shape[1] // 2 :] = 0
+    with pytest.warns(UserWarning, match=r"hannel 2 drops out during \d\d%"):
+        ConvolutiveJBSS(2).fit(audio)
+
+
+def test_a_copy_of_the_talkers_at_another_microphone_gives_the_recording(room):
+    model = ConvolutiveJBSS(2).fit(room.audio)
+    talkers = model.transform(room.audio, microphone=2).copy()
+    restored = model.inverse_transform(talkers, audio=room.audio, microphone=2)
+    np.testing.assert_allclose(restored, room.audio, atol=1e-10)

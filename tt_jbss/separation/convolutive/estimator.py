@@ -19,7 +19,7 @@ from ..data.archive import open_archive, write_archive
 from . import pipeline, rendering
 from .clustering import Clustered
 from .diagonal import Diagonalized
-from .spectra.recording import Levels, Recording, as_signals, live_levels, read
+from .spectra.recording import Levels, Recording, as_signals, check_dropouts, live_levels, read
 
 FORMAT, VERSION = "tt_jbss.ConvolutiveJBSS", 1
 MODELS: dict[str, Any] = {"diagonalization": Diagonalized, "clustering": Clustered}
@@ -148,7 +148,12 @@ class ConvolutiveJBSS(Estimator):
         return self._transform(recording, microphone)
 
     def inverse_transform(
-        self, talkers: Any, *, exclude: Collection[int] = (), audio: Any = None
+        self,
+        talkers: Any,
+        *,
+        exclude: Collection[int] = (),
+        audio: Any = None,
+        microphone: int | None = None,
     ) -> Tensor:
         """The recording at every microphone, less the talkers in `exclude`.
 
@@ -160,7 +165,9 @@ class ConvolutiveJBSS(Estimator):
             The talkers to remove, counted from 0.
         audio : (microphones, samples) tensor, optional
             The recording of `talkers`. It is needed only if they are a copy of the result of
-            `transform`; they are then taken to be at the default microphone.
+            `transform`.
+        microphone : int, optional
+            For such a copy, the microphone that `transform` was given, if any.
 
         Returns
         -------
@@ -168,7 +175,7 @@ class ConvolutiveJBSS(Estimator):
             All else stays as it was recorded. With nothing excluded or edited it is the recording.
         """
         self._check_fitted()
-        origin, microphone = _origins.get(id(talkers), (None, self.microphones_[0]))
+        origin, heard_at = _origins.get(id(talkers), (None, self.microphones_[0]))
         talkers = as_signals(talkers, "talkers", "talkers")
         check_finite(talkers, "talkers")
         removed = _among(exclude, range(self.n_sources_), "exclude")
@@ -186,7 +193,8 @@ class ConvolutiveJBSS(Estimator):
                 "talkers at the audio's length, and name those to remove in exclude.",
                 argument="talkers",
             )
-        row = self.microphones_.index(microphone)
+        wanted = heard_at if microphone is None else microphone
+        row = int(_among([wanted], self.microphones_, "microphone")[0])
         with backend.quiet_host():
             return rendering.remix(recording, self._room, talkers, row, removed, self.verbose)
 
@@ -252,6 +260,7 @@ class ConvolutiveJBSS(Estimator):
         rate = check_number(self.sample_rate, "sample_rate", low=1_000, high=400_000)
         pipeline.check_length(recording.audio.shape[1], rate)
         levels, rng = live_levels(recording), as_generator(self.random_state)
+        check_dropouts(recording, levels)
         bar = tqdm(desc="whitening", total=3, unit="stage", disable=not self.verbose)
         with bar, backend.quiet_host():
 
@@ -298,6 +307,7 @@ class ConvolutiveJBSS(Estimator):
                 f"The audio has {len(recording.audio)} channels, and the model was fitted with "
                 f"{self.n_microphones_}. Pass the same microphones, in the same order."
             )
+        check_dropouts(recording, self._room.levels)
         return recording
 
     def _check_fitted(self) -> None:

@@ -29,6 +29,10 @@ HISS_LEVEL, HISS_SPREAD = 1e-2, 2.0
 """A microphone only hisses if it has less than that share of the loudest one's power, and if its
 loud blocks are within that factor of its quiet ones."""
 
+DROPPED, HEARD, MOST_DROPPED = 1e-6, 1e-2, 0.05
+"""A microphone has dropped out of a block if it has that share of the loudest one's power, while
+that one has this share of its usual power. The last share of such blocks does little harm."""
+
 
 class Levels(NamedTuple):
     """What a fit keeps of the channels."""
@@ -132,6 +136,24 @@ def live_levels(recording: Recording) -> Levels:
         message = f"$channel is dead, and is left out.{instead}"
         warnings.warn(InputWarning(message, channel=channel), stacklevel=4)
     return Levels(live, deviations)
+
+
+def check_dropouts(recording: Recording, levels: Levels) -> None:
+    """Filters that cancel a talker need every microphone: name one that fails while others hear."""
+    powers = recording.powers[levels.microphones] / levels.deviations[:, None] ** 2
+    heard = powers[:, powers.max(axis=0) > HEARD]
+    counts = (heard < DROPPED * heard.max(axis=0)).sum(axis=1)
+    count, channel = counts.max(), int(levels.microphones[counts.argmax()])
+    if count == heard.shape[1] > 0:
+        raise InputError(
+            "$channel is dead, and the model needs it. Fit again on this audio.", channel=channel
+        )
+    if count > MOST_DROPPED * heard.shape[1]:
+        message = (
+            f"$channel drops out during {count / heard.shape[1]:.0%} of the sound, which harms the "
+            "separation. Leave it out, or cut those passages from all channels."
+        )
+        warnings.warn(InputWarning(message, channel=channel), stacklevel=4)
 
 
 def _measured(chunk: Tensor, origin: Array) -> tuple[Array, Array, Array]:
