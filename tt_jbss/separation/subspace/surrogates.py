@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import stdtr, stdtrit
 
-from ...core.backend import Array, Tensor, compiled, namespace
+from ...core.backend import Array, Tensor, astype, compiled, is_complex, namespace
 from ..cumulants.moments import products
 from ..data.signals import Signals
 from .cca import links_of
@@ -165,7 +165,8 @@ def fisher(correlations: Array) -> Array:
 
 @compiled
 def _shifted_products(x: Tensor, index: Tensor, *, block: int) -> tuple[Tensor]:
-    xp, blocks = namespace(x), x.reshape(*x.shape[:2], -1, block)
+    single = astype(x, np.complex64 if is_complex(x) else np.float32)  # ample for what chance gives
+    xp, blocks = namespace(x), single.reshape(*x.shape[:2], -1, block)
 
     def shifted(k: int) -> Tensor:
         parts = [xp.take(blocks[m], index[k, m], axis=2) for m in range(x.shape[0])]
