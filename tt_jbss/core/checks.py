@@ -19,6 +19,8 @@ MAX_BYTES = 8 * 10**9
 
 def as_tensor(x: Any, name: str) -> Tensor:
     """Check that `x` holds numbers on the active backend. Only lists are converted."""
+    if hasattr(x, "dims") and backend.is_lazy(x.data):  # xarray would load it whole
+        x = x.data
     owner, active = backend.owner(x), backend.active()
     if type(x) is np.ndarray and active == "numpy" and x.dtype.kind in "fc":
         return x
@@ -27,7 +29,11 @@ def as_tensor(x: Any, name: str) -> Tensor:
             f"{name} is a {owner} array, but TensorLy's backend is {active}. "
             f"Call tl.set_backend('{owner}') first, or convert it with tl.tensor(...)."
         )
-    if isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
+    if hasattr(x, "nnz") or getattr(x, "is_sparse", False):
+        raise TypeError(f"{name} is sparse. Pass it as a dense array.")
+    if backend.is_lazy(x) and np.isnan(x.shape).any():
+        raise ValueError(f"{name} has chunks of unknown size. Call its compute_chunk_sizes first.")
+    if _hides_entries(x):
         raise TypeError(
             f"{name} is a masked array, whose hidden entries would be read as data. "
             "Fill or drop them, or pass its .data with mask= where the function takes a mask."
@@ -40,6 +46,15 @@ def as_tensor(x: Any, name: str) -> Tensor:
         if x.dtype.kind not in "biufc":
             raise TypeError(f"{name} holds {x.dtype} values. Pass an array of numbers.")
     return backend.to_backend(x) if owner is None else x
+
+
+def _hides_entries(x: Any) -> bool:
+    """Whether `x` is a masked array, a list that holds one, or a Dask array of them."""
+    if isinstance(x, (list, tuple)):
+        return any(_hides_entries(item) for item in x if not np.isscalar(item))
+    if backend.is_lazy(x):
+        return isinstance(x._meta, np.ma.MaskedArray)
+    return isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x)
 
 
 def as_float_tensor(x: Any, name: str) -> Tensor:

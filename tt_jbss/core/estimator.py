@@ -9,11 +9,32 @@ class Estimator:
     """A base class whose parameters are the arguments of ``__init__``, stored under their names."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments. `deep` is there for scikit-learn; nothing is nested."""
+        """The constructor's arguments.
+
+        Parameters
+        ----------
+        deep : bool
+            It is there for scikit-learn; nothing is nested.
+
+        Returns
+        -------
+        dict
+        """
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
     def set_params(self, **params: Any) -> Self:
-        """Change arguments of the constructor. They take effect at the next fit."""
+        """Change arguments of the constructor. They take effect at the next fit.
+
+        Parameters
+        ----------
+        **params
+            New values, by name.
+
+        Returns
+        -------
+        Estimator
+            The estimator itself.
+        """
         known = self.get_params()
         if unknown := sorted(params.keys() - known.keys()):
             raise ValueError(
@@ -26,6 +47,13 @@ class Estimator:
     def summary(self) -> dict[str, str]:
         """A few facts about the fit, by label; empty before it."""
         return {}
+
+    def __sklearn_tags__(self) -> Any:
+        """Only scikit-learn calls this, so it is there to import."""
+        from sklearn.utils import Tags, TargetTags, TransformerTags
+
+        transformer = TransformerTags() if hasattr(self, "transform") else None
+        return Tags(None, TargetTags(required=False), transformer)
 
     def __repr__(self) -> str:
         parameters = inspect.signature(type(self)).parameters
