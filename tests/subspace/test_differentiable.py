@@ -86,6 +86,13 @@ def test_repeated_eigenvalues_keep_the_gradient_of_the_span(transforms, noise):
     assert found == pytest.approx(slope(function, covariance + np.eye(4), move), rel=1e-4)
 
 
+def test_a_traced_track_keeps_the_subspace_in_silence(transforms):
+    signals = np.pad(SIGNALS[:1], [(0, 0), (0, 0), (0, 1200)]).astype(np.float32)
+    track = transforms.vmap(lambda x: MinorSubspaceTracker(1, forgetting=0.9).track(x, hop=10))
+    bases = to_host(track(to_backend(signals)))[0, 2:, :, 0]
+    assert abs(bases @ bases[0]) == pytest.approx(1, abs=1e-4)
+
+
 def test_a_traced_track_continues_the_stream_but_absorbs_nothing(transforms):
     tracker = MinorSubspaceTracker(1).partial_fit(to_backend(SIGNALS[0]))
     bases = transforms.vmap(tracker.track)(to_backend(SIGNALS[1:]))

@@ -12,6 +12,7 @@ from ..core.backend import Array, Tensor, adjoint, namespace, to_backend
 from ..core.linalg import signed
 from ..core.tracing import moveaxis
 from .covariance import precision
+from .states import Exact
 
 ORDERS = 2
 """Derivatives are exact up to this order: each pass of the perturbation adds one."""
@@ -39,10 +40,10 @@ def trajectory(
     xp, n_steps = namespace(signals), signals.shape[-1] // hop
     dtype = np.result_type(backend.float_dtype(signals), "F" if start.dtype.kind == "c" else "f")
     blocks = signals[..., : n_steps * hop].reshape(*signals.shape[:-1], n_steps, hop)
-    weights = to_backend(forgetting ** np.arange(hop - 1.0, -1, -1), signals)
+    faint = float(np.finfo(dtype).tiny / np.finfo(dtype).eps)  # so that 1 / gaps stays finite
 
     def step(matrix: Tensor, block: Tensor) -> tuple[Tensor, Tensor]:
-        matrix = forgetting**hop * matrix + (block * weights) @ adjoint(block)
+        matrix = Exact(matrix).absorb(block, forgetting, faint).matrix
         vectors = _eigh(matrix)[1]
         return matrix, xp.flip(vectors[..., rank:], axis=-1) if principal else vectors[..., :rank]
 

@@ -12,7 +12,17 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from scipy.linalg import lapack
 
-from ..core.backend import Array, Tensor, adjoint, cond, namespace, put_columns, scan
+from ..core.backend import (
+    Array,
+    Tensor,
+    adjoint,
+    cond,
+    detach,
+    namespace,
+    put_columns,
+    scan,
+    to_backend,
+)
 from ..core.checks import check_memory
 
 FAINT = 1e-150
@@ -29,15 +39,20 @@ WEAK = 1e-4
 
 
 class Exact(NamedTuple):
-    """R itself, decomposed on demand: the fastest for a few small streams, or a middling rank."""
+    """R itself, decomposed on demand: the fastest for a few small streams, or a middling rank.
+
+    Its update also runs in a framework's own precision, with a `faint` to suit.
+    """
 
     matrix: Tensor
 
-    def absorb(self, block: Tensor, forgetting: float) -> "Exact":
-        block = _aged(block, forgetting)
-        decay = _decay(self.matrix.trace(axis1=-2, axis2=-1).real, forgetting ** block.shape[-1])
+    def absorb(self, block: Tensor, forgetting: float, faint: float = FAINT) -> "Exact":
+        block, power = _aged(block, forgetting), self.matrix.diagonal(0, -2, -1).real.sum(-1)
+        decay = _decay(detach(power), forgetting ** block.shape[-1], faint)
         matrix = _outer(block, block)
-        matrix += (self.matrix.T * decay.T).T  # so that one stream's decay stays a cheap scalar
+        matrix += self.matrix * (
+            decay[..., None, None] if decay.ndim else decay
+        )  # a scalar is cheap
         return Exact(matrix)
 
     def basis(self, rank: int, principal: bool) -> Tensor:
@@ -272,12 +287,13 @@ def _amplitudes(length: int, forgetting: float) -> Array:
 
 def _aged(block: Tensor, forgetting: float) -> Tensor:
     """Each sample times the root of its weight at the end of the block."""
-    return block if block.shape[-1] == 1 else block * _amplitudes(block.shape[-1], forgetting)
+    length = block.shape[-1]
+    return block if length == 1 else block * to_backend(_amplitudes(length, forgetting), block)
 
 
-def _decay(power: Tensor, factor: float) -> Tensor:
-    """`factor`, but nearer to 1 as `power` falls to FAINT."""
-    return factor + (1 - factor) * FAINT / (power + FAINT)
+def _decay(power: Tensor, factor: float, faint: float = FAINT) -> Tensor:
+    """`factor`, but nearer to 1 as `power` falls to `faint`."""
+    return factor + (1 - factor) * faint / (power + faint)
 
 
 def _outer(left: Tensor, right: Tensor) -> Tensor:
