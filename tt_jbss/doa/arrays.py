@@ -155,7 +155,8 @@ def broadside_of(axis: Array) -> float:
 def unit_vectors(angles: Any) -> Array:
     """The (..., 2, angles) directions of (..., angles) degrees; (2,) for one number."""
     radians = np.radians(angles)
-    return np.stack([np.cos(radians), np.sin(radians)], axis=-min(2, radians.ndim + 1))
+    vectors = np.array([np.cos(radians), np.sin(radians)])
+    return vectors if radians.ndim < 2 else np.moveaxis(vectors, 0, -2)
 
 
 def check_angles(angles: Any, name: str) -> Array:

@@ -1,7 +1,5 @@
 """Spatial smoothing, which lets an evenly spaced line of sensors tell coherent sources apart."""
 
-import numpy as np
-
 from ..core.backend import Array, Tensor, to_backend
 from ..core.checks import check_count
 from ..core.errors import InputError
@@ -44,5 +42,5 @@ def smooth_covariance(snapshots: Tensor, n_subarrays: int) -> Tensor:
 def smooth(covariance: Array, n_subarrays: int) -> Array:
     """`smooth_covariance` on the host."""
     size = len(covariance) - n_subarrays + 1
-    forward = np.mean([covariance[k : k + size, k : k + size] for k in range(n_subarrays)], axis=0)
+    forward = sum(covariance[k : k + size, k : k + size] for k in range(n_subarrays)) / n_subarrays
     return (forward + forward[::-1, ::-1].conj()) / 2

@@ -111,7 +111,7 @@ def root_directions(noise: Array, geometry: Geometry) -> Array:
     (n, rank), projector = noise.shape, noise @ adjoint(noise)
     if rank == n:
         return np.empty(0)
-    roots = np.roots([np.trace(projector, lag) for lag in range(n - 1, -n, -1)])
+    roots = np.roots([projector.trace(lag) for lag in range(n - 1, -n, -1)])
     # Roots pair up as z and 1/z*. On the circle, rounding may put both on one side, so the pairs
     # are folded inside and joined, instead of keeping whatever lies inside.
     roots = roots[roots != 0]
@@ -153,7 +153,8 @@ def search_grid(geometry: Geometry) -> Array:
 
 def is_peak(curve: Array, geometry: Geometry) -> Array:
     """The local maxima of a curve over `geometry.grid`, which wraps around or is mirrored."""
-    padded = np.pad(curve, 1, mode="wrap" if geometry.broadside is None else "reflect")
+    before, after = (-1, 0) if geometry.broadside is None else (1, -2)
+    padded = np.concatenate([[curve[before]], curve, [curve[after]]])
     return (curve > padded[:-2]) & (curve >= padded[2:])
 
 

@@ -34,12 +34,15 @@ def precision(x: Tensor) -> float:
 
 
 def is_hermitian(x: Tensor) -> bool:
-    """Whether `x` is a square matrix, or a stack of them, that equals its adjoint to rounding."""
+    """Whether `x` is a finite square matrix, or a stack, that equals its adjoint to rounding."""
     if x.ndim < 2 or x.shape[-1] != x.shape[-2] or 0 in x.shape:
         return False
     matrix = to_double(x)
+    sizes = abs(matrix).max(axis=(-2, -1))
+    if not np.isfinite(sizes).all():
+        return False
     asymmetry = abs(matrix - adjoint(matrix)).max(axis=(-2, -1))
-    return bool(np.all(asymmetry <= precision(x) ** 0.5 * abs(matrix).max(axis=(-2, -1))))
+    return bool((asymmetry <= precision(x) ** 0.5 * sizes).all())
 
 
 def check_covariance(covariance: Tensor, *, readable: bool = True) -> None:
@@ -55,8 +58,8 @@ def check_covariance(covariance: Tensor, *, readable: bool = True) -> None:
     if not readable:
         return
     check_readable(covariance, "covariance")
-    check_finite(backend.to_host(covariance), "covariance")
     if not is_hermitian(covariance):
+        check_finite(backend.to_host(covariance), "covariance")
         raise InputError(
             "$argument is not Hermitian (symmetric, if real). From snapshots X, form "
             "X @ X.conj().T / samples; to remove a small asymmetry, pass (R + R.conj().T) / 2.",
@@ -66,7 +69,7 @@ def check_covariance(covariance: Tensor, *, readable: bool = True) -> None:
 
 def check_semidefinite(lowest: Array, rounding: Array) -> None:
     """Refuse a smallest eigenvalue that is negative by more than `rounding`."""
-    if np.any(lowest < -rounding):
+    if (lowest < -rounding).any():
         raise InputError(
             f"$argument has the negative eigenvalue {np.min(lowest):.3g}, so it is not positive "
             "semidefinite. Pass a covariance, or add a multiple of the identity: that keeps the "
@@ -107,7 +110,7 @@ def mode_covariance(tensor: Tensor, mode: int, name: str) -> Array:
 
 def _chunks(tensor: Tensor) -> Iterator[Tensor]:
     """Slices along the longest axis but the first."""
-    axis = 1 + int(np.argmax(tensor.shape[1:]))
+    axis = tensor.shape.index(max(tensor.shape[1:]), 1)
     entries = max(CHUNK_ENTRIES, 4 * tensor.shape[0] ** 2)
     width = max(1, entries * tensor.shape[axis] // math.prod(tensor.shape))
     for span in spans(tensor.shape[axis], width):

@@ -251,7 +251,7 @@ def solve(
     if method == "iterative" and matrix.ndim > 2:
         raise ValueError("method='iterative' takes one covariance. For a batch, leave method out.")
     n = matrix.shape[-1]
-    rank, trace = check_rank(rank, n), np.linalg.trace(matrix).real
+    rank, trace = check_rank(rank, n), matrix.trace(axis1=-2, axis2=-1).real
     # A step takes about 4 n² (rank + GUARDS) multiplications, and LAPACK as long as 3 n³ would.
     budget = 100 if method == "iterative" else 3 * n // (4 * (rank + GUARDS))
     n_iter = 0
