@@ -9,6 +9,7 @@ FAULTS = {
     "silent": (lambda x, noise: 0 * x, "left out"),
     "dither": (lambda x, noise: 1e-5 * noise, "left out"),
     "hiss": (lambda x, noise: 3 * noise, "left out"),
+    "roar": (lambda x, noise: 1e3 * noise, "left out"),
     "inverted": (lambda x, noise: -x, "polarity"),
 }
 
@@ -34,8 +35,8 @@ def test_a_faulty_microphone_is_named_and_corrected(record, find, array, channel
     assert found == pytest.approx([10, 60], abs=2)
 
 
-def test_a_microphone_that_dies_in_the_stream(record):
-    audio = np.tile(record(RING, [60]), 4)
+def test_a_microphone_that_dies_in_the_stream_is_named_at_once(record):
+    audio = np.tile(record(RING, [60]), 2)
     audio[4, 48_000:] = 0
     with pytest.warns(InputWarning, match="channel 4"):
         assert live(audio, RING) == pytest.approx([60], abs=2)
@@ -52,6 +53,20 @@ def test_unequal_gains_are_no_fault(record):
 def test_chance_in_a_short_clip_is_no_fault(length):
     for noise in np.random.default_rng(0).standard_normal((30, 4, length)):
         whole(noise, LINE)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("find", [whole, live])
+@pytest.mark.parametrize("offsets", [[128, 128, 128, 128], [0.1, -0.1, 0.2, 0.3]])
+def test_silence_at_an_offset_is_no_source_and_no_fault(record, find, offsets):
+    audio = np.pad(record(LINE, [40]), [(0, 0), (40_000, 16_000)]) + np.c_[offsets]
+    assert find(audio, LINE) == pytest.approx([40], abs=2)
+
+
+def test_a_constant_is_silent():
+    assert live(np.full((4, 32_000), 128, np.uint8), LINE).size == 0
+    with pytest.raises(ValueError, match="is silent"):
+        whole(np.full((4, 32_000), 128, np.uint8), LINE)
 
 
 def test_half_of_a_pair_is_no_array(record):

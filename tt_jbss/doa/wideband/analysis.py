@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from ...core import backend
 from ...core.backend import Array, Tensor, adjoint
@@ -20,10 +20,13 @@ FRAME_SECONDS = 0.016
 CROSSINGS = 4
 """A frame lasts at least this many crossings of the array, so all microphones hear the same."""
 FRAME_SIZES = (32, 2**15)
-FIRST_BIN = 2
-"""A constant offset leaks into the bins below."""
 TOP = 0.95
 """The share of the Nyquist frequency above which converters let aliases in."""
+FIRST_BIN = 2
+"""A constant offset leaks into the bins below."""
+ROUNDING = 0.5 * float(np.finfo(np.float32).eps)
+"""The most that a constant of 1 leaks into those above by rounding, for each sample of a frame.
+It is the same on all microphones, so silence at an offset would pass for a wave from broadside."""
 FRAMES_SUMMED = 2
 """The frames of each segment that enter the covariances, which serve only to find faults."""
 
@@ -76,13 +79,15 @@ class Analysis:
         peak = max(float(samples.max()), -float(samples.min()))
         scaled = np.empty(samples.shape, np.float32)
         np.multiply(samples, self.gains[self.gains != 0, None] / (peak or 1.0), out=scaled)
-        frames = sliding_window_view(scaled, self.size, axis=1)[:, :: self.size // 2]
+        halves = scaled.reshape(len(scaled), -1, self.size // 2)
+        frames = as_strided(halves, (len(halves), halves.shape[1] - 1, self.size), halves.strides)
         spectra = scipy.fft.rfft(frames * self._window, overwrite_x=True)
-        patches = select(spectra, self.bins, self.spacing, self._preferred)
+        floor = ROUNDING * self.size
+        patches = select(spectra, self.bins, self.spacing, self._preferred, floor)
         some = np.ascontiguousarray(
             spectra[:, HISTORY + 1 :: SEGMENT // FRAMES_SUMMED].transpose(2, 0, 1)
         )
-        some[:FIRST_BIN] = 0
+        some[:FIRST_BIN] = some[abs(some) < floor] = 0
         return patches, (some @ adjoint(some)).astype(complex) * (peak * peak)
 
 

@@ -65,29 +65,29 @@ class Evidence(NamedTuple):
 
     def refine(self, points: Array, explained: Array, n_steps: int) -> tuple[Array, Array]:
         """Move a (groups, d) point in each group to its mode by mean shift; give its ratios too."""
-        aligned, beams, ratios = self._steer(points)
+        gain, others = _gain(self.reaches, self.manifold), 1 / PRIOR + explained
+        leverage = self.weights * self.wavenumbers / self.reaches
+        aligned, beams, ratios = self._steer(points, gain)
         for _ in range(n_steps):
-            shares = PRIOR * ratios / (1 + PRIOR * (explained + ratios))
-            pulls = self.weights * shares * self.wavenumbers / self.reaches
+            pulls = leverage * ratios / (others + ratios)
             # The phases that remain are small, so their sines are linear in the point's error.
             turned = beams.conj() * (pulls / (abs(beams) + 1e-9))
             phases = (aligned @ turned[..., None])[..., 0].imag
             total = np.vecdot(pulls, self.wavenumbers)[:, None] + 1e-30
             shifts = phases @ self.manifold.inverse.T / total
             points = self.manifold.project(points + shifts)
-            aligned, beams, ratios = self._steer(points)
+            aligned, beams, ratios = self._steer(points, gain)
             if abs(shifts).max() < SETTLED:
                 break
         return points, ratios
 
-    def _steer(self, points: Array) -> tuple[Array, Array, Array]:
+    def _steer(self, points: Array, gain: Array) -> tuple[Array, Array, Array]:
         """The phasors as seen from `points`, their sums, and their likelihood ratios."""
         paths = (points @ -self.manifold.offsets.T).astype(np.float32)
         aligned = phasors(paths[..., None] * self.wavenumbers[:, None])
         aligned *= self.phasors
         beams = aligned.sum(axis=1)
-        kernels = _kernel(abs(beams) * _gain(self.reaches, self.manifold), self.reaches)
-        return aligned, beams, self.scales * kernels
+        return aligned, beams, self.scales * _kernel(abs(beams) * gain, self.reaches)
 
 
 def pooled(ratios: Array, weights: Array) -> tuple[Array, Array]:

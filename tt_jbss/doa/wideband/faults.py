@@ -31,11 +31,16 @@ POOR_FIT = 0.35
 """The mean height of the patches' kernels is about 0.8 in a room, and 0.3 with swapped channels."""
 
 
-def correct_microphones(analysis: Analysis, covariances: Array, n_frames: int) -> bool:
-    """Leave out dead microphones and turn inverted ones, with a warning. Say if there were any."""
+def correct_microphones(
+    analysis: Analysis, covariances: Array, n_frames: int, latest: Array
+) -> bool:
+    """Leave out dead microphones and turn inverted ones, with a warning. Say if there were any.
+
+    Levels are those of the `latest` part of `covariances`, which shows a silence at once.
+    """
     gains, used = analysis.gains.copy(), np.flatnonzero(analysis.gains)
     powers, coherences = _coherences(covariances)
-    dead = _dead(powers, coherences)
+    dead = _dead(np.einsum("fii->i", latest).real, coherences)
     if (~dead).sum() < 2 or not np.ptp(analysis.positions[used[~dead], :2], axis=0).any():
         raise InputError(
             "$channel is silent, and the others alone give no direction. Check its microphone.",
@@ -57,11 +62,11 @@ def correct_microphones(analysis: Analysis, covariances: Array, n_frames: int) -
 def check_unit(analysis: Analysis, covariances: Array) -> bool:
     """Warn if the positions look like centimetres, millimetres or inches. Say if so."""
     distances = _distances(analysis)
-    pairs = np.triu_indices(len(distances), 1)
+    pairs = np.tri(len(distances), k=-1, dtype=bool).T
     crossings = distances[pairs] / analysis.speed
     if crossings.min() < FAR_APART:
         return False
-    coherences = _coherences(covariances)[1][:, *pairs]
+    coherences = _coherences(covariances)[1][:, pairs]
     # The peak of each pair's generalized cross-correlation.
     lags = np.fft.fftfreq(analysis.size, analysis.rate / analysis.size)
     delays = abs(lags[scipy.fft.irfft(coherences, axis=0).argmax(axis=0)])
@@ -102,13 +107,13 @@ def _distances(analysis: Analysis) -> Array:
     return np.linalg.norm(positions[:, None] - positions, axis=-1)
 
 
-def _dead(powers: Array, coherences: Array) -> Array:
+def _dead(levels: Array, coherences: Array) -> Array:
     best = (abs(coherences) ** 2).max(axis=2)
     emphasis = best.max(axis=1) ** 4  # only the bins in which something is heard
     hearing = emphasis @ best / (emphasis.sum() or 1)
-    levels = powers.sum(axis=0)
     deaf = (hearing.max() > COHERENT) & (hearing < DEAF * hearing.max())
-    return deaf | (levels < FAINT * np.sort(levels)[3 * len(levels) // 4])
+    usual = np.sort(levels[2 * hearing >= hearing.max()])  # not those that roar with noise
+    return deaf | (levels < FAINT * usual[3 * len(usual) // 4])
 
 
 def _inverted(powers: Array, coherences: Array, turns: Array, n_frames: int) -> Array:

@@ -37,6 +37,8 @@ class Manifold:
     axes : (d, 3) array
     offsets : (microphones, d) array
         The positions along those axes, about their centre.
+    inverse : (d, microphones) array
+        Their pseudo-inverse, which is simple because the axes are their principal ones.
     radius : float
         Their root mean square: the phase error, in radians, of unit error at unit wavenumber.
     grid : (points, d) array
@@ -47,14 +49,14 @@ class Manifold:
     """
 
     def __init__(self, positions: Array, spacing: float, n_bins: int) -> None:
-        centred = np.pad(positions - positions.mean(axis=0), [(0, 0), (0, 3 - positions.shape[1])])
+        centred = (positions - positions.mean(axis=0)) @ np.eye(positions.shape[1], 3)
         _, extents, axes = np.linalg.svd(centred / len(centred) ** 0.5, full_matrices=False)
         top = spacing * n_bins
         self.axes = axes[extents > THIN * min(extents[0], 2 * np.pi / top)]
         self.offsets = centred @ self.axes.T
         self.radius = float(np.mean(self.offsets**2) ** 0.5)
         self.normal = _normal(*self.axes) if len(self.axes) == 2 else None
-        self.inverse = np.linalg.pinv(self.offsets)
+        self.inverse = (self.offsets / np.vecdot(self.offsets.T, self.offsets.T)).T
         self.grid, step = _grid(len(self.axes), min(STEP, PHASE_STEP / (top * extents[0])))
         chance = 1 + DIFFUSE * np.maximum(1 - np.vecdot(self.grid, self.grid), 0) ** 2
         self.background = (chance / chance.sum()).astype(np.float32)
@@ -99,7 +101,7 @@ def phasors(phases: Array) -> Array:
 
 def _normal(first: Array, second: Array) -> Array:
     """That of a flat array. On a wall, it faces the way that a line along the wall would."""
-    normal = np.cross(first, second)
+    normal = np.linalg.svd([first, second]).Vh[2]
     facing = unit_vectors(broadside_of(np.array([-normal[1], normal[0]])))
     return normal * np.copysign(1, normal[:2] @ facing)
 

@@ -6,6 +6,7 @@ direct sound has arrived but its echoes have not (the precedence effect). So eac
 Of each it keeps only the phases (the phase transform), so the microphones' gains do not matter.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +57,7 @@ class Patches(NamedTuple):
 
     def joined(self) -> "Patches":
         """All as one segment."""
-        return Patches(*(np.moveaxis(x, 0, -2).reshape(1, *x.shape[1:-1], -1) for x in self))
+        return Patches(*(x.swapaxes(0, -2).reshape(1, *x.shape[1:-1], -1) for x in self))
 
 
 def preference(manifold: Manifold, wavenumbers: Array) -> Array:
@@ -66,34 +67,45 @@ def preference(manifold: Manifold, wavenumbers: Array) -> Array:
     return (spread / (spread + INFORMATIVE**2) / np.maximum(unresolved, 1)).astype(np.float32)
 
 
-def select(spectra: Array, band: slice, spacing: float, preferred: Array) -> Patches:
-    """The best patches of (microphones, HISTORY + segments · SEGMENT + 1, bins) `spectra`."""
+def select(spectra: Array, band: slice, spacing: float, preferred: Array, floor: float) -> Patches:
+    """The best patches of (microphones, HISTORY + segments · SEGMENT + 1, bins) `spectra`.
+
+    Amplitudes below `floor` are rounding, and have no phase.
+    """
     power = np.square(abs(spectra)).sum(axis=0)[:, band] + np.float32(QUIET)
     products = spectra[:, HISTORY:-1].conj()
     products *= spectra[:, HISTORY + 1 :]
-    cross, first, second = products.sum(axis=0)[:, band], power[HISTORY:-1], power[HISTORY + 1 :]
-    impurity = abs(1 - abs(cross) ** 2 / (first * second)) / 4
+    cross, first, second = products.sum(axis=0), power[HISTORY:-1], power[HISTORY + 1 :]
+    impurity = abs(1 - abs(cross)[:, band] ** 2 / (first * second)) * 0.25
     scores = _scores(power, impurity, preferred, ONSET if len(spectra) > 2 else PAIR_ONSET)
     kept = min(KEPT, scores.shape[1])
-    lots = (np.arange(1, scores.shape[1] + 1) * GOLDEN % 1).astype(np.float32) ** 2
-    best = np.argpartition((scores + 1e-20) * lots, -kept, axis=1)[:, -kept:]  # ties are slow
+    drawn = (scores + 1e-20) * _lots(scores.shape[1])  # ties are slow
+    best = drawn.argpartition(-kept)[:, -kept:]
     best += scores.shape[1] * np.arange(len(scores))[:, None]
     frames, columns = np.divmod(best, len(preferred))
 
     # The principal vector of two frames, in closed form.
-    cross, excess = cross[frames, columns], (first.take(best) - second.take(best)) / 2
-    frames, bins = frames + HISTORY, columns + band.start
-    vectors = spectra[:, frames, bins] * (excess + np.hypot(excess, abs(cross)))
-    vectors += spectra[:, frames + 1, bins] * cross.conj()
+    bins, first, second = columns + band.start, first.take(best), second.take(best)
+    cross, excess = cross[frames, bins], (first - second) / 2
+    rows, n_bins = spectra.reshape(len(spectra), -1), spectra.shape[2]
+    places = (frames + HISTORY) * n_bins + bins
+    vectors = rows.take(places, axis=1) * (excess + np.hypot(excess, abs(cross)))
+    vectors += rows.take(places + n_bins, axis=1) * cross.conj()
+    vectors *= (first > len(spectra) * floor**2) / np.maximum(abs(vectors), np.float32(1e-35))
     # Over half a frame, the centre of bin b turns by bπ. What is left is the offset from it.
     offsets = np.angle(np.where(bins % 2, -cross, cross)) / np.pi
     return Patches(
         bins,
         (spacing * (bins + offsets)).astype(np.float32),
-        (vectors / np.maximum(abs(vectors), np.float32(1e-35))).swapaxes(0, 1),
+        vectors.swapaxes(0, 1),
         impurity.take(best),
         np.sqrt(scores.take(best)),  # so that no few patches rule
     )
+
+
+@functools.lru_cache(maxsize=4)
+def _lots(count: int) -> Array:
+    return (np.arange(1, count + 1) * GOLDEN % 1).astype(np.float32) ** 2
 
 
 def _scores(power: Array, impurity: Array, preferred: Array, rise: float) -> Array:
@@ -101,15 +113,15 @@ def _scores(power: Array, impurity: Array, preferred: Array, rise: float) -> Arr
     echo = power[: -HISTORY - 1]
     for age in range(1, HISTORY):
         echo = np.maximum(ECHO_DECAY * echo, power[age : age - HISTORY - 1])
-    level = (power[HISTORY:-1] + power[HISTORY + 1 :]) / 2
-    onset = np.clip((level / echo - rise) / SHARP, 0, 1)
+    level = (power[HISTORY:-1] + power[HISTORY + 1 :]) * 0.5
+    onset = (level / echo - rise).clip(0, SHARP) * (preferred / SHARP)
     # A steady sound counts once, at its spectral peak, and not in each bin that it leaks into.
-    steady = (PURE / (PURE + impurity)) ** 2
-    steady[:, 1:] *= level[:, 1:] >= level[:, :-1]
-    steady[:, :-1] *= level[:, :-1] >= level[:, 1:]
+    peaks = np.ones(level.shape, bool)
+    np.greater_equal(level[:, 1:], level[:, :-1], out=peaks[:, 1:])
+    peaks[:, :-1] &= level[:, :-1] >= level[:, 1:]
+    steady = (STEADY**0.5 * PURE / (PURE + impurity)) ** 2 * peaks
     onset, steady, level, useful = (
-        x.reshape(-1, SEGMENT * len(preferred))
-        for x in (onset * preferred, steady, level, level * preferred)
+        x.reshape(-1, SEGMENT * len(preferred)) for x in (onset, steady, level, level * preferred)
     )
     onset *= level / (level + AUDIBLE * level.max(axis=1, keepdims=True))
-    return onset + STEADY * steady * useful / (useful + LOUD * useful.max(axis=1, keepdims=True))
+    return onset + steady * useful / (useful + LOUD * useful.max(axis=1, keepdims=True))

@@ -53,7 +53,7 @@ def find_sources(signals: Tensor, analysis: Analysis, n_sources: int | None) -> 
         )
     patches, covariances = _listen(signals, analysis)
     n_frames = analysis.n_segments(signals.shape[1]) * FRAMES_SUMMED
-    if correct_microphones(analysis, covariances, n_frames):
+    if correct_microphones(analysis, covariances, n_frames, covariances):
         patches, covariances = _listen(signals, analysis)
     weights = patches.weights / patches.weights.sum()
     patches = patches.joined()
@@ -172,7 +172,7 @@ def _doubt(evidence: Evidence, points: Array, ratios: Array, strengths: Array) -
         )
         warnings.warn(InputWarning(message, argument="n_sources"), stacklevel=4)
     shares = (ratios / (1 + ratios.sum(axis=0)))[supported] ** 2
-    fits = (evidence.weights * shares) @ evidence.kernels[0]
+    fits = [own @ evidence.kernels[0] for own in evidence.weights * shares]
     elsewhere = _apart(manifold.grid, points[:, None]).all(axis=0)
     for fit, point, azimuth in zip(fits, points[supported], azimuths[supported], strict=True):
         other = (fit * elsewhere).argmax()

@@ -90,7 +90,8 @@ class DirectionTracker(Estimator):
     _analysis: Analysis
     _settings: dict[str, Any]
     _buffer: Array
-    _covariances: Array
+    _latest: Array
+    _earlier: Array
     _n_steps: int
     n_samples_seen_: int
 
@@ -217,7 +218,7 @@ class DirectionTracker(Estimator):
                 samples = self._buffer[:, : count * analysis.hop + analysis.margin]
                 self._buffer = self._buffer[:, count * analysis.hop :]
                 patches, covariances = analysis.listen(samples)
-                self._covariances = self._covariances + covariances
+                self._latest = self._latest + covariances
                 found = detect(Evidence.of(analysis.manifold, patches))
                 for n, weight in enumerate(patches.weights.sum(axis=1).tolist()):
                     self._n_steps += 1
@@ -244,17 +245,18 @@ class DirectionTracker(Estimator):
             self._analysis, self._settings = analysis, {name: getattr(self, name) for name in FIXED}
             self._tracks = Tracks(analysis.manifold.axes)
             self._buffer, self._like = np.empty((n, 0)), to_backend(np.zeros(1), block)
-            self._covariances = np.zeros(())
+            self._latest = self._earlier = np.zeros(())
             self._n_steps = self.n_samples_seen_ = 0
             self._unit_doubted = False
         return block
 
     def _inspect(self) -> None:
         """Seek faults in the latest samples. What was heard through a new one is void."""
-        covariances, self._covariances = self._covariances, FADING * self._covariances
-        if correct_microphones(self._analysis, covariances, INSPECTION * FRAMES_SUMMED):
+        latest, covariances = self._latest, self._latest + FADING * self._earlier
+        self._latest, self._earlier = np.zeros(()), covariances
+        if correct_microphones(self._analysis, covariances, INSPECTION * FRAMES_SUMMED, latest):
             self._tracks = Tracks(self._analysis.manifold.axes, self._tracks.next_identity)
-            self._covariances = np.zeros(())
+            self._earlier = np.zeros(())
         elif not self._unit_doubted:
             self._unit_doubted = check_unit(self._analysis, covariances)
 
