@@ -176,6 +176,20 @@ def test_unequal_sensor_noise_adds_no_sources(array, angles, spread, length):
         np.testing.assert_allclose(doa.find_directions(snapshots, array), angles, atol=1)
 
 
+@pytest.mark.parametrize(("n", "n_sources"), [(8, 5), (12, 8)])
+def test_unequal_noise_with_as_many_sources_as_the_bound_allows(n, n_sources):
+    rng, array, angles = (
+        np.random.default_rng(0),
+        doa.linear_array(n),
+        np.linspace(-50, 50, n_sources),
+    )
+    for _ in range(5):
+        levels = 0.2 * 10 ** rng.uniform(-0.5, 0.5, (n, 1))
+        snapshots = levels * (rng.standard_normal((n, 5000, 2)) @ [1, 1j])
+        snapshots += doa.simulate(array, angles, 5000, snr=300, random_state=rng)
+        np.testing.assert_allclose(doa.find_directions(snapshots, array), angles, atol=1)
+
+
 def test_a_weak_source_is_not_taken_for_unequal_noise():
     for seed in range(10):
         strong, weak = (

@@ -83,17 +83,22 @@ def count(seen: Observation) -> tuple[int, Observation]:
 
 
 def _factor_analysis(covariance: Array, rank: int, noise: Array) -> tuple[float, Array]:
-    """The least misfit with `rank` sources, and its noise powers, by Fisher scoring."""
+    """The least misfit with `rank` sources, and its noise powers, by damped Fisher scoring.
+
+    With many sources the information is nearly singular, and undamped steps never leave the start.
+    The damping vanishes with the misfit (Levenberg-Marquardt).
+    """
     n_noise, floor = len(noise) - rank, SETTLED * noise
     for _ in range(SCORING_STEPS):
         values, vectors = np.linalg.eigh(_in_units(covariance, noise))
         values, minor = np.maximum(values[:n_noise], 1e-300), vectors[:, :n_noise]
-        information = abs(minor @ adjoint(minor)) ** 2
+        misfit = float(np.sum(values - np.log(values) - 1))
+        information = abs(minor @ adjoint(minor)) ** 2 + min(misfit, 1) * np.eye(len(noise))
         step = np.linalg.lstsq(information, abs(minor) ** 2 @ (values - 1))[0]
         if abs(step).max() < SETTLED:
             break
         noise = np.maximum(noise * np.exp(step / max(abs(step).max(), 1)), floor)
-    return float(np.sum(values - np.log(values) - 1)), noise
+    return misfit, noise
 
 
 def _in_units(covariance: Array, noise: Array) -> Array:

@@ -42,5 +42,6 @@ def smooth_covariance(snapshots: Tensor, n_subarrays: int) -> Tensor:
 def smooth(covariance: Array, n_subarrays: int) -> Array:
     """`smooth_covariance` on the host."""
     size = len(covariance) - n_subarrays + 1
-    forward = sum(covariance[k : k + size, k : k + size] for k in range(n_subarrays)) / n_subarrays
-    return (forward + forward[::-1, ::-1].conj()) / 2
+    first, *others = (covariance[k : k + size, k : k + size] for k in range(n_subarrays))
+    forward = sum(others, first)
+    return (forward + forward[::-1, ::-1].conj()) / (2 * n_subarrays)
