@@ -150,3 +150,21 @@ def test_a_room_that_noise_hides_gets_a_warning(run, talkers, seed):
 def test_a_clean_mix_gets_no_warning(run, talkers):
     outcome = run("separate", save("in.wav", [[0.9, 0.4], [0.3, 0.8]] @ talkers), "--out", "out")
     assert (outcome.status, outcome.err) == (0, "")
+
+
+def test_new_sound_is_lined_up_as_in_the_fit_or_refused(succeed, fail):
+    voices = datasets.speech_like(4, random_state=0)
+
+    def devices(talkers, late):
+        audio, images = datasets.room_problem(talkers, 4, random_state=0)
+        return [save("left.wav", audio[:2, late:]), save("right.wav", audio[2:])], images[0]
+
+    files = devices(voices[:2] * [[1], [0.5]], 8000)[0]
+    succeed("separate", *files, "--out", "fit", "--n-sources", 2)
+    files, truth = devices(voices[2:] * [[0.3], [1]], 8000)  # now the other seat is louder
+    succeed("apply", "fit/model.npz", *files, "--out", "out")
+    found = load("out/left.sources.wav")
+    assert least_correlation(found, truth[:, 8000 : 8000 + found.shape[1]]) > 0.9
+    for late in (0, 3000):
+        files = devices(voices[2:], late)[0]
+        assert "holds only for" in fail("apply", "fit/model.npz", *files, "--out", "other")

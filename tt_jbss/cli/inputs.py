@@ -26,12 +26,14 @@ def read_files(args: Namespace, options: Sequence[io.ReadOptions]) -> list[io.Re
     return [io.read_recording(path, own) for path, own in pairs]
 
 
-def line_up(args: Namespace, recordings: Sequence[io.Recording]) -> float | None:
+def line_up(
+    args: Namespace, recordings: Sequence[io.Recording], shifts: Sequence[int] = ()
+) -> float | None:
     """Check the recordings, line them up, and say what was read. Gives their sample rate."""
     for recording in recordings:
         recording.check_finite()
     sample_rate = io.common_rate(recordings)
-    io.line_up(recordings, trim=args.trim, by_clocks=not args.ignore_clocks)
+    io.line_up(recordings, trim=args.trim, by_clocks=not args.ignore_clocks, shifts=shifts)
     io.check_distinct(recordings)
     for recording in recordings:
         say_facts(str(recording.path), recording.facts())

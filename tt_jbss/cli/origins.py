@@ -20,6 +20,7 @@ class Origin(NamedTuple):
     """Those that were marked bad, and chosen all the same."""
     fingerprint: io.Fingerprint | None = None
     flat_channels: Sequence[int] | None = None
+    shift: int = 0
 
 
 def remember(model: Any, stems: Sequence[str], recordings: Sequence[io.Recording]) -> None:
@@ -30,6 +31,7 @@ def remember(model: Any, stems: Sequence[str], recordings: Sequence[io.Recording
             "variable": recording.variable,
             "bad_channels": recording.bad_channels,
             "flat_channels": _flat(recording),
+            "shift": recording.shift,
             "fingerprint": io.fingerprint(recording)._asdict(),
         }
         for stem, recording in zip(stems, recordings, strict=True)
@@ -46,6 +48,7 @@ def recall(model: Any) -> list[Origin]:
             file["bad_channels"],
             io.Fingerprint(**file["fingerprint"]),
             file["flat_channels"],
+            file["shift"],
         )
         for file in model.metadata_.get("files", [])
     ]

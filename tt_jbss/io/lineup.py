@@ -17,7 +17,7 @@ from ..core.backend import Array
 from .audio import AudioRecording
 from .clocks import CLOCK_TOLERANCE, Clock, gaps
 from .eeg.recording import MNERecording, as_raw
-from .likeness import agreement, sound_offset
+from .likeness import TRAVEL, agreement, sound_offset
 from .recording import Recording
 
 SIGNIFICANT = 3
@@ -40,11 +40,18 @@ def common_rate(recordings: Sequence[Recording]) -> float | None:
     return known[0].sample_rate if known else None
 
 
-def line_up(recordings: Sequence[Recording], *, trim: bool, by_clocks: bool = True) -> None:
+def line_up(
+    recordings: Sequence[Recording],
+    *,
+    trim: bool,
+    by_clocks: bool = True,
+    shifts: Sequence[int] = (),
+) -> None:
     """Set the samples that each recording keeps, and note what was done.
 
     Unless clocks or sounds tell how they overlap, recordings of unequal lengths are refused, or
-    with `trim` cut to the shortest. Epochs are left for the fit to pair.
+    with `trim` cut to the shortest. Epochs are left for the fit to pair. Sound that must keep
+    the `shifts` of earlier files gets those, or is refused.
     """
     epoched = [r for r in recordings if not r.is_continuous]
     if epoched and len(epoched) < len(recordings):
@@ -61,7 +68,7 @@ def line_up(recordings: Sequence[Recording], *, trim: bool, by_clocks: bool = Tr
     ticks = [_ticks(r, clock) for r, clock in zip(recordings, clocks, strict=True)]
     kept = _by_clocks(recordings, clocks, ticks)
     if by_clocks and all(isinstance(recording, AudioRecording) for recording in recordings):
-        kept = _by_sound(recordings)
+        kept = _by_sound(recordings, shifts)
     if kept is None:
         if not trim:
             _check_lengths(recordings, ticks)
@@ -177,14 +184,27 @@ def _by_clocks(
     return kept
 
 
-def _by_sound(recordings: Sequence[Recording]) -> list[Array | slice] | None:
+def _by_sound(
+    recordings: Sequence[Recording], earlier: Sequence[int]
+) -> list[Array | slice] | None:
     """The samples to keep, if sound files, which have no clocks, are heard to start apart."""
     lead, *others = recordings
-    heard = [recording.all_signals() for recording in recordings]
-    shifts = [0, *(sound_offset(heard[0], own, lead.sample_rate or 1) for own in heard[1:])]
+    rate, heard = lead.sample_rate or 1, [recording.all_signals() for recording in recordings]
+    shifts = [0, *(sound_offset(heard[0], own, rate) for own in heard[1:])]
+    # What is heard includes the travel time of whoever is loudest, so it varies by some samples.
+    for recording, now, then in zip(recordings, shifts, earlier, strict=False):
+        if abs(now - then) > TRAVEL * rate:
+            raise ValueError(
+                f"By their sound {recording.path} starts {now / rate:+.3f} s from {lead.path}, and "
+                f"the model holds only for the {then / rate:+.3f} s of its fit. Fit a model to "
+                "these files with separate."
+            )
+    shifts = list(earlier or shifts)
     slots = [range(n, n + r.length) for n, r in zip(shifts, recordings, strict=True)]
     if not any(shifts) or max(shifts) >= min(own.stop for own in slots):
         return None
+    for recording, shift in zip(recordings, shifts, strict=True):
+        recording.shift = shift
     offsets = [_offset(r, n, lead.path) for r, n in zip(others, shifts[1:], strict=True) if n]
     warnings.warn(
         f"The files are lined up by their sound, by which {' and '.join(offsets)}. If they start "

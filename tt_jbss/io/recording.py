@@ -46,6 +46,8 @@ class Recording(abc.ABC):
     """Its name, in a file that may hold several recordings."""
     kept: Array | slice = field(default_factory=lambda: slice(None))
     """The samples that line up with those of the other files."""
+    shift: int = 0
+    """The samples by which its sound was heard to start after the first file's."""
     notes: list[str] = field(default_factory=list)
     """Whatever the reader decided that the user should know."""
 
