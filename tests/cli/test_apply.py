@@ -159,3 +159,13 @@ def test_models_of_format_1_apply(succeed, data, name):
     files = [f"{m}.npy" for m in range(len(stored["recordings"]))]
     succeed("apply", data.parent / f"formats/v1_{name}.npz", *files, "--out", "out")
     np.testing.assert_allclose(np.load("out/1.sources.npy"), stored[name][1], atol=1e-6)
+
+
+def test_a_struct_without_fields_beside_the_signals_is_kept(succeed, problem):
+    for name, x in zip("ab", problem.recordings, strict=True):
+        savemat(f"{name}.mat", {"EEG": {"data": x, "etc": {}, "notes": {"more": {}, "n": 2.0}}})
+    succeed("separate", "a.mat", "b.mat", "--out", "fit")
+    succeed("apply", "fit/model.npz", "a.mat", "b.mat", "--out", "out", "--exclude")
+    old, new = (loadmat(name)["EEG"][0, 0] for name in ("a.mat", "out/a.cleaned.mat"))
+    np.testing.assert_allclose(new["data"], old["data"], atol=1e-12)
+    assert repr([new["etc"], new["notes"]]) == repr([old["etc"], old["notes"]])

@@ -86,7 +86,9 @@ class Mat(Container):
                     holder[index] = array
             fresh = io.BytesIO()
             try:
-                savemat(fresh, variables, long_field_names=True)
+                savemat(
+                    fresh, {n: _writable(v) for n, v in variables.items()}, long_field_names=True
+                )
             except (TypeError, matlab.MatWriteError) as error:
                 raise ValueError(
                     f"{self.path} cannot be written again: {top} holds MATLAB objects or is too "
@@ -172,9 +174,8 @@ class Mat73(Container):
                 if isinstance(node.get(field, getlink=True), self.h5py.HardLink):
                     self._list(f"{name}.{field}", node[field], None, depth + 1)
         elif self.h5py.check_ref_dtype(node.dtype) and node.size <= MOST_ELEMENTS:
-            owner, _, field = name.rpartition(
-                "."
-            )  # an array of structs has an array for each field
+            # An array of structs has an array for each field.
+            owner, _, field = name.rpartition(".")
             for k, (index, reference) in enumerate(np.ndenumerate(node[()]), 1):
                 item = f"{name}{{{k}}}" if kind == "cell" else f"{owner}({k}).{field}"
                 self._list(item, node.file[reference], (node.name, index), depth + 1)
@@ -194,6 +195,17 @@ def _elements(path: Path) -> Iterator[Element]:
                 head = zlib.decompressobj().decompress(head[8:], 20)
             _, n_bytes, _, _, flags = struct.unpack_from(f"{order}5I", head)
             yield Element(start, file.seek(start + 8 + stored), n_bytes, bool(flags & COMPLEX_FLAG))
+
+
+def _writable(value: Any) -> Any:
+    """SciPy loads a struct without fields as an array that holds None, and cannot write that."""
+    if type(value) is np.ndarray and value.dtype.hasobject:
+        if value.dtype.kind == "O" and value.size == 1 and value.item() is None:
+            return {}
+        for part in [value[field] for field in value.dtype.names or ()] or [value]:
+            for index, item in np.ndenumerate(part):
+                part[index] = _writable(item)
+    return value
 
 
 def _leaves(variables: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
