@@ -168,3 +168,8 @@ def test_new_sound_is_lined_up_as_in_the_fit_or_refused(succeed, fail):
     for late in (0, 3000):
         files = devices(voices[2:], late)[0]
         assert "holds only for" in fail("apply", "fit/model.npz", *files, "--out", "other")
+
+
+def test_a_mistyped_file_is_named_in_plain_words(fail):
+    Path("in.wav").write_text("no sound\n" * 50)
+    assert fail("separate", "in.wav", "--out", "out").endswith("(Format not recognised).")

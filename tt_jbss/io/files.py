@@ -53,7 +53,8 @@ def parsing(path: Path, form: str) -> Iterator[None]:
             "Copy all the files of the recording, under their own names."
         ) from error
     except Exception as error:
-        detail = str(error).strip().partition(". ")[0].rstrip(".") or type(error).__name__
+        text = getattr(error, "error_string", error)  # libsndfile's words, without the file object
+        detail = str(text).strip().partition(". ")[0].rstrip(".") or type(error).__name__
         raise ValueError(
             f"{path} cannot be read as {form}: it is truncated, damaged or of another type "
             f"({detail})."
