@@ -189,3 +189,12 @@ def test_more_sources_than_the_array_tells_apart_are_refused(record):
 def test_bad_input_is_refused(record, change, options, message):
     with pytest.raises(ValueError, match=message):
         doa.find_directions(change(record(SQUARE, [0])), SQUARE, 1, sample_rate=16_000, **options)
+
+
+@pytest.mark.parametrize(("hertz", "band"), [(60, None), (900, (1000, 3000)), (7800, None)])
+def test_a_loud_tone_outside_the_band_is_no_source(record, hertz, band):
+    line = doa.linear_array(4, 0.03)
+    times = np.arange(48_000) / 16_000 + line[:, 1:] * np.sin(np.radians(40)) / 343
+    audio = record(line, [-20], noise=1e-3) + 10 * np.sin(2 * np.pi * hertz * times)
+    found = doa.locate(audio, line, sample_rate=16_000, band=band)
+    assert found.azimuth == pytest.approx([-20], abs=2)

@@ -72,12 +72,14 @@ def select(spectra: Array, band: slice, spacing: float, preferred: Array, floor:
 
     Amplitudes below `floor` are rounding, and have no phase.
     """
-    power = np.square(abs(spectra)).sum(axis=0)[:, band] + np.float32(QUIET)
+    power = np.square(abs(spectra)).sum(axis=0)
+    peaks = _peaks(power[HISTORY:-1] + power[HISTORY + 1 :], band)
+    power = power[:, band] + np.float32(QUIET)
     products = spectra[:, HISTORY:-1].conj()
     products *= spectra[:, HISTORY + 1 :]
     cross, first, second = products.sum(axis=0), power[HISTORY:-1], power[HISTORY + 1 :]
     impurity = abs(1 - abs(cross)[:, band] ** 2 / (first * second)) * 0.25
-    scores = _scores(power, impurity, preferred, ONSET if len(spectra) > 2 else PAIR_ONSET)
+    scores = _scores(power, impurity, peaks, preferred, ONSET if len(spectra) > 2 else PAIR_ONSET)
     kept = min(KEPT, scores.shape[1])
     drawn = (scores + 1e-20) * _lots(scores.shape[1])  # ties are slow
     best = drawn.argpartition(-kept)[:, -kept:]
@@ -108,7 +110,13 @@ def _lots(count: int) -> Array:
     return (np.arange(1, count + 1) * GOLDEN % 1).astype(np.float32) ** 2
 
 
-def _scores(power: Array, impurity: Array, preferred: Array, rise: float) -> Array:
+def _peaks(level: Array, band: slice) -> Array:
+    """The spectral peaks within `band`. The skirt of a sound outside it is none."""
+    below, own, above = (level[:, band.start + k : band.stop + k] for k in (-1, 0, 1))
+    return own >= np.maximum(below, above)
+
+
+def _scores(power: Array, impurity: Array, peaks: Array, preferred: Array, rise: float) -> Array:
     """(segments, SEGMENT · bins): how far each patch can be trusted."""
     echo = power[: -HISTORY - 1]
     for age in range(1, HISTORY):
@@ -116,9 +124,6 @@ def _scores(power: Array, impurity: Array, preferred: Array, rise: float) -> Arr
     level = (power[HISTORY:-1] + power[HISTORY + 1 :]) * 0.5
     onset = (level / echo - rise).clip(0, SHARP) * (preferred / SHARP)
     # A steady sound counts once, at its spectral peak, and not in each bin that it leaks into.
-    peaks = np.ones(level.shape, bool)
-    np.greater_equal(level[:, 1:], level[:, :-1], out=peaks[:, 1:])
-    peaks[:, :-1] &= level[:, :-1] >= level[:, 1:]
     steady = (STEADY**0.5 * PURE / (PURE + impurity)) ** 2 * peaks
     onset, steady, level, useful = (
         x.reshape(-1, SEGMENT * len(preferred)) for x in (onset, steady, level, level * preferred)
