@@ -13,8 +13,8 @@ from ..arrays import broadside_of, unit_vectors
 THIN = 0.05
 """An extent below this share of the largest, and of the shortest wavelength, is a tolerance of
 manufacture and no dimension."""
-STEP = 0.115
-"""The widest spacing of the grid: about 7°, which is within the width of a patch's kernel."""
+STEP = 0.14
+"""The widest spacing of the grid: about 8°, which is within the width of a patch's kernel."""
 PHASE_STEP = 1.0
 """The radians of phase between neighbours on the grid, where a wide array needs a finer one."""
 MOST_POINTS = 3000

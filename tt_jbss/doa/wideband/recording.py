@@ -23,7 +23,7 @@ FEWEST = 4
 """The fewest segments in a chunk, which outweigh the margin that each chunk repeats."""
 MOST_SEGMENTS = 256
 """A longer recording is represented by a sample of its segments, so that memory is bounded."""
-SHIFTS = 3
+SHIFTS = 2
 """The most steps of mean shift from the grid. More make no measured difference."""
 SPARE = 2
 """Candidates beyond those that are needed, since an echo may come before a weak source."""
