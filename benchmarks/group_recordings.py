@@ -37,7 +37,7 @@ def _correlated_components(x, shrinkage):
 def _multiset_cca(x, shrinkage):
     scaled = x / x.std(axis=(1, 2), keepdims=True)
     return np.array(
-        [w[:, 0] for w in MCCA(1, c=shrinkage, pca=False).fit(list(scaled.mT)).weights_]
+        [w[:, 0] for w in MCCA(1, shrinkage=shrinkage, pca=False).fit(list(scaled.mT)).weights_]
     )
 
 

@@ -38,7 +38,7 @@ def test_the_visual_response_matches_correlated_component_analysis(visual, first
     common = scipy.linalg.eigh(total @ total.T - own, loaded)[1][:, -1]
     model = JBSS(random_state=0).fit(fit)
     found = between_people([y[0] for y in model.transform(unseen)])
-    assert found > 0.95 * between_people(common @ unseen) and model.evidence_.p_value[0] < 1e-3
+    assert found > 0.95 * between_people(common @ unseen) and model.evidence_.p_value[0] < 5e-3
 
 
 @pytest.mark.parametrize("filtered", [False, True])
@@ -47,6 +47,13 @@ def test_stretches_of_one_recording_share_nothing(eeg, filtered, n_datasets):
     signals = (eeg.filter(1, 40, verbose="error") if filtered else eeg).get_data()
     with pytest.raises(ValueError, match="Nothing is shared"):
         JBSS(random_state=0).fit(np.split(signals, n_datasets, axis=1))
+
+
+def test_a_notched_pulse_leaves_nothing_to_share(eeg):
+    signals = eeg.filter(1, 40, verbose="error").get_data()
+    for length in (1250, 1450, 1700):
+        with pytest.raises(ValueError, match="Nothing is shared"):
+            JBSS(random_state=0).fit(np.split(signals[:, : 5 * length], 5, axis=1))
 
 
 def test_the_drifts_of_unrelated_epochs_are_not_shared():

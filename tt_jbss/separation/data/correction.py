@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import scipy.fft
 
 from ...core.backend import Array
 
+WIDTH, WIDTH_BINS = 1 / 256, 4  # the least half-width of a notch: in cycles per sample, and in bins
 STEADY, DEGREE = 512, 2  # over so many samples, a tone's amplitude is a polynomial of this degree
 
 
@@ -38,15 +40,25 @@ class Trend:
 
 @dataclass(frozen=True)
 class Notch:
-    """Regress sinusoids of slowly changing amplitude out of each unbroken piece of the signals."""
+    """A filter that takes out steady tones."""
 
     frequencies: Array
     """In cycles per sample."""
     breaks: Array
-    """The samples of the recordings at which the phase may jump."""
+    """The samples of the recordings at which epochs start, and the phase jumps."""
 
     def apply(self, x: Array, times: Array) -> Array:
         """(..., T) signals at these `times`, without the tones."""
+        return self._by_regression(x, times) if len(self.breaks) else self._by_fft(x)
+
+    def _by_fft(self, x: Array) -> Array:
+        """This is the same at all times, as surrogates that are shifted need."""
+        n = x.shape[-1]
+        distances = abs(np.fft.rfftfreq(n)[:, None] - self.frequencies).min(axis=1)
+        return scipy.fft.irfft(scipy.fft.rfft(x) * (distances > max(WIDTH, WIDTH_BINS / n)), n)
+
+    def _by_regression(self, x: Array, times: Array) -> Array:
+        """Fit sinusoids of slowly changing amplitude to each epoch, for which a bin is too wide."""
         jumps = (np.diff(times) != 1) | np.isin(times[1:], self.breaks)
         filtered, bases = x.copy(), dict[int, Array]()
         for run in np.split(filtered, np.flatnonzero(jumps) + 1, axis=-1):

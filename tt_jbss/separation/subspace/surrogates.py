@@ -22,7 +22,7 @@ from .cca import links_of
 ROUND, MAX_SURROGATES = 4, 24
 # The levels are nominal: real recordings have heavier tails than Student's, most of all under
 # shifts, which have a seam. Both aim at false alarms in about 1% of sets of unrelated EEG.
-ALPHA_SHIFTS, ALPHA_FLIPS = 5e-5, 1e-3
+ALPHA_SHIFTS, ALPHA_FLIPS = 2e-5, 5e-3
 DOUBT = 1.1  # over the root of their number: how far further surrogates may raise a strength
 MAX_BLOCK = 2**14  # longer signals are shifted block by block, in one pass
 SEGMENT, MAX_SEGMENTS = 500, 4  # the fewest samples that are shifted together; in a block

@@ -17,7 +17,7 @@ from ...core.backend import Array
 from ...core.linalg import abs_squared
 from ..algebra import patterns
 from ..cumulants.moments import congruence
-from ..data.correction import Notch
+from ..data.correction import WIDTH, Notch
 from ..data.runs import true_runs
 from ..data.signals import Signals
 
@@ -27,7 +27,7 @@ HEIGHT, DEVIATIONS = 2, 8  # a line's least ratio to them, and more for a noisy 
 MAINS = (50, 60)  # Hz
 LOWEST = 0.02  # cycles per sample: where the rate is unknown, mains at up to 2.5 kHz lies above
 MOST = 4  # where the rate is unknown, more lines than this are a waveform that repeats
-RHYTHM, MIN_CYCLES = 0.5, 8  # the share of a component in one line; fewer cycles are a slow wave
+RHYTHM, MIN_CYCLES = 0.5, 4  # the share of a component in one line; fewer cycles are a slow wave
 SHORTEST = 48  # samples in a segment that has room for a line and its flanks
 
 
@@ -111,10 +111,15 @@ def without_tones(whitened: Signals, frequencies: Array) -> tuple[Signals, Tones
     """The signals less a notch at each frequency, and what the notches took."""
     if len(frequencies) == 0:
         return whitened, Tones(frequencies, whitened.covariance, np.zeros_like(whitened.covariance))
-    overtones = np.outer(frequencies[frequencies < LOWEST], [2, 3])  # a pulse is no sinusoid
-    notched = replace(
-        whitened, notch=Notch(np.append(frequencies, overtones), whitened.breaks), moments=[]
-    )
+    notched = replace(whitened, notch=Notch(frequencies, whitened.breaks), moments=[])
     if isinstance(whitened.arrays, np.ndarray):  # filter once, and not in every short selection
         notched = replace(Signals.of(notched.read()), breaks=whitened.cuts)
     return notched, Tones(frequencies, notched.covariance, whitened.covariance - notched.covariance)
+
+
+def steady_part(excerpt: Signals, frequencies: Array) -> Signals:
+    """Signals whose envelopes bear no mark of tones: neither beats, nor a notch's ringing."""
+    notched, _ = without_tones(excerpt, frequencies)
+    rings = len(frequencies) > 0 and len(excerpt.cuts) == 0
+    margin = min(int(0.5 / WIDTH), excerpt.n_samples // 8) * rings
+    return notched.select(np.array([[margin, excerpt.n_samples - margin]])) if margin else notched
