@@ -1,6 +1,7 @@
 """CP decomposition by way of a tensor train: TT-SVD, CP-ALS of the cores, alignment, refinement.
 
-`pipeline` is the outline. Imports run one way: operands, solvers, stages, starts, rank.
+`tt_cpd` does it all, and `parafac` gives it TensorLy's signature. `rank_evidence` helps to choose
+the rank. The paper's stages are `tt_svd`, `core_als` and `align`; `tt_to_cp` runs the last two.
 """
 
 from .adapters import non_negative_parafac, parafac

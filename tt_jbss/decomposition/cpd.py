@@ -57,7 +57,7 @@ def tt_cpd(
         falling towards zero. "auto" also stops a long crawl that has all but ceased to gain.
         None or 0 runs all `n_iter_max` sweeps.
     init : "tt", "svd", "random" or CPTensor
-        Anything but "tt" is refined as it is, with no restarts.
+        Anything but "tt" is refined with no restarts. Its scale need not be the tensor's.
     mask : tensor, optional
         True where an entry was observed, or the weight of its squared error. Entries at 0 are
         ignored, and may be NaN. Unless `l2_reg` is given, the fit then regularizes itself. A NumPy
@@ -78,6 +78,7 @@ def tt_cpd(
     verbose : bool
         Print the plan, and show a progress bar.
     return_errors : bool
+        Also return the error after each sweep of refinement.
 
     Returns
     -------
@@ -129,7 +130,23 @@ def cp_als(
 
     A dimension tree shares the work between modes, so a sweep reads the tensor twice whatever its
     order. This is Ji & Liu's CP-FastALS baseline, accelerated. Like any ALS from one start
-    it may end in a local minimum. The arguments and results are those of `tt_cpd`.
+    it may end in a local minimum.
+
+    Parameters
+    ----------
+    tensor : tensor or TTTensor, of order 3 or more
+    rank : int
+    init : "random", "svd", "tt" or CPTensor
+        The start. "tt" makes this the same as `tt_cpd`.
+    n_iter_max, tol, mask, random_state, callback, verbose, return_errors
+        As for `tt_cpd`.
+
+    Returns
+    -------
+    cp : CPTensor
+        With unit columns and descending weights, on the backend and in the precision of `tensor`.
+    errors : list of float
+        If `return_errors`: the relative error on the observed entries after each sweep.
 
     Examples
     --------
@@ -147,7 +164,18 @@ def cp_als(
 
 @dataclass(eq=False, repr=False)
 class TTCPD(Estimator):
-    """`tt_cpd` as a class, in the manner of TensorLy's `CP`. The arguments are the same.
+    """`tt_cpd` as a class, in the manner of TensorLy's `CP`.
+
+    Parameters
+    ----------
+    rank : int or "auto"
+        "auto" counts the multilinear components above the noise, and keeps its `evidence_`.
+    refine, n_iter_max, tol, init, n_starts
+        How the fit starts and stops, as for `tt_cpd`.
+    mask, non_negative, l2_reg, fixed_modes
+        What is fitted, likewise. The mask belongs to the tensor that `fit` gets.
+    random_state, callback, verbose
+        Likewise.
 
     Attributes
     ----------
@@ -187,12 +215,49 @@ class TTCPD(Estimator):
     verbose: bool = False
 
     def fit(self, tensor: Any, y: None = None) -> Self:
-        """Decompose a dense tensor or a TTTensor."""
+        """Decompose a dense tensor or a TTTensor.
+
+        Parameters
+        ----------
+        tensor : tensor or TTTensor, of order 3 or more
+        y : None
+            Ignored. Scikit-learn's pipelines pass it.
+
+        Returns
+        -------
+        TTCPD
+            This model, fitted.
+
+        Examples
+        --------
+        >>> from tt_jbss import datasets
+        >>> tensor, _ = datasets.random_tensor((4, 5, 6), 2, random_state=0)
+        >>> TTCPD(2).fit(tensor).decomposition_.shape
+        (4, 5, 6)
+        """
         self._fit(tensor).warn()
         return self
 
     def fit_transform(self, tensor: Any, y: None = None) -> CPTensor:
-        """Decompose a tensor, and return `decomposition_`."""
+        """Decompose a tensor, and return `decomposition_`.
+
+        Parameters
+        ----------
+        tensor : tensor or TTTensor, of order 3 or more
+        y : None
+            Ignored. Scikit-learn's pipelines pass it.
+
+        Returns
+        -------
+        CPTensor
+
+        Examples
+        --------
+        >>> from tt_jbss import datasets
+        >>> tensor, _ = datasets.random_tensor((4, 5, 6), 2, random_state=0)
+        >>> TTCPD(2).fit_transform(tensor).rank
+        2
+        """
         self._fit(tensor).warn()
         return self.decomposition_
 
@@ -213,6 +278,19 @@ class TTCPD(Estimator):
         return result
 
     def summary(self) -> dict[str, str]:
+        """The facts of the fit, for display.
+
+        Returns
+        -------
+        dict of str to str
+            The shape, rank, relative error and sweeps. Empty before `fit`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> TTCPD(1).fit(np.ones((2, 3, 4))).summary()["Shape"]
+        '2 x 3 x 4'
+        """
         if not hasattr(self, "decomposition_"):
             return {}
         return {

@@ -104,6 +104,18 @@ def tt_svd(
 def core_als(core: Tensor, rank: int, *, random_state: Seed = None) -> CoreFactors:
     """CP-ALS of one (r, I, r') core, from a start that is exact if the core has that `rank`.
 
+    Parameters
+    ----------
+    core : tensor of shape (r, I, r')
+        An inner core of a train, as `tt_svd` gives.
+    rank : int
+    random_state : int, Generator or RandomState, optional
+
+    Returns
+    -------
+    CoreFactors
+        Matrices of shapes (r, rank), (I, rank) and (r', rank), on the backend of `core`.
+
     Examples
     --------
     >>> from tt_jbss import datasets, tt_svd
@@ -123,6 +135,16 @@ def align(left: CoreFactors, right: CoreFactors) -> CoreFactors:
     """Give `right` the column order and scale of its neighbour `left` (Ji & Liu, eq. 16-18).
 
     Without noise, ``left.outgoing.T @ result.incoming`` is then the identity.
+
+    Parameters
+    ----------
+    left, right : CoreFactors
+        From `core_als` of two neighbouring cores, in their order and at one rank.
+
+    Returns
+    -------
+    CoreFactors
+        The same core as `right`, with its components reordered and rescaled.
 
     Examples
     --------

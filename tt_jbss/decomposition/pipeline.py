@@ -27,7 +27,7 @@ from .solvers.updates import PLAIN, Objective, fixed
 from .starts.algebraic import feasible, svd_start, wide_groups
 from .starts.grouping import describe
 from .starts.restarts import NEARLY_COMPLETE
-from .starts.search import DUEL, first_fit, search, unrefined, whole_of
+from .starts.search import first_fit, prepared, search, unrefined, whole_of
 from .starts.spare import NEARLY, shed_spare
 
 FINAL_HEAT = 1.4
@@ -154,26 +154,29 @@ def _start(
 ) -> ALS:
     """The fit from `init`; of several starts, the one that ends best."""
 
-    def guess() -> Factors:
+    def guess(kept: Factors) -> Factors:
         start = random_factors(operand.shape, rank, 1, operand.dtype, rng)
-        if isinstance(operand, Masked) and operand.hidden:  # wrong signs would run off in the gaps
-            start = ALS(operand.zero_filled(), start).run(DUEL).factors
-        return feasible([factor * bool(operand.squared_norm) for factor in start], objective)
+        start = [factor * bool(operand.squared_norm) for factor in start]
+        for n in objective.modes(fixed):
+            start[n] = kept[n]
+        return prepared(operand, start, objective)
 
     count = 0 if n_starts == "auto" else check_count(n_starts, "n_starts")
     if isinstance(init, (CPTensor, tuple, list)) and len(init) == 2:
-        start = feasible(from_cp(operand, init, rank, objective, rng), objective)
-        fit = ALS(operand, start, objective)
+        start = from_cp(operand, init, rank, objective, rng)
+        if stop.n_iter_max:
+            start = prepared(operand, start, objective)
+        fit = ALS(operand, feasible(start, objective), objective)
     elif not (isinstance(init, str) and init in ("tt", "svd", "random")):
         raise refusal("init", f"is {init!r}. Pass 'tt', 'svd', 'random' or a CPTensor.")
     elif objective.modes(fixed):
         raise refusal("fixed_modes", "needs the factors to keep. Pass them as init, a CPTensor.")
     elif init == "random":
-        fit = ALS(operand, guess(), objective)
+        fit = ALS(operand, guess([]), objective)
     elif init == "svd":
         start = svd_start(sketch := operand.sketch(rank, rng), rank, rng)
         start = [factor * bool(sketch.squared_norm) for factor in start]
-        fit = ALS(operand, feasible(start, objective), objective)
+        fit = ALS(operand, prepared(operand, start, objective), objective)
     elif count == 1:
         start = first_fit(operand, rank, rng, objective).factors
         fit = ALS(whole_of(operand, rank, rng), start, objective)
@@ -186,10 +189,8 @@ def _start(
     for _ in range(count - 1):
         if fit.exact:
             break
-        start = [
-            fit.factors[n] if n in objective.modes(fixed) else f for n, f in enumerate(guess())
-        ]
-        other = ALS(fit.operand, start, objective).run(Refinement(stop.n_iter_max, stop.tol))
+        other = ALS(fit.operand, guess(fit.factors), objective)
+        other.run(Refinement(stop.n_iter_max, stop.tol))
         fit = other if other.losses[0] < fit.losses[0] else fit
     return fit
 

@@ -17,11 +17,21 @@ SHOWN_BELOW = 6
 
 
 class RankEvidence(NamedTuple):
-    """CP fits of one tensor at several ranks. The arrays are NumPy's, on any backend."""
+    """CP fits of one tensor at several ranks. The arrays are NumPy's, on any backend.
+
+    Examples
+    --------
+    >>> from tt_jbss import datasets
+    >>> tensor, _ = datasets.random_tensor((20, 20, 20), 3, snr=20, random_state=0)
+    >>> evidence = rank_evidence(tensor, [2, 3], random_state=0)
+    >>> evidence.errors[evidence.ranks == evidence.rank].round(1)
+    array([0.1])
+    """
 
     rank: int
     """What ``rank="auto"`` chooses."""
     ranks: Array
+    """The ranks that were fitted, ascending. The other arrays have an entry for each."""
     errors: Array
     """The relative error on the observed entries."""
     core_consistency: Array

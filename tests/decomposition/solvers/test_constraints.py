@@ -164,3 +164,30 @@ def test_bad_constraints_name_their_argument(options, argument):
 def test_complex_factors_cannot_be_non_negative():
     with pytest.raises(ValueError, match="real tensor"):
         tt_cpd(1j * positive((4, 5, 6), 2), 2, non_negative=True)
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e9])
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("fixed_modes", [None, [0], [1, 2]])
+@pytest.mark.parametrize("non_negative", [False, True])
+def test_a_start_in_other_units_gives_the_same_fit(non_negative, fixed_modes, masked, scale):
+    known = positive((9, 10, 11), 2)
+    start = tt_cpd(known, 2, non_negative=True, random_state=0)
+    mask = np.random.default_rng(0).random(known.shape) > 0.3 if masked else None
+    options = {"non_negative": non_negative, "fixed_modes": fixed_modes, "mask": mask}
+    cp = tt_cpd(scale * known, 2, init=start, **options)
+    np.testing.assert_allclose(cp.to_tensor() / scale, known, atol=1e-6)
+
+
+@pytest.mark.parametrize("l2_reg", [0, 1e-9])
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("mode", range(3))
+def test_a_start_of_the_wrong_sign_loses_no_component(mode, masked, l2_reg):
+    rng = np.random.default_rng(0)
+    factors = [rng.standard_normal((n, 3)) for n in (12, 13, 14)]
+    factors[mode] = abs(factors[mode])
+    tensor = tl.cp_to_tensor((None, factors))
+    factors[mode - 1] = factors[mode - 1] * [1, 1, -0.1]
+    mask = rng.random(tensor.shape) > 0.3 if masked else None
+    cp = tt_cpd(tensor, 3, init=(None, factors), non_negative=[mode], mask=mask, l2_reg=l2_reg)
+    np.testing.assert_allclose(cp.to_tensor(), tensor, atol=1e-4)

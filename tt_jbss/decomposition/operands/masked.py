@@ -10,7 +10,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from ...core.backend import Array, Tensor, is_complex, namespace, to_host
+from ...core.backend import Array, Tensor, is_complex, to_host
 from ...core.linalg import squared_norms
 from ..factors import Factors
 from .dense import Dense
@@ -89,8 +89,8 @@ class Masked(Dense):
 
 def pairs(factor: Tensor) -> Tensor:
     """The products of each pair r <= s of components: (models, R (R + 1) / 2, I_n)."""
-    (first, second, _), take = _triangle(factor.shape[1]), namespace(factor).take
-    return take(factor, first, axis=1) * take(factor, second, axis=1).conj()
+    first, second, _ = _triangle(factor.shape[1])
+    return factor.take(first, axis=1) * factor.take(second, axis=1).conj()
 
 
 def pack(matrices: Tensor) -> Tensor:
@@ -105,7 +105,7 @@ def unpack(sums: Tensor) -> Tensor:
     matrices = sums.mT[..., place]
     if not is_complex(sums):
         return matrices
-    return namespace(sums).triu(matrices) + namespace(sums).tril(matrices.conj(), k=-1)
+    return np.triu(matrices) + np.tril(matrices.conj(), k=-1)
 
 
 @cache

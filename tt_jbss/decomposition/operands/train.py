@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...core.backend import Array, Tensor, namespace
+from ...core.backend import Array
 from ...core.linalg import EPS, khatri_rao, numerical_rank, squared_norms, triangle
 from ..factors import Factors
 from .base import Operand
@@ -64,8 +64,20 @@ class Train(Operand):
     def work(self, rank: int) -> int:
         return 2 * rank * (sum(core.size for core in self.cores) + 2 * rank * sum(self.shape))
 
-    def mttkrps(self, factors: Factors) -> Iterator[Tensor]:
-        return train_mttkrps(self.cores, factors)
+    def mttkrps(self, factors: Factors) -> Iterator[Array]:
+        """Each mode's MTTKRP, from the contractions of the train to its left and to its right."""
+        cores, before = self.cores, np.ones_like(factors[0][..., :1])
+        after = [before]
+        for core, factor in zip(cores[:0:-1], factors[:0:-1], strict=True):
+            after.append(
+                khatri_rao([factor.conj(), after[-1]], -1) @ core.reshape(len(core), -1).mT
+            )
+        for n, core in enumerate(cores):
+            opened = (before @ core.reshape(len(core), -1)).reshape(
+                *before.shape[:2], *core.shape[1:]
+            )
+            yield (opened @ after.pop()[..., None])[..., 0]
+            before = (factors[n].conj()[..., None, :] @ opened)[..., 0, :]
 
     def squared_error(self, model: Factors) -> float:
         """Peel off, core by core, the part of the model that leaves the train's subspaces."""
@@ -77,15 +89,3 @@ class Train(Operand):
             outside = triangle(outside.T).T
         parts = self.cores[0][0] - model[0].T @ within, model[0].T @ outside
         return float(sum(squared_norms(part.ravel()) for part in parts))
-
-
-def train_mttkrps(cores: Sequence[Tensor], factors: Factors) -> Iterator[Tensor]:
-    """Each mode's MTTKRP, from the contractions of the train to its left and to its right."""
-    before = namespace(factors[0]).ones_like(factors[0][..., :1])
-    after = [before]
-    for core, factor in zip(cores[:0:-1], factors[:0:-1], strict=True):
-        after.append(khatri_rao([factor.conj(), after[-1]], -1) @ core.reshape(len(core), -1).mT)
-    for n, core in enumerate(cores):
-        opened = (before @ core.reshape(len(core), -1)).reshape(*before.shape[:2], *core.shape[1:])
-        yield (opened @ after.pop()[..., None])[..., 0]
-        before = (factors[n].conj()[..., None, :] @ opened)[..., 0, :]

@@ -1,49 +1,41 @@
-"""One sweep of alternating least squares: lower an `Objective` over each factor in turn.
-
-It is a pure function of its factors, in their own namespace.
-"""
+"""One sweep of alternating least squares: lower an `Objective` over each factor in turn."""
 
 import math
 from functools import cache
 
 import numpy as np
 
-from ...core.backend import Array, Tensor, namespace, to_backend
+from ...core.backend import Array
 from ...core.linalg import TINY, squared_norms
 from ..factors import Factors, gram
 from ..operands.base import Operand
-from .updates import Objective, least_squares, times
+from .updates import Objective, times
 
 DAMPING = 1e-13
 """Damps each step, relative to the diagonal, so that dependent components leave it finite."""
 
 
-def sweep(
-    operand: Operand, factors: Factors, objective: Objective
-) -> tuple[Factors, Tensor, Tensor]:
+def sweep(operand: Operand, factors: Factors, objective: Objective) -> tuple[Factors, Array, Array]:
     """The new factors; for each model Y, <X, Y>; and the inner products of its components."""
-    xp, factors, rank = namespace(factors[0]), list(factors), factors[0].shape[1]
-    updates = objective.updates or [least_squares] * len(factors)
+    factors, rank = list(factors), factors[0].shape[1]
     loading, floor = damping(rank, operand.eps)
-    if xp is not np:
-        loading, floor = to_backend(loading, factors[0]), to_backend(floor, factors[0])
-    equations = zip(updates, operand.normals(factors), operand.mttkrps(factors), strict=True)
-    for n, (update, normal, mttkrp) in enumerate(equations):
+    equations = zip(operand.normals(factors), operand.mttkrps(factors), strict=True)
+    for n, (normal, mttkrp) in enumerate(equations):
         # Solving for the change leaves the damping without effect on the fixed point.
         gradient, hessian = mttkrp - times(normal, factors[n]), damped(normal, loading, floor)
         if objective.ridge:
             gradient = gradient - objective.ridge * factors[n]
-            hessian = hessian + objective.ridge * to_backend(np.eye(rank), hessian)
-        factors[n] = update(factors[n], gradient, hessian)
+            hessian = hessian + objective.ridge * np.eye(rank)
+        factors[n] = objective.updated(n, factors[n], gradient, hessian)
     last = factors[-1]
     if normal.ndim == 3:
         overlaps = normal * gram(last)
     else:
-        overlaps = xp.sum(last.mT.conj()[..., None] * normal * last.mT[..., None, :], axis=1)
-    return factors, xp.vecdot(last, mttkrp).sum(1).real, overlaps
+        overlaps = np.sum(last.mT.conj()[..., None] * normal * last.mT[..., None, :], axis=1)
+    return factors, np.vecdot(last, mttkrp).sum(1).real, overlaps
 
 
-def balanced(factors: Factors, modes: list[int]) -> tuple[Factors, Tensor]:
+def balanced(factors: Factors, modes: list[int]) -> tuple[Factors, Array]:
     """The same models with the least Σ ‖A_n‖² over `modes`, and that sum."""
     squares = {n: squared_norms(factors[n]) + TINY for n in modes}
     mean = math.prod(square ** (1 / len(modes)) for square in squares.values())
@@ -51,14 +43,14 @@ def balanced(factors: Factors, modes: list[int]) -> tuple[Factors, Tensor]:
         factor * (mean / squares[n])[..., None] ** 0.5 if n in squares else factor
         for n, factor in enumerate(factors)
     ]
-    return scaled, len(modes) * namespace(mean).sum(mean, axis=1)
+    return scaled, len(modes) * np.sum(mean, axis=1)
 
 
-def damped(normal: Tensor, loading: Tensor, floor: Tensor) -> Tensor:
+def damped(normal: Array, loading: Array, floor: Array) -> Array:
     """A normal matrix with a heavier diagonal. By row, the largest sets it: others may be empty."""
     if normal.ndim == 3:
         return normal * loading + floor
-    return normal + (namespace(normal).max(normal.real, axis=1)[:, None] * (loading - 1) + floor)
+    return normal + (np.max(normal.real, axis=1)[:, None] * (loading - 1) + floor)
 
 
 @cache

@@ -1,15 +1,17 @@
 """Updates of one factor: each lowers ``δᴴ hessian δ - 2 Re δᴴ gradient`` over its change δ.
 
 `factor` and `gradient` are (models, R, I_n). `hessian` is (models, R, R), or (models, I_n, R, R)
-where each row has its own. All are pure functions, on any backend.
+where each row has its own.
 """
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from ...core.backend import Tensor, namespace
+import numpy as np
 
-Update: TypeAlias = Callable[[Tensor, Tensor, Tensor], Tensor]
+from ...core.backend import Array
+
+Update: TypeAlias = Callable[[Array, Array, Array], Array]
 
 FEW_COLUMNS = 8
 """LAPACK solves for more columns than this, or than the rank, more slowly than it inverts."""
@@ -18,32 +20,34 @@ HALS_PASSES = 3
 """Passes over the components cost far less than the MTTKRP that they share."""
 
 
-def least_squares(factor: Tensor, gradient: Tensor, hessian: Tensor) -> Tensor:
+def least_squares(factor: Array, gradient: Array, hessian: Array) -> Array:
     """The exact minimum."""
     if hessian.shape[-1] == 1:
         return factor + times(1 / hessian, gradient)
-    linalg = namespace(factor).linalg
     if hessian.ndim == 4:
-        return factor + linalg.solve(hessian, gradient.mT[..., None])[..., 0].mT
+        return factor + np.linalg.solve(hessian, gradient.mT[..., None])[..., 0].mT
     if factor.shape[2] <= max(factor.shape[1], FEW_COLUMNS):
-        return factor + linalg.solve(hessian, gradient)
-    return factor + linalg.inv(hessian) @ gradient
+        return factor + np.linalg.solve(hessian, gradient)
+    return factor + np.linalg.inv(hessian) @ gradient
 
 
-def non_negative(factor: Tensor, gradient: Tensor, hessian: Tensor) -> Tensor:
+def non_negative(factor: Array, gradient: Array, hessian: Array) -> Array:
     """Hierarchical ALS: the best non-negative value of each component in turn, a few times over."""
-    xp, rank = namespace(factor), factor.shape[1]
-    columns = hessian[..., None] if hessian.ndim == 3 else xp.moveaxis(hessian, 1, -1)
-    diagonal = xp.stack([columns[:, r, r] for r in range(rank)], axis=1)
-    columns, steps = columns / diagonal[:, :, None], gradient / diagonal
-    rows, zero = [factor[:, r : r + 1] for r in range(rank)], xp.zeros_like(factor[:, :1])
-    for r in [*range(rank)] * min(HALS_PASSES, rank):
-        row = xp.maximum(rows[r] + steps[:, r : r + 1], zero)
-        steps, rows[r] = steps - columns[:, :, r] * (row - rows[r]), row
-    return xp.concat(rows, axis=1)
+    if hessian.ndim == 4:  # each row is a model of its own
+        rank = factor.shape[1]
+        rows, gradients = (x.mT.reshape(-1, rank, 1) for x in (factor, gradient))
+        found = non_negative(rows, gradients, hessian.reshape(-1, rank, rank))
+        return found.reshape(len(factor), -1, rank).mT
+    rank, diagonal = factor.shape[1], hessian.diagonal(0, 1, 2)[..., None]
+    coupling = np.eye(rank) - hessian / diagonal
+    rows, alone = factor.copy(), factor + gradient / diagonal - coupling @ factor
+    views = [[x[:, r : r + 1] for x in (rows, alone, coupling)] for r in range(rank)]
+    for row, start, others in views * min(HALS_PASSES, rank):
+        np.maximum(start + others @ rows, 0.0, out=row)
+    return rows
 
 
-def fixed(factor: Tensor, gradient: Tensor, hessian: Tensor) -> Tensor:
+def fixed(factor: Array, gradient: Array, hessian: Array) -> Array:
     return factor
 
 
@@ -60,10 +64,24 @@ class Objective(NamedTuple):
     def free_modes(self, order: int) -> list[int]:
         return [n for n in range(order) if n not in self.modes(fixed)]
 
+    def updated(self, n: int, factor: Array, gradient: Array, hessian: Array) -> Array:
+        """The factor of mode `n` after its update. Only the last free mode may zero a component.
+
+        A zero leaves the other modes without a gradient, so it would stay for good. The next mode
+        gets the chance to find another sign or direction for that component.
+        """
+        update = self.updates[n] if self.updates else least_squares
+        found = update(factor, gradient, hessian)
+        if update is not non_negative or not (zeroed := ~found.any(axis=2)).any():
+            return found
+        if n < self.free_modes(len(self.updates))[-1]:
+            found[zeroed] = np.maximum(factor[zeroed], 0)
+        return found
+
 
 PLAIN = Objective()
 
 
-def times(matrix: Tensor, factor: Tensor) -> Tensor:
+def times(matrix: Array, factor: Array) -> Array:
     """A matrix like `hessian`, applied to a factor."""
     return matrix @ factor if matrix.ndim == 3 else (matrix @ factor.mT[..., None])[..., 0].mT

@@ -89,7 +89,7 @@ def variational_sweep(
         if update is least_squares:
             factors[n] = factors[n] + times(inverse, gradient)
         else:
-            factors[n] = update(factors[n], gradient, hessian)
+            factors[n] = objective.updated(n, factors[n], gradient, hessian)
         spreads.append(pack(inverse) * noise[..., None])
         moments[n] = pairs(factors[n]) + spreads[n]
         variances[:, n] = noise * abs(inverse.diagonal(0, 2, 3)).sum(axis=1)

@@ -11,7 +11,7 @@ from ..operands.masked import Masked
 from ..operands.sketch import SPARE
 from ..solvers.als import ALS
 from ..solvers.stopping import settled
-from ..solvers.updates import PLAIN, Objective
+from ..solvers.updates import PLAIN, Objective, fixed, least_squares
 from .algebraic import algebraic_start, feasible, papers_start, svd_start
 from .bounds import SMALL_ROOM, is_conclusive, is_costly, usefulness
 from .deflation import recover_missed
@@ -23,6 +23,9 @@ TRIAL, DUEL, ARRIVAL = settled(6, 1e-3), settled(2, 0), settled(4, 1e-4)
 
 HEAD_START = 0.9
 """An algebraic start that fits no better than this, beside the other, is soon overtaken."""
+
+NO_FIT = 0.9
+"""A start that leaves more than this share of the squared norm has the wrong scale or signs."""
 
 HOST_COST = 4
 """Work leaves the backend that holds the tensor only if a sketch on the host saves this much."""
@@ -62,6 +65,23 @@ def first_fit(operand: Operand, rank: int, rng: np.random.Generator, objective: 
     if objective.updates:  # signs are easier to tell after a free fit
         start = feasible(ALS(operand, start).run(DUEL).factors, objective)
     return ALS(operand, start, objective).run(TRIAL)
+
+
+def prepared(operand: Operand, start: Factors, objective: Objective) -> Factors:
+    """A start that meets `objective`. One that is no fit yet first gets two unconstrained sweeps.
+
+    Those forget its scale and signs. Bounds, a ridge or priors would instead push components to
+    zero, and gaps would let them run off.
+    """
+    start = feasible(start, objective)
+    if objective == PLAIN and not operand.hidden:
+        return start
+    if operand.squared_error(select(start, 0)) <= NO_FIT * operand.squared_norm:
+        return start
+    if isinstance(operand, Masked) and operand.hidden:
+        operand = operand.zero_filled()
+    free = Objective(tuple(u if u is fixed else least_squares for u in objective.updates))
+    return feasible(ALS(operand, start, free).run(DUEL).factors, objective)
 
 
 def whole_of(operand: Operand, rank: int, rng: np.random.Generator) -> Operand:

@@ -42,6 +42,10 @@ def plot_factors(decomposition: Any, *, names: Sequence[str] | None = None) -> F
     names : list of str, optional
         The modes' names, drawn as plain text.
 
+    Returns
+    -------
+    Figure
+
     Examples
     --------
     >>> from tt_jbss import datasets
@@ -77,6 +81,11 @@ def plot_bond_spectra(spectra: Any, *, rank: int | None = None, ax: Axes | None 
     rank : int, optional
         Where to mark the cut. A model supplies its own.
     ax : Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
 
     Examples
     --------
@@ -163,6 +172,11 @@ def plot_convergence(errors: Any, *, ax: Axes | None = None) -> Axes:
     errors : list of float, fitted decomposition, or dict of either
         A dict draws one curve for each name. TensorLy's own lists of errors work too.
     ax : Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
 
     Examples
     --------
