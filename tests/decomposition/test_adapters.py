@@ -109,3 +109,9 @@ def test_a_start_keeps_its_order_and_all_modes_may_be_fixed():
 def test_what_cannot_be_honoured_is_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         parafac(np.ones((3, 4, 5)), 1, **options)
+
+
+def test_false_and_none_turn_options_off_as_in_tensorly():
+    tensor = np.random.default_rng(0).random((4, 5, 6))
+    _, errors = parafac(tensor, 1, n_iter_max=30, tol=False, l2_reg=None, return_errors=True)
+    assert len(errors) == 30

@@ -74,6 +74,7 @@ def parafac(
     >>> weights.tolist(), np.allclose(np.einsum("ir,jr,kr->ijk", *factors), tensor)
     ([1.0, 1.0, 1.0], True)
     """
+    l2_reg = l2_reg or 0  # TensorLy takes None
     result, found = _adapt(**locals())
     result.warn()
     return found
@@ -147,6 +148,7 @@ def _adapt(
         raise refusal(
             "cvg_criterion", f"is {cvg_criterion!r}. Pass 'abs_rec_error' or 'rec_error'."
         )
+    options["tol"] = options["tol"] or None  # TensorLy takes False
     values, seen = check_input(tensor, mask, min_order=2)
     shape, named = tuple(values.shape), isinstance(init, str)
     if isinstance(rank, float) or rank == "same":

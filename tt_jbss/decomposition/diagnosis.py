@@ -1,4 +1,4 @@
-"""What a finished fit should warn of: slices that it knows nothing about, and degeneracy."""
+"""What a finished fit should warn of: slices that it cannot know, no fit at all, degeneracy."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from ..core.linalg import TINY
 from .factors import Factors
 from .operands.base import Operand
 from .operands.masked import Masked
+from .solvers.updates import PLAIN, Objective
 
 CANCELLED = 0.05
 """Components cancel if their sum keeps less than this share of their squared norms.
@@ -39,6 +40,19 @@ def empty_slices(operand: Operand) -> list[InputWarning]:
         for mode, indices in zip(operand.order, operand.empty_slices, strict=True)
         if len(indices)
     ]
+
+
+def vanished(operand: Operand, model: Factors, objective: Objective) -> list[InputWarning]:
+    """A warning if the constraints leave a model of zeros for a tensor that is not."""
+    if objective == PLAIN:
+        return []
+    if not abs(Operand.overlaps(operand, model)).max() < operand.exact**2 * operand.squared_norm:
+        return []
+    if objective.ridge:
+        message = "The model is zero. Lower $argument, whose effect depends on the tensor's units."
+        return [InputWarning(message, argument="l2_reg")]
+    message = "The model is zero: nothing in $argument fits the constraints. Check its sign."
+    return [InputWarning(message, argument="tensor")]
 
 
 def degeneracy(operand: Operand, model: Factors, *, ranked: bool) -> list[InputWarning]:

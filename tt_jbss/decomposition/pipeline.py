@@ -13,7 +13,7 @@ from tensorly.tt_tensor import TTTensor
 from ..core.backend import Tensor, quiet_host
 from ..core.checks import Seed, as_generator, check_count
 from ..core.errors import Complaint, ConvergenceWarning, InputTypeError
-from .diagnosis import degeneracy, empty_slices
+from .diagnosis import degeneracy, empty_slices, vanished
 from .factors import Factors, pad, random_factors
 from .gradients import differentiable, is_followed
 from .inputs import as_objective, as_operand, check_input, refusal
@@ -127,6 +127,7 @@ def decompose(
 
     complaints: list[Complaint] = [*(selection.complaints if selection else ())]
     complaints += empty_slices(operand) + degeneracy(operand, fit.model, ranked=ranked)
+    complaints += vanished(operand, fit.model, objective) if n_iter_max else []
     if stop.exhausted:
         message = (
             f"ALS stopped at n_iter_max={n_iter_max} with a relative error of {fit.error():.6g}, "

@@ -72,7 +72,8 @@ def test_every_iterate_is_non_negative(init):
 def test_a_non_negative_train_and_a_negative_tensor(error):
     tensor = positive((6, 7, 6, 5, 6), 3)
     assert error(tt_cpd(tt_svd(tensor, 3), 3, non_negative=True, random_state=0), tensor) < 1e-8
-    assert not tt_cpd(-1 - tensor, 2, non_negative=True, random_state=0).to_tensor().any()
+    with pytest.warns(UserWarning, match="The model is zero"):
+        assert not tt_cpd(-1 - tensor, 2, non_negative=True, random_state=0).to_tensor().any()
 
 
 @pytest.mark.parametrize("rank", [3, 4])
@@ -191,3 +192,20 @@ def test_a_start_of_the_wrong_sign_loses_no_component(mode, masked, l2_reg):
     mask = rng.random(tensor.shape) > 0.3 if masked else None
     cp = tt_cpd(tensor, 3, init=(None, factors), non_negative=[mode], mask=mask, l2_reg=l2_reg)
     np.testing.assert_allclose(cp.to_tensor(), tensor, atol=1e-4)
+
+
+def test_non_negative_fits_of_fluorescence_agree_between_seeds(data):
+    tensor = np.load(data / "tensors" / "amino.npy")
+    fits = [tt_cpd(tensor, 5, non_negative=True, random_state=seed) for seed in range(30, 50)]
+    errors = [np.linalg.norm(cp.to_tensor() - tensor) for cp in fits]
+    assert max(errors) < 1.03 * min(errors)
+
+
+@pytest.mark.parametrize("mask", [None, np.arange(6) % 5 + np.arange(5)[:, None] > 1])
+@pytest.mark.parametrize(
+    ("options", "argument"), [({"l2_reg": 1e3}, "l2_reg"), ({"non_negative": True}, "tensor")]
+)
+def test_a_model_of_zeros_gets_a_warning(options, argument, mask):
+    with pytest.warns(UserWarning, match="The model is zero") as caught:
+        cp = tt_cpd(-positive((4, 5, 6), 2) - 0.1, 2, mask=mask, random_state=0, **options)
+    assert caught[0].message.argument == argument and cp.weights.max() < 1e-9

@@ -15,8 +15,11 @@ from .algebraic import feasible
 from .bounds import is_costly, noise_edge, unexplained, usefulness
 from .restarts import LONE
 
-WIDTH, POWER_STEPS = 8, 2
+WIDTH = 8
 """The singular vectors of the residual that seed the search. Rough ones serve."""
+
+REACHED = 0.5, 0.75
+"""The share of the leading squared singular value that each power step is sure to have found."""
 
 GUESS_WORK, MOST_GUESSES = 2**21, 64
 """Random starts times entries: small tensors can afford many, and need them most."""
@@ -116,9 +119,9 @@ def strongest_terms(
     """
     residual, shape, split = Residual(operand, model, rng), operand.shape, operand.split
     steps = subspace_iteration(residual.contract, residual.hints, 1)
-    for _ in range(POWER_STEPS):
+    for share in REACHED:
         _, ((left, right), values) = next(steps), next(steps)
-        if values[0] ** 2 < 0.5 * to_beat:  # the value is still rising
+        if values[0] ** 2 < share * to_beat:  # no rank-1 term exceeds it
             return None
     rows, columns = left[:, None], (right * values[:, None])[:, None]
     spectral = split_rank_one(rows, shape[:split]) + split_rank_one(columns, shape[split:])

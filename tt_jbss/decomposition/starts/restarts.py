@@ -27,6 +27,12 @@ SMALL = 2**14
 ROUNDS, FEWER_ROUNDS = halving({8: 12, 18: 5, 28: 3}), halving({6: 5, 12: 3, 20: 2})
 """What the restarts get; and if they are non-negative, and so free of swamps."""
 
+RESEEDED = 7
+"""Non-negative minima differ by a component or two, so redrawing one beats a random start."""
+
+WEAK = 0.1
+"""The norm of such a component. HALS, unlike least squares, lets a strong one upset the others."""
+
 LONE = settled(15, 1e-3)
 """What the first fit gets in their place, where sweeps are costly."""
 
@@ -45,7 +51,10 @@ def best_restart(fit: ALS, operand: Operand, rng: np.random.Generator) -> tuple[
     starts = project(feasible(_restarts(fit, sketch, rng), fit.objective), bases)
     fit = ALS(small, starts, fit.objective)
     if fit.objective.modes(non_negative):
-        fit.run(FEWER_ROUNDS).best().run(settled(100, NON_NEGATIVE_PACE))
+        if not fit.run(FEWER_ROUNDS).best().exact:  # a second generation, from the winner
+            starts = stack([fit.factors, _reseeded(fit, RESEEDED, WEAK, rng)])
+            fit = ALS(small, feasible(starts, fit.objective), fit.objective).run(FEWER_ROUNDS)
+        fit.best().run(settled(100, NON_NEGATIVE_PACE))
     else:
         fit.run(ROUNDS).best()
     return fit, expand(fit.factors, bases)
@@ -73,6 +82,13 @@ def _compressed(
     return *compress(sketch, 2 * (rank + SPARE), kept), sketch
 
 
+def _reseeded(fit: ALS, count: int, size: float, rng: np.random.Generator) -> Factors:
+    """Copies of a lone model, each with one component redrawn: the least useful ones first."""
+    seeds = random_factors(fit.operand.shape, 1, count, fit.operand.dtype, rng)
+    seeds[0] *= size
+    return replaced(fit.factors, np.resize(usefulness(fit).argsort(), count), seeds)
+
+
 def _restarts(fit: ALS, sketch: Sketch | Train, rng: np.random.Generator) -> Factors:
     """The first fit, and starts that differ from it a little, in one component, and entirely."""
 
@@ -80,9 +96,9 @@ def _restarts(fit: ALS, sketch: Sketch | Train, rng: np.random.Generator) -> Fac
         return random_factors(sketch.shape, rank, count, sketch.dtype, rng)
 
     first, rank = fit.factors, fit.rank
-    reseeded = replaced(first, np.resize(usefulness(fit).argsort(), 2), guesses(1, 2))
-    if fit.objective.modes(non_negative):  # such fits have few local minima
-        return stack([first, reseeded, svd_start(sketch, rank, rng), guesses(rank, 6)])
+    if fit.objective.modes(non_negative):
+        return stack([first, _reseeded(fit, RESEEDED, WEAK, rng), svd_start(sketch, rank, rng)])
+    reseeded = _reseeded(fit, 2, 1.0, rng)
     noise = guesses(rank, 4 if math.prod(sketch.shape) <= TINY_TENSOR else 10)
     shaken = [unit(unit(f) + SHAKE * shake) for f, shake in zip(first, noise, strict=True)]
     pencils = algebraic_start(sketch, rank, rng, 2) or guesses(rank, 2)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..factors import Factors, select, stack
-from ..operands.base import COSTLY, Operand
+from ..operands.base import Operand
 from ..operands.dense import Dense
 from ..operands.masked import Masked
 from ..operands.sketch import SPARE
@@ -116,8 +116,8 @@ def _improved(fit: ALS, operand: Operand, rng: np.random.Generator) -> ALS:
         fit = ALS(whole, start, fit.objective).run(ARRIVAL)
     if not isinstance(operand, Dense) or math.prod(operand.shape) <= TINY_TENSOR or fit.exact:
         return fit
-    if fit.objective.updates and whole.work(fit.rank) > COSTLY and not is_costly(whole, fit.rank):
-        doubtful = False  # restarts under constraints seldom miss a strong component
+    if fit.objective.updates and not is_costly(whole, fit.rank):
+        doubtful = False  # those restarts have redrawn the weak components already
     return recover_missed(fit, operand, doubtful, rng)
 
 
