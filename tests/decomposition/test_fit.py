@@ -137,7 +137,7 @@ def test_a_tensor_with_no_best_fit_survives_single_precision(refine, error):
     assert error(tt_cpd(tensor, 2, refine=refine, random_state=0), tensor) < 0.005
 
 
-@pytest.mark.filterwarnings("ignore:mask hides every entry at")
+@pytest.mark.filterwarnings("ignore:mask hides every entry at", "ignore:The model is zero")
 @pytest.mark.parametrize("seed", range(60))
 def test_any_mixture_of_options_reports_its_true_error(seed):
     rng = np.random.default_rng(seed)

@@ -92,7 +92,7 @@ def tt_cpd(
     DegeneracyWarning
         If components diverge and cancel each other.
     InputWarning
-        If the mask hides a whole slice, "auto" finds no clear rank, or the constraints leave zero.
+        If the mask hides a whole slice, "auto" finds no clear rank, or the model is zero.
 
     References
     ----------

@@ -43,8 +43,8 @@ def empty_slices(operand: Operand) -> list[InputWarning]:
 
 
 def vanished(operand: Operand, model: Factors, objective: Objective) -> list[InputWarning]:
-    """A warning if the constraints leave a model of zeros for a tensor that is not."""
-    if objective == PLAIN:
+    """A warning if constraints or priors leave a model of zeros for a tensor that is not."""
+    if objective == PLAIN and not operand.hidden:
         return []
     if not abs(Operand.overlaps(operand, model)).max() < operand.exact**2 * operand.squared_norm:
         return []
@@ -52,6 +52,11 @@ def vanished(operand: Operand, model: Factors, objective: Objective) -> list[Inp
         message = "The model is zero. Lower $argument, whose effect depends on the tensor's units."
         return [InputWarning(message, argument="l2_reg")]
     message = "The model is zero: nothing in $argument fits the constraints. Check its sign."
+    if operand.hidden:
+        message = (
+            "The model is zero: no component that is allowed stands out from the noise in the "
+            "observed entries of $argument. Check its sign, or fit it anyway with a small ridge."
+        )
     return [InputWarning(message, argument="tensor")]
 
 
