@@ -77,7 +77,9 @@ def shared_lines(whitened: Signals, ranks: Array, sample_rate: float | None) -> 
     starts = starts[:: math.ceil(len(starts) * length / (SEGMENT * MAX_SEGMENTS))]
     x = whitened.select(starts[:, None] + [0, length]).read().astype(np.float32)
     x, count = x.reshape(len(x), -1, length) * np.hanning(length).astype(np.float32), len(starts)
-    spectra = abs_squared(scipy.fft.rfft(x)).sum(axis=1)
+    # A tone is there in most segments, and the pitch of a voice is not.
+    spectra = abs_squared(scipy.fft.rfft(x)).reshape(len(x), -1, count, length // 2 + 1).sum(axis=1)
+    spectra = np.sort(spectra, axis=1)[:, (count - 1) // 4]
     around = sliding_window_view(np.pad(spectra, [(0, 0), (8, 8)], "reflect"), 17, axis=1)
     flanks = around[..., FLANKS].reshape(len(x), -1, 2, len(FLANKS) // 2).mean(axis=3).max(axis=2)
     height = HEIGHT + DEVIATIONS / np.sqrt(count * ranks[:, None])
