@@ -90,9 +90,10 @@ def clarity(folds: Folds, layout: Layout) -> float:
 
     Slow noise need not lower the correlations much, but makes them imprecise.
     """
-    held_out = (correlations(folds, layout, p)[1].mean(axis=0) for p in penalties(layout)[::2])
+    held_out = np.array([correlations(folds, layout, p)[1] for p in penalties(layout)[::2]])
+    sure = held_out.mean(axis=1) - held_out.std(axis=1)  # what the folds agree on
     scatter = np.sqrt(links_of(folds.held_out, folds.n_datasets).var(axis=0).mean())
-    return max(float((own.clip(0) ** 2).sum()) for own in held_out) / (scatter + 1e-100)
+    return float((sure.clip(0) ** 2).sum(axis=1).max() / (scatter + 1e-100))
 
 
 def correlations(folds: Folds, layout: Layout, penalty: Penalty) -> Array:
