@@ -9,10 +9,11 @@ source's own covariances are modelled as one pattern, times a level for each blo
 Fourth-order cumulants, which Gaussian noise leaves alone too, cover stationary sources.
 """
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
-from opt_einsum import contract
+from opt_einsum import contract_expression
 
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace
 from ...core.linalg import abs_squared
@@ -84,6 +85,12 @@ def _sums(x: Tensor, gaussian: Tensor, links: Tensor, *, block: int) -> list[Ten
     return [namespace(x).sum(term, axis=0) for term in terms]
 
 
+@functools.lru_cache
+def _reach(levels: tuple[int, ...], links: tuple[int, ...]) -> Any:
+    """How much of each source the other datasets predict in each block, planned once a shape."""
+    return contract_expression("kjj,jml,kjl->kmj", levels, links, (*levels[:2], links[2]))
+
+
 def _block_terms(x: Tensor, gaussian: Tensor, links: Tensor, *, block: int) -> Terms:
     """The terms of each block k; `mutual` is summed over them."""
     xp, y = namespace(x), augment(x)
@@ -100,10 +107,11 @@ def _block_terms(x: Tensor, gaussian: Tensor, links: Tensor, *, block: int) -> T
     linear = precision.mT[..., None] * xp.sum(by_dataset[0] @ adjoint(by_dataset[1]), axis=1)
 
     levels = level.mT @ other * (block / 2)  # (k, i, j)
-    own = contract("kim,kjj,jml,kjl->kmij", precision, levels, abs_squared(links), precision)
-    mutual = (
-        contract("kij,kim,kjl->ijml", levels, precision, precision) * links[:, None] * links.conj()
-    )
+    reach = _reach(levels.shape, links.shape)(levels, abs_squared(links), precision)
+    own = precision.mT[..., None] * reach[:, :, None]
+    # "kij,kim,kjl->ijml", as a batched product: einsum has no BLAS path for it.
+    left = xp.permute_dims(levels[..., None] * precision[:, :, None], (1, 2, 3, 0))
+    mutual = left @ xp.permute_dims(precision, (1, 0, 2)) * links[:, None] * links.conj()
 
     by_source = xp.permute_dims(y, (1, 0, 2))
     cubed = (

@@ -106,17 +106,24 @@ class Analysis:
         return fisher(values[..., 0] / (d - d // self.n_datasets))
 
     def test(
-        self, signals: Signals, rng: np.random.Generator, plain: float = PLAIN
+        self,
+        signals: Signals,
+        rng: np.random.Generator,
+        plain: float = PLAIN,
+        *,
+        is_void: bool = False,
     ) -> tuple[Evidence, int]:
         """Test one rank after another until one fails. Also gives how many were plain.
 
-        Only a case that stands `plain` times above the lenient surrogates is left to them.
+        Only a case that stands `plain` times above the lenient surrogates is left to them. If
+        held-out samples have shown the analysis to be void, no others are drawn.
         """
         alpha = ALPHA_FLIPS if len(signals.cuts) else ALPHA_SHIFTS
         lenient, strict = surrogates(signals, rng)
+        strict = iter(()) if is_void else strict
         evidence, first, n_plain = NO_EVIDENCE, next(lenient), 0
         while self.most > (done := len(evidence.strength)) == evidence.n_sources:
-            ranks = range(done, min(max(2 * done, RANKS_AT_ONCE), self.most))
+            ranks = range(done, min(max(2 * done, 1 if is_void else RANKS_AT_ONCE), self.most))
             projectors, left = self.remainders(ranks)
             best = np.arange(len(ranks)), (left[:, 1] < left[:, 0] - 1e-9).astype(int)
             observed, projectors = left[best], projectors[best]
@@ -128,7 +135,7 @@ class Analysis:
                 if len(observed[chosen]) and len(evidence.strength) == evidence.n_sources:
                     null = map(partial(self.statistics, projectors=projectors[chosen]), rounds)
                     # What the lenient surrogates already match needs no strict ones.
-                    counts = rounds is lenient or observed[n] <= chance[:, n].max()
+                    counts = rounds is lenient or is_void or observed[n] <= chance[:, n].max()
                     drawn = itertools.chain([chance[:, chosen]] * bool(counts), null)
                     evidence = joined(evidence, compare(observed[chosen], drawn, alpha))
         return evidence, n_plain

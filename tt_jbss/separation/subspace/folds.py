@@ -15,8 +15,9 @@ STRETCH = 250  # the least samples in a stretch, so that folds are unrelated des
 MAX_TURNS = 8  # the folds take turns this often, so that each sees every part of a long recording
 N_SCORED = 6  # components in a score
 TIE = 0.01  # scores this close are equal, and the plainer choice wins
-OVERFIT = 0.15  # components that lose less than this on held-out samples need no penalty
+OVERFIT = 0.2  # components that lose less than this on held-out samples need no penalty
 SILENT = 1e-9  # a held-out variance that is only rounding
+VOID = 0.3  # a source that could pass the test keeps twice this share on held-out samples
 LEANING = 0.2  # the share of the gain that may be given up for a stronger penalty
 SCARCE = 0.3  # samples are scarce if, with no penalty, overfitting costs this share of the score
 DISTINCT = 0.8  # a ratio of held-out correlations
@@ -60,8 +61,16 @@ def penalties(layout: Layout) -> tuple[Penalty, ...]:
     return LOADINGS + PULLS * layout.is_common
 
 
-def best_penalty(folds: Folds, layout: Layout) -> tuple[Penalty, int]:
-    """The penalty that serves held-out samples best, and how many components it alone can place.
+class Choice(NamedTuple):
+    penalty: Penalty
+    n_placed: int = 0
+    """How many leading components are better left as they are than rotated."""
+    is_void: bool = False
+    """Whether samples are ample, and yet no component holds on held-out ones."""
+
+
+def best_penalty(folds: Folds, layout: Layout) -> Choice:
+    """The penalty that serves held-out samples best.
 
     If none is needed there is none. The more one is needed, the less sure are the scores, and the
     further the choice leans to the strongest. Where the datasets must borrow each other's filters,
@@ -73,16 +82,17 @@ def best_penalty(folds: Folds, layout: Layout) -> tuple[Penalty, int]:
 
     fitted, plain = means(Penalty())
     if (fitted - plain).max() < OVERFIT:
-        return Penalty(), 0
+        return Choice(Penalty(), is_void=bool(plain.max() < VOID * fitted.max()))
     held_out = np.array([plain, *(means(penalty)[1] for penalty in penalties(layout)[1:])])
     scores = (held_out**2).sum(axis=1)
     gain = scores.max() - scores[0]
     if gain <= TIE * scores.max():
-        return Penalty(), 0
+        return Choice(Penalty())
     best = np.flatnonzero(scores >= scores.max() - LEANING * gain)[-1]
     penalty, values = penalties(layout)[best], held_out[best]
     is_scarce = penalty.pull > 0 and gain > SCARCE * scores.max()
-    return penalty, int(np.cumprod(values[1:] < DISTINCT * values[:-1]).sum()) * bool(is_scarce)
+    n_distinct = int(np.cumprod(values[1:] < DISTINCT * values[:-1]).sum())
+    return Choice(penalty, n_distinct * bool(is_scarce))
 
 
 def clarity(folds: Folds, layout: Layout) -> float:

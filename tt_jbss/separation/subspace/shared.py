@@ -136,9 +136,9 @@ def _search(
     """If the first doubtful direction is a steady rhythm, set that aside too and start again."""
     m, (notched, tones) = len(signals.arrays), without_tones(signals, lines)
     folds = folds_of(notched, tones.own)
-    penalty, n_placed = best_penalty(folds, layout)
+    penalty, n_placed, is_void = best_penalty(folds, layout)
     analysis = Analysis(notched.covariance + tones.own, m, layout, penalty, most)
-    evidence, n_plain = analysis.test(notched, rng)
+    evidence, n_plain = analysis.test(notched, rng, is_void=is_void)
     if n_rhythms and n_plain < most and not len(signals.cuts) and np.isrealobj(analysis.links):
         doubtful = analysis.directions(n_plain + 1, pairwise=False).filters[:, -1:]
         if len(rhythm := shared_rhythm((doubtful @ notched.read())[:, 0])):

@@ -141,8 +141,8 @@ def compare(observed: Array, rounds: Iterator[Array], alpha: float = ALPHA_SHIFT
     Each of `rounds` has those of a few surrogates: (surrogates, candidates or 1).
     """
     drawn = []
-    while True:
-        drawn.append(next(rounds))
+    for statistics in rounds:
+        drawn.append(statistics)
         null = np.concatenate(drawn)
         n, spread = len(null), np.sqrt(1 + 1 / len(null))
         mean = null.mean(axis=0)
@@ -155,7 +155,8 @@ def compare(observed: Array, rounds: Iterator[Array], alpha: float = ALPHA_SHIFT
         evidence = Evidence(strength, threshold, stdtr(n - 1, -strength / spread))
         hopeless = in_the_end * (1 - DOUBT / np.sqrt(n))
         if n >= MAX_SURROGATES or (strength[evidence.n_sources :][:1] < hopeless).all():
-            return evidence
+            break
+    return evidence
 
 
 def fisher(correlations: Array) -> Array:

@@ -21,7 +21,7 @@ from ..data.correction import WIDTH, Notch
 from ..data.runs import true_runs
 from ..data.signals import Signals
 
-SEGMENT, MAX_SEGMENTS = 2048, 4  # the periodogram: fine enough to tell a line from a rhythm
+SEGMENT, MAX_SEGMENTS = 2048, 2  # the periodogram: fine enough to tell a line from a rhythm
 FLANKS = np.r_[0:5, 12:17]  # the bins that a line in bin 8 is compared with, clear of its skirts
 HEIGHT, DEVIATIONS = 2, 8  # a line's least ratio to them, and more for a noisy periodogram
 MAINS = (50, 60)  # Hz

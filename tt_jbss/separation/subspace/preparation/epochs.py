@@ -14,6 +14,7 @@ from ....core.backend import Array
 from ....core.linalg import abs_squared
 from ...data.signals import EXCERPT, Signals
 
+PROBE, WHITE = 512, 1.9  # white signals, whose squared steps are twice their squares, have no drift
 SHORTEST = 32  # samples in an epoch
 ORDER = 3  # differences of this order show a kink in a smooth signal
 DEVIATIONS = 6.0  # how far the jumps must stand out of the other steps
@@ -26,6 +27,9 @@ def epoch_breaks(whitened: Signals) -> Array:
     if len(whitened.breaks) or total < 2 * SHORTEST:
         return whitened.breaks
     start = replace(whitened, runs=np.array([[0, min(total, EXCERPT // 2)]]), trend=None)
+    probe = start.select(np.array([[0, min(total, PROBE)]])).read()
+    if abs_squared(np.diff(probe)).sum() > WHITE * abs_squared(probe).sum():
+        return whitened.breaks
     x, lengths = start.read(), np.arange(SHORTEST, min(start.n_samples - ORDER, total // 2) + 1)
     candidates = [(DEVIATIONS, 0)]
     for order in (1, ORDER):
