@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter1d
 
 from tt_jbss import JBSS, datasets, metrics
 
@@ -46,6 +47,16 @@ def test_an_artefact_costs_little(name, n_channels):
     ideal, found = (JBSS(random_state=0).fit(x).transform(clean) for x in (clean, spoilt))
     scores = [metrics.matched_correlations(y, sources).min() for y in (ideal, found)]
     assert scores[1] > scores[0] - 0.02
+
+
+def test_a_long_burst_in_drifting_signals_costs_no_slow_source():
+    rng = np.random.default_rng(0)
+    source = gaussian_filter1d(rng.normal(size=40_000), 10)
+    x = rng.normal(size=(4, 6, 1)) * source / source.std() + 2 * rng.normal(size=(4, 6, 40_000))
+    spoilt = x + 30 * rng.normal(size=(4, 6, 1)) * np.linspace(-1, 1, 40_000)
+    spoilt[0, :, 9000:11_000] += 50 * rng.normal(size=(6, 2000))
+    model = JBSS(random_state=0).fit(spoilt)
+    assert model.sharing_[0].mean() > 0.4
 
 
 def test_the_sources_hold_a_spike_as_the_unmixing_gives_it():

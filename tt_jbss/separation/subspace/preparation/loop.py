@@ -23,6 +23,7 @@ from .weights import artefacts, live_blocks
 MAX_ROUNDS = 12  # large artefacts hide smaller ones
 TIE = 0.15  # a shorter stretch must gain more than this, since it also takes part of the sources
 COARSE = 0.02  # of the time: a longer loud run, as at a step, calls for a finer trend
+RINGING = 3  # stretches: a run that is longer still is an artefact, and no ringing of the trend
 SETTLED = 0.005  # artefacts that hold less of a direction's variance change nothing
 
 
@@ -45,7 +46,7 @@ def prepare(signals: Signals, channels: list[Array] | None) -> tuple[Whitened, i
         flagged = artefacts(squares, blocks.whitened_means(whitened.signals), blocks.counts, kept)
         harm = (squares @ (flagged * blocks.counts)).max() / whitened.signals.n_samples
         longest = np.diff(true_runs(live & ~kept | flagged)).max(initial=0)
-        if len(stretches) > 1 and stretches[0] > 0 and longest > COARSE * live.sum():
+        if len(stretches) > 1 and COARSE * live.sum() < longest < RINGING * stretches[0]:
             stretches, kept = stretches[1:], live
         elif harm > SETTLED and blocks.counts @ (kept & ~flagged) >= MIN_SAMPLES:
             kept = kept & ~flagged
