@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tt_jbss import JBSS, metrics
+from tt_jbss import JBSS, datasets, metrics
 
 
 def humming(rng, hertz, n_datasets=3, n_channels=6, n_samples=6000):
@@ -18,6 +18,12 @@ def test_hum_alone_is_named_and_not_counted(n_samples):
         ValueError, match="Nothing is shared.*mains hum.* 0.2 times the sample rate"
     ):
         JBSS(random_state=0).fit(x)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_pitch_of_a_voice_is_no_tone(seed):
+    x = datasets.separation_problem("speech", 3, 4, 64_000, snr=30, random_state=seed).recordings
+    assert JBSS(refine=False, random_state=0).fit(x).tones_ == []
 
 
 def test_hum_hides_no_source_and_comes_last(need):

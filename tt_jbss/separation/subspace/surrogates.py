@@ -154,7 +154,13 @@ def compare(observed: Array, rounds: Iterator[Array], alpha: float = ALPHA_SHIFT
         threshold = np.where(strength > in_the_end, needed, in_the_end)
         evidence = Evidence(strength, threshold, stdtr(n - 1, -strength / spread))
         hopeless = in_the_end * (1 - DOUBT / np.sqrt(n))
-        if n >= MAX_SURROGATES or (strength[evidence.n_sources :][:1] < hopeless).all():
+        # A source that has only just passed gets further surrogates, for a p-value that tells.
+        is_clear = (evidence.p_value[: evidence.n_sources] <= ALPHA_SHIFTS).all()
+        if (
+            n >= MAX_SURROGATES
+            or is_clear
+            and (strength[evidence.n_sources :][:1] < hopeless).all()
+        ):
             break
     return evidence
 

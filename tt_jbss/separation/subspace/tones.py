@@ -21,7 +21,7 @@ from ..data.correction import WIDTH, Notch
 from ..data.runs import true_runs
 from ..data.signals import Signals
 
-SEGMENT, MAX_SEGMENTS = 2048, 2  # the periodogram: fine enough to tell a line from a rhythm
+SEGMENT, N_SEGMENTS = 2048, (2, 12)  # the periodogram: fine enough to tell a line from a rhythm
 FLANKS = np.r_[0:5, 12:17]  # the bins that a line in bin 8 is compared with, clear of its skirts
 HEIGHT, DEVIATIONS = 2, 8  # a line's least ratio to them, and more for a noisy periodogram
 MAINS = (50, 60)  # Hz
@@ -74,17 +74,11 @@ def shared_lines(whitened: Signals, ranks: Array, sample_rate: float | None) -> 
     if np.iscomplexobj(whitened.covariance) or length < SHORTEST:
         return np.empty(0)
     starts = np.concatenate([np.arange(a, b - length + 1, length) for a, b in pairwise(edges)])
-    starts = starts[:: math.ceil(len(starts) * length / (SEGMENT * MAX_SEGMENTS))]
-    x = whitened.select(starts[:, None] + [0, length]).read().astype(np.float32)
-    x, count = x.reshape(len(x), -1, length) * np.hanning(length).astype(np.float32), len(starts)
-    # A tone is there in most segments, and the pitch of a voice is not.
-    spectra = abs_squared(scipy.fft.rfft(x)).reshape(len(x), -1, count, length // 2 + 1).sum(axis=1)
-    spectra = np.sort(spectra, axis=1)[:, (count - 1) // 4]
-    around = sliding_window_view(np.pad(spectra, [(0, 0), (8, 8)], "reflect"), 17, axis=1)
-    flanks = around[..., FLANKS].reshape(len(x), -1, 2, len(FLANKS) // 2).mean(axis=3).max(axis=2)
-    height = HEIGHT + DEVIATIONS / np.sqrt(count * ranks[:, None])
-    floor = 1e-3 * spectra.mean(axis=1, keepdims=True)  # rounding has lines too
-    runs = true_runs((spectra > height * (flanks + floor)).sum(axis=0) >= 2)
+    for most in N_SEGMENTS:  # a quick look, and a thorough one if that shows any line
+        chosen = starts[:: math.ceil(len(starts) * length / (SEGMENT * most))]
+        spectra, is_line = _lines(whitened.select(chosen[:, None] + [0, length]), length, ranks)
+        if len(runs := true_runs(is_line)) == 0:
+            return np.empty(0)
     total = spectra.sum(axis=0)  # a line lies between bins, at the centre of its skirts
     skirts = [np.arange(max(a - 1, 0), min(b + 1, len(total))) for a, b in runs]
     lines = np.array([np.average(bins, weights=total[bins]) for bins in skirts]) / length
@@ -93,6 +87,20 @@ def shared_lines(whitened: Signals, ranks: Array, sample_rate: float | None) -> 
     harmonics = np.outer(MAINS, np.arange(1, 9)).ravel() / sample_rate
     folded = abs(harmonics - harmonics.round())  # as sampling aliases them
     return lines[(abs(lines[:, None] - folded) < 2 / length + 0.005 * harmonics).any(axis=1)]
+
+
+def _lines(segments: Signals, length: int, ranks: Array) -> tuple[Array, Array]:
+    """The (M, bins) spectra, and the bins that stand above their flanks in two or more datasets."""
+    count = segments.n_samples // length
+    x = segments.read().astype(np.float32).reshape(len(ranks), -1, count, length)
+    spectra = abs_squared(scipy.fft.rfft(x * np.hanning(length).astype(np.float32))).sum(axis=1)
+    # A tone is there in most segments, and the pitch of a voice is not.
+    spectra = np.sort(spectra, axis=1)[:, (count - 1) // 4]
+    around = sliding_window_view(np.pad(spectra, [(0, 0), (8, 8)], "reflect"), 17, axis=1)
+    flanks = around[..., FLANKS].reshape(len(x), -1, 2, len(FLANKS) // 2).mean(axis=3).max(axis=2)
+    height = HEIGHT + DEVIATIONS / np.sqrt(count * ranks[:, None])
+    floor = 1e-3 * spectra.mean(axis=1, keepdims=True)  # rounding has lines too
+    return spectra, (spectra > height * (flanks + floor)).sum(axis=0) >= 2
 
 
 def shared_rhythm(outputs: Array) -> Array:

@@ -38,7 +38,7 @@ def live_blocks(blocks: Blocks) -> Array:
     dead = np.zeros(len(blocks.counts), bool)
     if not flat.any():
         return ~dead
-    for own in flat:
+    for own in flat[~flat.all(axis=(1, 2))]:  # whitening refuses a dataset that is wholly flat
         silent = own.all(axis=0)
         failing = (own & ~silent).sum(axis=1) < (~silent).sum() / 2
         for flags in [silent, *own[failing & own.any(axis=1)]]:
