@@ -159,7 +159,7 @@ def _planted(rng, background, kind):
     return x[..., :4000], score
 
 
-def planted_sources(draws=8):
+def planted_sources(draws=16):
     table = Table(
         "Sources planted in real EEG",
         "Six stretches of a resting recording, 30 channels each, fitted on 25 s and scored on the "
