@@ -42,6 +42,17 @@ def test_every_container_is_refused_if_truncated(suffix, kept, capfd):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("suffix", EXACT + LOSSY)
+def test_a_file_that_ends_in_its_header_gets_one_error_and_no_traceback(suffix):
+    path = save(suffix)
+    content = path.read_bytes()
+    for length in range(1, 110, 3):
+        path.write_bytes(content[:length])
+        with pytest.raises(ValueError, match=f"{path} .*(truncated|no samples|known type)"):
+            read_recording(path)
+
+
 @pytest.mark.parametrize(
     ("suffix", "after", "skip", "size"),
     [

@@ -77,6 +77,15 @@ class Stream(soundfile.SoundFile):
         return False
 
 
+class Source(io.BufferedReader):
+    """A file for libsndfile, which a cut header sends before the start and which takes no error."""
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with contextlib.suppress(OSError, ValueError, OverflowError):
+            return super().seek(offset, whence)
+        return self.tell()
+
+
 def is_audio(path: Path) -> bool:
     """Whether the name is that of a sound file or, failing that, the content."""
     kind = mimetypes.guess_type(path.name)[0] or ""
@@ -136,8 +145,8 @@ def _opened(path: Path) -> BinaryIO:
         if head.startswith(b"caff") and (at := head.find(b"data" + b"\xff" * 8)) > 0:
             check_size(path, size := path.stat().st_size)
             filled = head[: at + 4] + (size - at - 12).to_bytes(8) + head[at + 12 :]
-            return io.BytesIO(filled + file.read())
-    return path.open("rb")
+            return Source(io.BytesIO(filled + file.read()))
+    return Source(io.FileIO(path))
 
 
 def _read_to_end(path: Path, sound: soundfile.SoundFile) -> Array:
