@@ -28,7 +28,14 @@ SINC_TAPS = 16
 
 
 class Problem(NamedTuple):
-    """A separation problem and its answer. Each field has one entry per dataset."""
+    """A separation problem and its answer. Each field has one entry per dataset.
+
+    Examples
+    --------
+    >>> problem = separation_problem("laplace", 2, 3, random_state=0)
+    >>> np.allclose(problem.recordings[0], problem.mixing[0] @ problem.sources[0])
+    True
+    """
 
     recordings: list[Tensor]
     """(channels, samples) mixtures."""
@@ -39,7 +46,14 @@ class Problem(NamedTuple):
 
 
 class RoomProblem(NamedTuple):
-    """A recording of talkers in a room, and its answer."""
+    """A recording of talkers in a room, and its answer.
+
+    Examples
+    --------
+    >>> problem = room_problem(speech_like(2, 8_000, random_state=0), 3, snr=None, random_state=0)
+    >>> np.allclose(problem.audio, problem.images.sum(axis=1))
+    True
+    """
 
     audio: Tensor
     """(microphones, samples)."""

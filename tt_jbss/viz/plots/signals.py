@@ -39,6 +39,10 @@ def plot_signals(
         One for each row, drawn as plain text.
     ax : Axes, optional
 
+    Returns
+    -------
+    Axes
+
     Examples
     --------
     >>> from tt_jbss import datasets
@@ -65,6 +69,10 @@ def plot_separation(
     sources, mixtures, estimates : tensors of shape (rows, samples)
     sample_rate : float, optional
         In hertz. With it the time axes are in seconds.
+
+    Returns
+    -------
+    Figure
 
     Examples
     --------
