@@ -1,6 +1,7 @@
-"""JBSS beside IVA-G, IVA-L-SOS, MultiViewICA, MCCA and TCCA."""
+"""JBSS beside IVA-G, IVA-L-SOS, MultiViewICA, MCCA and TCCA, and ICA of each dataset."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from tt_jbss import JBSS, metrics
 
 from .harness import DATA, Table, fresh_seeds, limited, timed
 from .problems import draw
-from .separation_peers import PEERS, can_run
+from .separation_peers import ICA, PEERS, can_run
 
 PROBLEMS = {
     "speech": ("speech", None),
@@ -16,6 +17,7 @@ PROBLEMS = {
     **{kind: (kind, None) for kind in ("laplace", "shared", "gauss", "uniform", "envelope")},
 }
 SIZES = [(2, 3), (4, 4), (3, 8), (10, 3)]
+SPEECH_SIZES = [(2, 3), (2, 5), (3, 4), (4, 4), (6, 3), (2, 8)]
 PEER_LIMIT = 45
 FAILED = 0.1
 
@@ -34,10 +36,14 @@ def _fit(problem, **options):
     return seconds, metrics.joint_isi(model.unmixing_, problem.mixing), model
 
 
-def _peer(name, problem, limit=PEER_LIMIT):
+def _run_peer(name, problem, limit):
     recordings = np.stack(problem.recordings)
     with warnings.catch_warnings(action="ignore"):
-        seconds, unmixing = limited(lambda: PEERS[name](recordings), limit)
+        return limited(lambda: PEERS[name](recordings), limit)
+
+
+def _peer(name, problem, limit=PEER_LIMIT):
+    seconds, unmixing = _run_peer(name, problem, limit)
     return (
         (limit, 1.0) if seconds is None else (seconds, metrics.joint_isi(unmixing, problem.mixing))
     )
@@ -46,21 +52,82 @@ def _peer(name, problem, limit=PEER_LIMIT):
 def _warm_up():
     problem = draw("laplace", 2, 2, 0, n_samples=1000)
     _fit(problem)
-    for peer in PEERS.values():
+    for peer in (PEERS | ICA).values():
         peer(np.stack(problem.recordings))
 
 
-def on_speech():
-    return _beside_the_peers("Speech", [name for name in PROBLEMS if "speech" in name], 3)
+def _sdr(outputs, problem):
+    """The mean scale-invariant SDR in decibels, with one matching of sources for all datasets."""
+    if len(outputs[0]) != len(problem.sources[0]):
+        return 0.0
+    squares = metrics.matched_correlations(outputs, problem.sources) ** 2
+    return np.mean(10 * np.log10(squares / (1 - squares)))
 
 
-def on_other_sources():
-    return _beside_the_peers("Other sources", [n for n in PROBLEMS if "speech" not in n], 11)
+def _scores(seconds, unmixing, problem):
+    """Joint ISI, SDR and seconds of a peer."""
+    if seconds is None:
+        return 1.0, 0.0, PEER_LIMIT
+    outputs = [w @ x for w, x in zip(unmixing, problem.recordings, strict=True)]
+    return metrics.joint_isi(unmixing, problem.mixing), _sdr(outputs, problem), seconds
 
 
-def _beside_the_peers(title, problems, draws):
+def _in_true_order(unmixing, problem):
+    """Each dataset's filters, matched to its own true sources."""
+    return [
+        w[metrics.matching(abs(metrics.correlations(s, w @ x)))[1]]
+        for w, x, s in zip(unmixing, problem.recordings, problem.sources, strict=True)
+    ]
+
+
+def _all_methods(problem):
+    """Joint ISI, SDR and seconds, by method."""
+    seconds, isi, model = _fit(problem)
+    scores, recordings = {}, problem.recordings
+    for name, wiener in ("`JBSS`", False), ("`JBSS`, `wiener=True`", True):
+        more, outputs = timed(partial(model.transform, recordings, wiener=wiener))
+        scores[name] = isi, _sdr(outputs, problem), seconds + more
+    for name, method in ICA.items():
+        with warnings.catch_warnings(action="ignore"):
+            seconds, unmixing = timed(partial(method, recordings))
+        scores[name] = _scores(seconds, _in_true_order(unmixing, problem), problem)
+    for name in [name for name in PEERS if name != "TCCA"]:  # too large for some of the sizes
+        scores[name] = _scores(*_run_peer(name, problem, PEER_LIMIT), problem)
+    return scores
+
+
+def on_speech(sizes=SPEECH_SIZES):
     table = Table(
-        f"{title}, beside the best peer",
+        "Real speech clips under simulated instantaneous mixing",
+        "Clips of 10 s are linked across M datasets as in Ji & Liu's eq. 26, and each dataset is "
+        "mixed by a random R × R matrix: there are no delays and no echoes. Medians over one draw "
+        f"for each (M, R) in {', '.join(map(str, sizes))}, the same for all methods; clean, and "
+        "with white sensor noise 20 to 30 dB down. ISI measures interference alone. SDR is that "
+        "of the output, in dB and scale-invariant, so it counts the noise that the unmixing "
+        "amplifies too. `JBSS` is `fit`, which also estimates R, then the plain `transform`; the "
+        "next row has the same fit and the Wiener estimate, which is meant for noise. FastICA and "
+        "picard run on each dataset, by default and at the best settings found for clean speech. "
+        "They do not align datasets, so each dataset's outputs are matched to the truth by "
+        "themselves. The other methods get one matching for all datasets. A wrong count, or a "
+        f"joint peer that is stopped after {PEER_LIMIT} s, scores an ISI of 1 and 0 dB.",
+        ["method", "clean: ISI", "SDR", "ms", "in noise: ISI", "SDR", "ms"],
+    )
+    _warm_up()
+    cases = list(zip(sizes, fresh_seeds(len(sizes)), strict=True))
+    levels = [
+        [_all_methods(_draw(name, m, r, seed)) for (m, r), seed in cases]
+        for name in PROBLEMS
+        if "speech" in name
+    ]
+    for method in levels[0][0]:
+        medians = np.median([[run[method] for run in runs] for runs in levels], axis=1)
+        table.add(method, *(medians * [1, 1, 1e3]).flat)
+    return table
+
+
+def on_other_sources(draws=11):
+    table = Table(
+        "Other sources, beside the best peer",
         "`JBSS().fit`, which also estimates the source count, on M datasets of R channels; a "
         f"wrong count scores 1. Medians over {draws} draws. IVA-G, IVA-L-SOS, MultiViewICA, MCCA "
         "and TCCA run on a first draw, and the one with the lowest joint ISI runs on the rest. "
@@ -82,7 +149,7 @@ def _beside_the_peers(title, problems, draws):
         ],
     )
     _warm_up()
-    for name in problems:
+    for name in [name for name in PROBLEMS if "speech" not in name]:
         for m, r in SIZES:
             seeds = fresh_seeds(draws)
             drawn = [_draw(name, m, r, seed) for seed in seeds]
@@ -180,10 +247,10 @@ def _lowest_cosine(model, mixing):
 
 
 def _beats_per_minute(source, rate):
-    """The rate at which the source's energy repeats, and the correlation at that period."""
-    energy = source**2 - np.mean(source**2)
+    """The rate at which the source's power repeats, and the correlation at that period."""
+    power = source**2 - np.mean(source**2)
     lags = np.arange(int(0.3 * rate), rate)
-    echoes = np.array([energy[lag:] @ energy[:-lag] for lag in lags]) / (energy @ energy)
+    echoes = np.array([power[lag:] @ power[:-lag] for lag in lags]) / (power @ power)
     return 60 * rate / lags[echoes.argmax()], echoes.max()
 
 
