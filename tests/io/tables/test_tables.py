@@ -98,6 +98,14 @@ def test_ambiguous_commas_need_the_option():
     assert read(text, decimal=",").dataset()[:, 0].tolist() == [1.1, 1.25]
 
 
+def test_commas_that_mark_both_cells_and_decimals_are_refused():
+    text = "".join(f"{n}, -19941,{n % 90}, 7{n % 7},37, 16:00:53.{n:03}\n" for n in range(200))
+    with pytest.raises(ValueError, match="both cells and decimals"):
+        read(text)
+    assert read(text.replace(", ", ";")).dataset()[:, 1].tolist() == [-19941.1, 71.37]
+    assert read(text, delimiter=",").channels.n_columns == 6
+
+
 def test_points_that_may_mark_thousands_need_the_option():
     text = "a;b\n" + "2.608;251\n-823;-1.464\n14;3.125\n"
     with pytest.raises(ValueError, match="2.608.*--decimal"):

@@ -63,6 +63,8 @@ def find_layout(path: Path, file: TextIO, options: ReadOptions) -> Layout:
     middle = [written[n] for n in plain[len(plain) // 2 :][:9]]  # one may be an event, or damaged
     sample = sorted(middle, key=lambda line: len(re.findall(r"\d+", line)))[len(middle) // 2]
     delimiter = options.delimiter or _delimiter(sample)
+    if options.delimiter is None and delimiter == ",":
+        _check_commas(path, sample)
     rows, typical = {n: cells(written[n], delimiter) for n in plain}, cells(sample, delimiter)
     first_full = next((n for n in plain if _is_sample(rows[n], typical)), plain[1])
     above = [n for n in written if n < first_full]
@@ -100,6 +102,16 @@ def cells(line: str, delimiter: str) -> list[str]:
 def _delimiter(line: str) -> str:
     unquoted = re.sub(r'"[^"]*"', "", line)
     return next((mark for mark in "\t;|," if mark in unquoted), " ")
+
+
+def _check_commas(path: Path, line: str) -> None:
+    """Some programs separate cells by a comma and a blank, whatever the locale's decimal mark."""
+    numbers = [cell for cell in line.split(", ") if NUMBER.fullmatch(cell)]
+    if sum("," in cell for cell in numbers) > 1 and not any("." in cell for cell in numbers):
+        raise ValueError(
+            f"{path} seems to mark both cells and decimals with commas, as in "
+            f"{line[:40]!r}. Replace each ', ' by ';' or, if all mark cells, pass --delimiter ,"
+        )
 
 
 def _decimal(path: Path, rows: Sequence[Sequence[str]], delimiter: str) -> str:
