@@ -56,6 +56,16 @@ def test_files_of_different_formats_and_one_stem(succeed, problem, need):
     np.testing.assert_allclose(model.transform(problem.recordings), found, atol=1e-10)
 
 
+def test_the_lists_for_one_file_all_count_from_zero_if_one_does(succeed, problem, need):
+    mne = need("mne")
+    info = mne.create_info(list("123456"), 100.0, "eeg")
+    mne.io.RawArray(np.vstack(problem.recordings), info).save("cap-raw.fif")
+    for out, first, second in ("counted", "0,1,2", "3,4,5"), ("named", "1,2,3", "4,5,6"):
+        lists = "--columns", first, "--columns", second
+        succeed("separate", "cap-raw.fif", "cap-raw.fif", *lists, "--out", out)
+        assert JBSS.load(f"{out}/model.npz").channel_names_ == [list("123"), list("456")]
+
+
 def test_raw_eeg_beside_an_array(succeed, problem, need):
     mne = need("mne")
     x = problem.recordings[0].copy()

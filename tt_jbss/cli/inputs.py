@@ -17,8 +17,17 @@ def read_options(args: Namespace) -> list[io.ReadOptions]:
         encoding=args.encoding,
         skip_rows=args.skip_rows,
     )
-    pairs = zip(_for_each(args, "columns"), _for_each(args, "variable"), strict=True)
-    return [shared._replace(columns=columns, variable=variable) for columns, variable in pairs]
+    given = list(
+        zip(args.files, _for_each(args, "columns"), _for_each(args, "variable"), strict=True)
+    )
+    return [
+        shared._replace(
+            columns=columns,
+            variable=variable,
+            all_columns=[entry for other, own, _ in given if other == path for entry in own or ()],
+        )
+        for path, columns, variable in given
+    ]
 
 
 def read_files(args: Namespace, options: Sequence[io.ReadOptions]) -> list[io.Recording]:

@@ -65,12 +65,16 @@ def choose_channels(
     names: Sequence[str],
     wanted: Sequence[str] | Channels | None,
     role: Callable[[int], str | None] = lambda column: None,
+    beside: Sequence[str] = (),
 ) -> Channels:
-    """The `wanted` columns or else the signals: those to which `role` gives no other role."""
+    """The `wanted` columns or else the signals: those to which `role` gives no other role.
+
+    `beside` is what other datasets want of the same file.
+    """
     if isinstance(wanted, Channels):
         used = _find_again(path, names, wanted)
     else:
-        used = None if wanted is None else _find_all(path, names, wanted)
+        used = None if wanted is None else _find_all(path, names, wanted, beside)
     if used is None:
         left_out = {name: reason for i, name in enumerate(names) if (reason := role(i))}
         used = [i for i, name in enumerate(names) if name not in left_out]
@@ -116,11 +120,13 @@ def _find_again(path: Path, names: Sequence[str], earlier: Channels) -> list[int
     return None
 
 
-def _find_all(path: Path, names: Sequence[str], entries: Sequence[str]) -> list[int]:
+def _find_all(
+    path: Path, names: Sequence[str], entries: Sequence[str], beside: Sequence[str] = ()
+) -> list[int]:
     positions = {name.casefold(): i for i, name in enumerate(names)}
     positions |= {name: i for i, name in enumerate(names)}
-    # Some caps call their channels 1, 2, 3. A list is then all names, or all counted from 0.
-    by_name = all(entry in positions or entry.casefold() in positions for entry in entries)
+    # Some caps call their channels 1, 2, 3. A file's lists are all names, or all counted from 0.
+    by_name = all(e in positions or e.casefold() in positions for e in (*entries, *beside))
     found: list[int] = []
     for entry in entries:
         numbers = None if by_name else re.fullmatch(r"(\d+)(?:-(\d+))?", entry)

@@ -29,6 +29,8 @@ class ReadOptions(NamedTuple):
     skip_rows: int = 0
     usual_variable: str | None = None
     """The variable to take if the file has it and `variable` names none."""
+    all_columns: Sequence[str] = ()
+    """The `columns` of every dataset that comes from this file."""
 
 
 @dataclass(kw_only=True)
