@@ -35,6 +35,7 @@ add_module_names = False
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
+html_static_path = html_css_files = ["site.css"]
 html_show_copyright = html_copy_source = False
 html_math_renderer = "mathml"
 
@@ -81,6 +82,16 @@ def link_names(app, tree):
             code.replace_self(link)
 
 
+def trim_examples(app, tree):
+    """In Markdown, doctest needs a blank line at the end of each example. The reader does not."""
+    from docutils import nodes
+
+    for block in tree.findall(nodes.literal_block):
+        if block.get("language") == "pycon":
+            block.rawsource = block.astext().rstrip()
+            block[:] = [nodes.Text(block.rawsource)]
+
+
 def write_math(writer, node):
     """As MathML, which browsers set themselves; the usual MathJax needs the network."""
     from docutils import nodes
@@ -101,4 +112,5 @@ def setup(app):
     app.connect("source-read", add_sidebar)
     app.connect("autodoc-process-docstring", add_summary, priority=900)
     app.connect("doctree-read", link_names)
+    app.connect("doctree-read", trim_examples)
     app.connect("build-finished", add_entrance)

@@ -24,6 +24,7 @@ AUDIO_SAMPLES = 8_000_000
 REJECTS_SHOWN = 5
 """Of the candidate sources that were not kept."""
 
+NUMBERING = "A source has the same number in every dataset."
 ROOM = "The sources are as each dataset's first microphone hears them, echoes included."
 LEVELS = "Each source's share of the power of all sources, at the dataset's first microphone."
 SHARING = (
@@ -79,16 +80,18 @@ def render_report(
     n_sources, n_samples = datasets[0].sources.shape
     seconds, is_room = _clip_seconds(datasets), isinstance(model, ConvolutiveJBSS)
     rate = model.sample_rate if is_room else model.sample_rate_
-    advice = ROOM if is_room else ""
+    advice = " ".join([NUMBERING] * (len(datasets) > 1) + [ROOM] * is_room)
     if seconds:
         top = min(media.HIGHEST, (rate or math.inf) / 2) / 1000
         advice += f" The spectrograms run from 0 to {top:g} kHz, over {media.RANGE} dB."
         if seconds * max(d.audio_rate or 0 for d in datasets) < n_samples:
             advice += f" The players hold the first {seconds:.3g} s."
+    said = " ".join(cautions)
+    unsaid = {k: v for k, v in model.summary().items() if k != "Doubt" or v not in said}
     template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     return string.Template(template).substitute(
         title=f"{_count(n_sources, 'source')} in {_count(len(datasets), 'dataset')}",
-        summary=_facts(model.summary()),
+        summary=_facts(unsaid),
         warnings="\n".join(_text("p", text, 'class="warning"') for text in cautions),
         inputs="\n".join(_text("h3", d.name) + _facts(d.facts) for d in datasets),
         length=f"{n_samples / rate:,.1f} s" if rate else f"{n_samples:,} samples",
