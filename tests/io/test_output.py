@@ -2,18 +2,18 @@ from pathlib import Path
 
 import pytest
 
-from tt_jbss.io import ANY_NUMBER, OutputFolder, unique_stems
+from tt_jbss.io.output import ANY_NUMBER, staging, unique_stems
 
 
 def folder(path="out", overwrite=False, inputs=()):
     names = ["a[1].txt", f"part-{ANY_NUMBER}.txt"]
-    return OutputFolder(Path(path), names, inputs=inputs, overwrite=overwrite)
+    return staging(Path(path), names, inputs=inputs, overwrite=overwrite)
 
 
 def write(*names, text="old", **options):
     with folder(**options) as out:
         for name in names:
-            (out.staging / name).write_text(text)
+            (out / name).write_text(text)
 
 
 def contents():
@@ -42,7 +42,7 @@ def test_an_input_is_never_replaced():
 
 def test_a_result_that_appears_meanwhile_is_kept():
     with pytest.raises(FileExistsError), folder() as out:
-        (out.staging / "part-0.txt").write_text("ours")
+        (out / "part-0.txt").write_text("ours")
         Path("out/part-0.txt").write_text("theirs")
     assert contents() == {"part-0.txt": "theirs"}
 
@@ -51,7 +51,7 @@ def test_a_result_that_appears_meanwhile_is_kept():
 def test_an_interruption_leaves_things_as_they_were(path):
     write("part-0.txt")
     with pytest.raises(KeyboardInterrupt), folder(path, overwrite=True) as out:
-        (out.staging / "part-0.txt").write_text("half")
+        (out / "part-0.txt").write_text("half")
         raise KeyboardInterrupt
     assert contents() == {"part-0.txt": "old"} and not Path("new").exists()
 

@@ -18,9 +18,7 @@ def run(args: Namespace) -> None:
     _check_exclude(args.exclude or [], separator.model.n_sources_)
     stems, recordings = io.unique_stems(args.files), list[io.Recording]()
     names = io.result_names(stems, io.SOURCES + io.CLEANED * (args.exclude is not None))
-    folder = io.OutputFolder(
-        args.out, names, inputs=[args.model, *args.files], overwrite=args.overwrite
-    )
+    folder = io.staging(args.out, names, inputs=[args.model, *args.files], overwrite=args.overwrite)
     with folder as out, in_users_words(args, recordings):
         options = [
             own._replace(
@@ -39,11 +37,11 @@ def run(args: Namespace) -> None:
 
         sources = separator.sources(recordings, order)
         for m in progress(range(len(recordings)), "Writing"):
-            recordings[m].write_sources(out.staging, stems[m], sources[m])
+            recordings[m].write_sources(out, stems[m], sources[m])
         if args.exclude is not None:
             cleaned = separator.cleaned(recordings, order, sources, args.exclude)
             for m in progress(range(len(recordings)), "Cleaning"):
-                recordings[m].write_cleaned(out.staging, stems[m], cleaned[m])
+                recordings[m].write_cleaned(out, stems[m], cleaned[m])
     what = "the sources" if args.exclude is None else "the sources and the cleaned recordings"
     say(f"Wrote {what} to {args.out}")
 

@@ -22,7 +22,7 @@ def run(args: Namespace) -> None:
     inputs = [args.tensor, *filter(None, [args.init])]
     if args.fixed_modes and not args.init:
         raise ValueError("--fixed-modes needs the factors to keep. Name their file with --init.")
-    with io.OutputFolder(args.out, [name], inputs=inputs, overwrite=args.overwrite) as out:
+    with io.staging(args.out, [name], inputs=inputs, overwrite=args.overwrite) as out:
         tensor = io.read_tensor(args.tensor, args.variable)
         model = TTCPD(
             args.rank,
@@ -45,7 +45,7 @@ def run(args: Namespace) -> None:
                 text if str(args.tensor) in text else f"{args.tensor}: {text}"
             ) from error
         seconds = time.perf_counter() - start
-        io.write_factors(out.staging / name, weights, factors)
+        io.write_factors(out / name, weights, factors)
     for warning in caught:
         complain("warning", _worded(warning.message, args))
     say_facts(str(args.tensor), {**model.summary(), "Time": f"{seconds:.3g} s"})

@@ -25,7 +25,7 @@ def run(args: Namespace) -> None:
     io.require(BACKEND_PACKAGES[args.backend], f"--backend {args.backend}")
     figure_name, rng = _free_name(args.out), np.random.default_rng(args.seed)
     with (
-        io.OutputFolder(args.out, [figure_name], inputs=args.clips, overwrite=False) as out,
+        io.staging(args.out, [figure_name], inputs=args.clips, overwrite=False) as out,
         tl.backend_context(args.backend),
     ):
         if args.clips:
@@ -49,7 +49,7 @@ def run(args: Namespace) -> None:
         _say_table(matched_correlations(estimates, sources), names)
         plt.switch_backend("agg")  # no window is needed
         figure = plot_separation(sources[0], recordings[0], estimates[0], sample_rate=rate)
-        figure.savefig(out.staging / figure_name, dpi=130)
+        figure.savefig(out / figure_name, dpi=130)
         plt.close(figure)
     say(f"Wrote the waveforms of dataset 0 to {args.out / figure_name}")
 

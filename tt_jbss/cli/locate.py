@@ -19,7 +19,7 @@ def run(args: Namespace) -> None:
     table, picture = (f"{args.signals.stem}.track.{suffix}" for suffix in ("csv", "png"))
     inputs = [args.signals, args.microphones]
     with (
-        io.OutputFolder(args.out, [table, picture], inputs=inputs, overwrite=args.overwrite)
+        io.staging(args.out, [table, picture], inputs=inputs, overwrite=args.overwrite)
         if args.out
         else contextlib.nullcontext()
     ) as out:
@@ -32,8 +32,8 @@ def run(args: Namespace) -> None:
             _say_directions(doa.locate(audio, positions, args.n_sources, **settings))
             if out:
                 paths = doa.DirectionTracker(positions, **settings).track(audio)
-                write_paths(out.staging / table, paths._asdict())
-                _draw(out.staging / picture, paths, audio.shape[1] / rate)
+                write_paths(out / table, paths._asdict())
+                _draw(out / picture, paths, audio.shape[1] / rate)
     if args.out:
         say(f"Wrote {args.out / table} and {args.out / picture}")
 

@@ -19,7 +19,7 @@ MODEL, REPORT = "model.npz", "report.html"
 def run(args: Namespace) -> None:
     args.files = io.without_continuations(args.files)
     stems, recordings = io.unique_stems(args.files), list[io.Recording]()
-    folder = io.OutputFolder(
+    folder = io.staging(
         args.out,
         [MODEL, REPORT, *io.result_names(stems, io.SOURCES)],
         inputs=args.files,
@@ -33,16 +33,16 @@ def run(args: Namespace) -> None:
         separator = models.fit(args, recordings, sample_rate)
         sources = separator.sources(recordings, list(range(len(recordings))))
         origins.remember(separator.model, stems, recordings)
-        separator.model.save(out.staging / MODEL)
+        separator.model.save(out / MODEL)
 
         results = list(zip(stems, recordings, sources, strict=True))
         for stem, recording, own in progress(results, "Writing"):
-            recording.write_sources(out.staging, stem, own)
+            recording.write_sources(out, stem, own)
         shown = [_reported(*result) for result in results]
         if figures := any(isinstance(recording, io.MNERecording) for recording in recordings):
             io.require("matplotlib", "The report").use("agg")  # no window is needed
         page = render_report(separator.model, shown, cautions=cautions, figures=figures)
-        (out.staging / REPORT).write_text(page, encoding="utf-8", errors="replace")
+        (out / REPORT).write_text(page, encoding="utf-8", errors="replace")
     if args.overwrite and (stray := io.stray_results(args.out, stems)):
         warnings.warn(
             f"These in {args.out} are not of this model: {', '.join(stray)}.", stacklevel=1

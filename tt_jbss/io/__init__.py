@@ -10,36 +10,6 @@ from .files import check_file, require
 from .formats import read_recording
 from .likeness import Fingerprint, check_distinct, fingerprint, likelier_order
 from .lineup import as_datasets, common_rate, line_up
-from .output import ANY_NUMBER, OutputFolder, unique_stems
+from .output import staging, unique_stems
 from .recording import ReadOptions, Recording
 from .results import CLEANED, SOURCES, result_names, stray_results
-
-__all__ = [
-    "ANY_NUMBER",
-    "CLEANED",
-    "CLOCK_TOLERANCE",
-    "SOURCES",
-    "AudioRecording",
-    "Channels",
-    "Fingerprint",
-    "MNERecording",
-    "OutputFolder",
-    "ReadOptions",
-    "Recording",
-    "as_array",
-    "as_datasets",
-    "check_distinct",
-    "check_file",
-    "common_rate",
-    "fingerprint",
-    "likelier_order",
-    "line_up",
-    "read_recording",
-    "read_tensor",
-    "require",
-    "result_names",
-    "stray_results",
-    "unique_stems",
-    "without_continuations",
-    "write_factors",
-]

@@ -14,7 +14,7 @@ CLEANED += (f".cleaned-raw-{ANY_NUMBER}.fif", f".cleaned-epo-{ANY_NUMBER}.fif") 
 
 
 def result_names(stems: Iterable[str], endings: Sequence[str]) -> list[str]:
-    """Every name that results with these `endings` may take, for `OutputFolder`."""
+    """Every name that results with these `endings` may take, for `staging`."""
     return [stem + ending for stem in stems for ending in endings]
 
 
