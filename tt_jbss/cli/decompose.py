@@ -3,7 +3,6 @@
 import itertools
 import math
 import time
-import warnings
 from argparse import Namespace
 from pathlib import Path
 
@@ -11,9 +10,8 @@ import numpy as np
 
 from .. import io
 from ..core.backend import Array
-from ..core.errors import Complaint
 from ..decomposition import TTCPD, RankEvidence
-from .console import complain, is_interactive, say, say_facts
+from .console import is_interactive, say, say_facts
 from .wording import worded
 
 
@@ -37,17 +35,14 @@ def run(args: Namespace) -> None:
         )
         start = time.perf_counter()
         try:
-            with warnings.catch_warnings(record=True) as caught:
-                weights, factors = model.fit_transform(tensor)
+            weights, factors = model.fit_transform(tensor)
         except (ValueError, TypeError) as error:
-            text = _worded(error, args)
+            text = worded(error, args)
             raise ValueError(
                 text if str(args.tensor) in text else f"{args.tensor}: {text}"
             ) from error
         seconds = time.perf_counter() - start
         io.write_factors(out / name, weights, factors)
-    for warning in caught:
-        complain("warning", _worded(warning.message, args))
     say_facts(str(args.tensor), {**model.summary(), "Time": f"{seconds:.3g} s"})
     if model.evidence_ is not None and len(model.evidence_.ranks) > 1:
         say_facts("Ranks that were fitted", _describe(model.evidence_))
@@ -71,12 +66,6 @@ def _read_model(path: Path, order: int) -> tuple[Array, list[Array]]:
 
 def _joined(groups: list[list[int]] | None) -> list[int]:
     return list(itertools.chain(*groups or ()))
-
-
-def _worded(message: object, args: Namespace) -> str:
-    if isinstance(message, Complaint) and message.argument == "mask":
-        return message.reworded(argument="--mask-nan")
-    return worded(message, args)
 
 
 def _describe(evidence: RankEvidence) -> dict[str, str]:

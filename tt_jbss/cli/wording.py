@@ -13,7 +13,7 @@ from .console import complain
 if TYPE_CHECKING:
     from ..io import Recording
 
-OPTIONS = {"random_state": "seed"}
+OPTIONS = {"random_state": "seed", "mask": "mask_nan"}
 """The arguments whose options have other names."""
 
 
@@ -35,7 +35,8 @@ def worded(message: object, args: Namespace, recordings: Sequence["Recording"] =
     if isinstance(getattr(args, option, None), Path):
         words["argument"] = str(getattr(args, option))
     elif option in args:
-        value = "" if message.value is None else f" {message.value}"
+        is_flag = isinstance(getattr(args, option), bool)
+        value = "" if is_flag or message.value is None else f" {message.value}"
         words["argument"] = f"--{option.replace('_', '-')}{value}"
     return message.reworded(**words)
 
