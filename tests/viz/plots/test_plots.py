@@ -41,8 +41,8 @@ def test_the_envelope_is_each_bins_range():
     rows = np.random.default_rng(0).standard_normal((2, 1003))
     starts, low, high = envelope(rows, 40)
     bins = np.split(rows, starts[1:], axis=1)
-    np.testing.assert_array_equal(low.T, [piece.min(axis=1) for piece in bins])
-    np.testing.assert_array_equal(high.T, [piece.max(axis=1) for piece in bins])
+    np.testing.assert_array_equal(low.T, [chunk.min(axis=1) for chunk in bins])
+    np.testing.assert_array_equal(high.T, [chunk.max(axis=1) for chunk in bins])
 
 
 def test_a_million_samples_take_few_points_and_keep_a_spike():

@@ -1,6 +1,6 @@
 """More sources than channels: coupled CP of the covariances and cumulants between datasets.
 
-For datasets m and l, each block's covariance, and each cumulant with a third signal's energy, is
+For datasets m and l, each block's covariance, and each cumulant with a third signal's power, is
 A_m diag(d) A_lᴴ. Each pair has its own profiles d, but the mixing matrices are common to all pairs,
 which makes them unique where one tensor would not.
 """
@@ -11,16 +11,16 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace
-from ...core.linalg import abs_squared
+from ...core.linalg import abs_squared, khatri_rao, triangle
 from ..algebra import unit_columns
 from ..data.signals import Signals
 from ..results.wiener import source_variances, wiener_filter
 from .moments import block_covariances, fourth_cumulants, with_probes
 
 N_BLOCKS = 256  # covariances of a pair, whose variation tells the sources apart
-N_PROBES = 48  # random combinations of channels, whose energies enter the cumulants
+N_PROBES = 48  # random combinations of channels, whose powers enter the cumulants
 N_STARTS = 10  # the fit has local minima
-GROUP = 4  # datasets on which the starts compete
+GROUP = 4  # datasets on which the starts are compared
 MAX_STEPS = 1000
 ROUGH, JOINING, EXACT = 1e-5, 1e-9, 1e-12  # tolerances: to rank the starts, and for the results
 RIDGE = 1e-4  # keeps two columns from merging to fit a third direction
@@ -88,24 +88,24 @@ def _slices(signals: Signals, probes: Array) -> Array:
 
 @compiled
 def _probed_moments(x: Tensor, probes: Tensor) -> tuple[Tensor, Tensor]:
-    """Sums of x xᴴ times each probe's energy, and of the squares of such terms."""
+    """Sums of x xᴴ times each probe's power, and of the squares of such terms."""
     xp, rows = namespace(x), x.reshape(-1, x.shape[2])
-    energies = abs_squared(probes @ rows)
-    spread = xp.mean(energies**2, axis=0) @ xp.mean(abs_squared(rows), axis=0) ** 2
-    return xp.stack([(rows * energy) @ adjoint(rows) for energy in energies]), spread
+    powers = abs_squared(probes @ rows)
+    spread = xp.mean(powers**2, axis=0) @ xp.mean(abs_squared(rows), axis=0) ** 2
+    return xp.stack([(rows * power) @ adjoint(rows) for power in powers]), spread
 
 
 def _compressed(slices: Array) -> Array:
     """A few slices with the same sums of squares as all."""
     m, _, p, rows, _ = slices.shape
-    return np.asarray(np.linalg.qr(slices.reshape(m, m, p, -1), "r")).reshape(m, m, -1, rows, rows)
+    return triangle(slices.reshape(m, m, p, -1)).reshape(m, m, -1, rows, rows)
 
 
 def _joining(slices: Array, known: Array) -> Array:
     """The matrix of a last dataset, beside the `known` ones."""
     # Another pair's profiles are near enough to start its sources in the same order.
     profiles = _profiles(slices[1, 0], known[1], known[0])
-    design = (profiles[:, None, :] * known[0].conj()).reshape(-1, profiles.shape[1])
+    design = khatri_rao([profiles, known[0].conj()])
     guess = np.linalg.lstsq(design, slices[-1, 0].mT.reshape(len(design), -1))[0].T
     return _descend(_compressed(slices), np.concatenate([known, guess[None]]), JOINING)[0][-1]
 

@@ -26,8 +26,8 @@ def ambiguous_groups(sources: Signals, fit: Fit, n_samples: int) -> tuple[tuple[
     if not weak.any():
         return ()
     signals = sources.subset([0, 1]).read()
-    energy, square = abs_squared(signals), (signals * signals).mean(axis=2)
-    kurtosis = ((energy * energy).mean(axis=2) - abs_squared(square)) / energy.mean(axis=2) ** 2 - 2
+    power, square = abs_squared(signals), (signals * signals).mean(axis=2)
+    kurtosis = ((power * power).mean(axis=2) - abs_squared(square)) / power.mean(axis=2) ** 2 - 2
     gaussian = abs(kurtosis.mean(axis=0)) < GAUSSIAN_KURTOSIS
     suspects = weak & np.outer(gaussian, gaussian)
     if not suspects.any():

@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from ...core.backend import Array, adjoint
-from ...metrics import match
+from ...metrics import match, matching
 from ..algebra import within
 from ..data.signals import Signals
 from ..pipeline import Pipeline
@@ -33,6 +32,6 @@ def resampled_agreement(
     scores = []
     for _ in range(n_resamples):
         first, second = map(refitted, np.sort(pipeline.rng.permutation(N_SEGMENTS).reshape(2, -1)))
-        _, order = linear_sum_assignment(abs(reference @ adjoint(first)).sum(axis=0), maximize=True)
+        _, order = matching(abs(reference @ adjoint(first)).sum(axis=0))
         scores.append(match(abs(first[:, order] @ own @ adjoint(second))).mean(axis=0))
     return np.mean(scores, axis=0).clip(0, 1)

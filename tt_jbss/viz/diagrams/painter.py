@@ -78,8 +78,8 @@ def paint(
     lines: dict[str, list[Any]] = defaultdict(list)
     for index, points in scene.lines:
         lines[index] += [points / unit, [complex(np.nan, np.nan)]]
-    for index, pieces in lines.items():
-        points = np.concatenate(pieces[:-1])
+    for index, strokes in lines.items():
+        points = np.concatenate(strokes[:-1])
         ink = colors.get(index, look.accent if index in highlight else look.ink)
         line = Line2D(points.real, points.imag, color=ink, gid=f"index-{index}", zorder=2)
         line.set(linewidth=STROKE * (1.8 if index in highlight else 1), solid_capstyle="round")

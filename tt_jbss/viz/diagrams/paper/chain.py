@@ -19,7 +19,7 @@ BESIDE_DOT = 0.75
 
 
 class Matrix(NamedTuple):
-    """A piece whose rows face left, or up, and whose columns face right, or down."""
+    """A part whose rows face left, or up, and whose columns face right, or down."""
 
     name: str
     label: str
@@ -27,14 +27,14 @@ class Matrix(NamedTuple):
     values: Array
 
 
-Piece = Matrix | list[Matrix]
+Part = Matrix | list[Matrix]
 """A matrix in the row, or a dot (the identity of order 3) with the matrices that hang from it."""
 
 
 def chain(
-    groups: Sequence[Sequence[Piece]], *, titles: Sequence[int | None] = (), open_ends: bool = False
+    groups: Sequence[Sequence[Part]], *, titles: Sequence[int | None] = (), open_ends: bool = False
 ) -> Network:
-    """Join the pieces of `groups` from left to right. The legs come in that order too.
+    """Join the parts of `groups` from left to right. The legs come in that order too.
 
     `titles` gives the number of the core that each group makes up, if it is to be shaded.
     The outer legs hang down like the others, unless they are bonds that have been left open.
@@ -43,12 +43,12 @@ def chain(
     shown = {"k0"}  # the indices whose sizes say something: not those within a group
     for number, (group, places) in enumerate(zip(groups, _places(groups), strict=True)):
         known = len(network.nodes)
-        for piece, (x, y) in zip(group, places, strict=True):
+        for part, (x, y) in zip(group, places, strict=True):
             bonds.append(f"k{len(bonds)}")
-            if isinstance(piece, Matrix):
-                _add(network, piece, bonds[-2:], (x, y))
+            if isinstance(part, Matrix):
+                _add(network, part, bonds[-2:], (x, y))
             else:
-                legs.append(_hang(network, piece, bonds[-2], bonds[-1], (x, y)))
+                legs.append(_hang(network, part, bonds[-2], bonds[-1], (x, y)))
         shown.add(bonds[-1])
         if titles and titles[number] is not None:
             network.groups[f"$G_{{{titles[number]}}}$"] = list(network.nodes)[known:]
@@ -60,15 +60,15 @@ def chain(
     return sizes_only(network)
 
 
-def _places(groups: Sequence[Sequence[Piece]]) -> list[list[tuple[float, float]]]:
+def _places(groups: Sequence[Sequence[Part]]) -> list[list[tuple[float, float]]]:
     """Positions along rows that run back and forth, and fold between groups."""
     per_row = math.ceil(len(groups) / math.ceil(len(groups) / MOST_GROUPS))
     places, x, after_dot = [], 0.0, False
     for number, group in enumerate(groups):
         row, column = divmod(number, per_row)
         places.append(own := list[tuple[float, float]]())
-        for k, piece in enumerate(group):
-            is_dot = not isinstance(piece, Matrix)
+        for k, part in enumerate(group):
+            is_dot = not isinstance(part, Matrix)
             if k or column:
                 step = BESIDE_DOT if is_dot != after_dot else 1.0
                 x += (-1) ** row * (step + (0 if k else 0.2))
@@ -91,7 +91,5 @@ def _hang(
     return down[-1]
 
 
-def _add(network: Network, piece: Matrix, indices: list[str], place: tuple[float, float]) -> None:
-    network.add(
-        piece.name, indices, piece.values, role=piece.role, label=piece.label, position=place
-    )
+def _add(network: Network, part: Matrix, indices: list[str], place: tuple[float, float]) -> None:
+    network.add(part.name, indices, part.values, role=part.role, label=part.label, position=place)

@@ -5,12 +5,12 @@ from 1, as in the paper.
 """
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from ....core.backend import Array, to_host
 from ....decomposition import CoreFactors, align
+from ....metrics import matching
 from ..network import Network
-from .chain import Matrix, Piece, chain
+from .chain import Matrix, Part, chain
 from .stages import Stages
 
 
@@ -22,7 +22,7 @@ def cp_train(stages: Stages) -> Network:
 
 def gauged_train(stages: Stages) -> Network:
     """The same with Q_n and its inverse on each bond, which gives the train's cores (eq. 11-12)."""
-    groups: list[list[Piece]] = []
+    groups: list[list[Part]] = []
     factors = _factors(stages)
     for n, factor in enumerate(factors, 1):
         before = [_gauge(stages, n - 1, inverse=True)] if n > 1 else []
@@ -58,14 +58,8 @@ def ambiguous_core(stages: Stages, n: int) -> Network:
         arms.append([Matrix(f"Pi{k}", rf"$\Pi_{{{n}}}{sign}$", "permutation", order), scale])
     left = _gauge(stages, n - 1, inverse=True)
     right = _gauge(stages, n)._replace(values=aligned.outgoing.T)
-    pieces: list[Piece] = [
-        left,
-        *arms[0][::-1],
-        [*arms[1], _factors(stages)[n - 1]],
-        *arms[2],
-        right,
-    ]
-    return chain([pieces], open_ends=True)
+    hanging = [*arms[1], _factors(stages)[n - 1]]
+    return chain([[left, *arms[0][::-1], hanging, *arms[2], right]], open_ends=True)
 
 
 def linked_cores(stages: Stages, n: int) -> Network:
@@ -106,7 +100,7 @@ def _gauge(stages: Stages, n: int, *, inverse: bool = False) -> Matrix:
     return Matrix(f"Q{n}", f"$Q_{{{n}}}$", "matrix", gauge)
 
 
-def _core(core: CoreFactors, n: int, *, tilde: bool = False) -> list[Piece]:
+def _core(core: CoreFactors, n: int, *, tilde: bool = False) -> list[Part]:
     incoming, factor, outgoing = _on_host(core)
     left, middle, right = (rf"\tilde{{{letter}}}" if tilde else letter for letter in "LBR")
     return [
@@ -123,4 +117,4 @@ def _on_host(core: CoreFactors) -> CoreFactors:
 def _permutation(link: Array) -> Array:
     """The permutation matrix under the pivots of `link`."""
     sizes = np.log(abs(link) + np.finfo(link.dtype).tiny)
-    return np.eye(len(link))[linear_sum_assignment(sizes, maximize=True)[1]]
+    return np.eye(len(link))[matching(sizes)[1]]
