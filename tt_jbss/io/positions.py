@@ -190,9 +190,8 @@ def _unnamed(
             "a header with those names."
         )
     axes = "y" if len(coordinates) == 1 else "xyz"
-    return dict(zip(axes, coordinates, strict=False)), numeric[
-        0
-    ] if coordinates != numeric else None
+    channel = numeric[0] if coordinates != numeric else None
+    return dict(zip(axes, coordinates, strict=False)), channel
 
 
 def _is_counted(body: list[Row]) -> bool:

@@ -48,9 +48,8 @@ def anchored_mixing(signals: Signals, rng: np.random.Generator) -> Array:
     _, values, vectors = np.linalg.svd(np.concatenate(slices).reshape(-1, r * r), False)
     tensor = (signed(vectors[:r].T) * np.sqrt(values[:r])).reshape(r, r, -1)
     # A tensor of order 3 is the one core of its train.
-    return tie(
-        signals, {anchor: to_host(core_als(to_backend(tensor), r, random_state=rng).incoming)}
-    )
+    core = core_als(to_backend(tensor), r, random_state=rng)
+    return tie(signals, {anchor: to_host(core.incoming)})
 
 
 def papers_mixing(
@@ -67,9 +66,8 @@ def papers_mixing(
     """
     m, rows = len(signals.arrays), signals.covariance.shape[1]
     order = min(order or (4 if m >= 4 and rows <= MAX_ORDER_4_ROWS else 2), m)
-    group = (signals if dewhitening is None else signals.project(dewhitening)).subset(
-        [*range(order)]
-    )
+    measured = signals if dewhitening is None else signals.project(dewhitening)
+    group = measured.subset([*range(order)])
     loudness = []
 
     def moments_of(block: slice) -> Array:

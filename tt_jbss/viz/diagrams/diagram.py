@@ -62,10 +62,9 @@ def draw(
     >>> ax = draw("ij,jk,kl->il", style="dark")
     """
     network = as_network(tensor)
-    highlight = [highlight] if isinstance(highlight, str) else list(highlight)
     names = [*network.nodes, *network.ends]
     check_names("labels", labels or {}, names)
-    check_names("highlight", highlight, names)
+    highlight = check_names("highlight", highlight, names)
     check_names("colors", colors or {}, [*ROLES, *names])
     graph = as_graph(network, labels or {}, sizes=sizes)
     scene, unit = arrange(graph, lay_out(network, graph, positions or {}))
@@ -88,9 +87,8 @@ def lay_out(network: Network, graph: Graph, positions: Mapping[str, tuple[float,
     for bond in graph.bonds:
         start, end = ends = np.array([bond.start, bond.end])
         chord = layout.positions[end] - layout.positions[start]
-        if abs(chord.imag) > abs(chord.real) and any(
-            graph.vertices[n].name in positions for n in ends
-        ):
+        is_moved = any(graph.vertices[n].name in positions for n in ends)
+        if is_moved and abs(chord.imag) > abs(chord.real):
             layout.directions.clear()  # legs that hang down were meant for a level chain
     return Layout(layout.positions, layout.directions | network.directions)
 

@@ -55,11 +55,10 @@ def draw_equation(
     if captions is not None and (isinstance(captions, str) or len(captions) != len(rows)):
         raise ValueError(f"captions is {captions!r}. Pass a list of {len(rows)}, one for each row.")
     terms = [[x if isinstance(x, str) else as_network(x) for x in row] for row in rows]
-    highlight = [highlight] if isinstance(highlight, str) else list(highlight)
     networks = [term for row in terms for term in row if isinstance(term, Network)]
-    check_names("highlight", highlight, [name for n in networks for name in (*n.nodes, *n.ends)])
-    page = compose(terms, captions, sizes=sizes)
-    return paint(page, style=style, highlight=highlight, ax=ax)
+    names = [name for network in networks for name in (*network.nodes, *network.ends)]
+    highlight = check_names("highlight", highlight, names)
+    return paint(compose(terms, captions, sizes=sizes), style=style, highlight=highlight, ax=ax)
 
 
 def compose(

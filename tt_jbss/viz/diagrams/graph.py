@@ -73,11 +73,13 @@ def as_graph(network: Network, labels: Mapping[str, str], *, sizes: bool) -> Gra
     )
 
 
-def check_names(argument: str, given: Iterable[str], known: Sequence[str]) -> None:
-    for name in given:
+def check_names(argument: str, given: Iterable[str], known: Sequence[str]) -> list[str]:
+    """The `given` names, or the one name, as a list. Each must be `known`."""
+    for name in (names := [given] if isinstance(given, str) else list(given)):
         if name not in known:
             choices = ", ".join(dict.fromkeys(known))
             raise ValueError(f"{argument} names {name!r}, which is unknown. Choose from {choices}.")
+    return names
 
 
 def _is_diagonal(network: Network, name: str) -> bool:

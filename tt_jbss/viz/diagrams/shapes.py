@@ -48,9 +48,8 @@ def outlines(graph: Graph, offsets: Mapping[str, float]) -> list[Box]:
     boxes = []
     for n, (vertex, label) in enumerate(zip(graph.vertices, labels, strict=True)):
         is_dot = vertex.role in (HUB, "diagonal") and not vertex.text
-        radius = (
-            max(DOT, 0.3 * degrees[n]) if is_dot else max(radii[vertex.role], 0.75 * degrees[n])
-        )
+        least, per_line = (DOT, 0.3) if is_dot else (radii[vertex.role], 0.75)
+        radius = max(least, per_line * degrees[n])
         comb = max((abs(offsets[leg.name]) for leg in graph.legs if leg.start == n), default=0)
         if needed[n] <= radius and not comb:
             boxes.append(Box(0j, radius, radius, radius))

@@ -189,11 +189,8 @@ def plot_convergence(errors: Any, *, ax: Axes | None = None) -> Axes:
     }
     ax = new_axes(ax)
     for n, (name, curve) in enumerate(curves.items()):
-        marks: dict[str, Any] = line_style(n) | {
-            "marker": "o",
-            "ms": 4,
-            "markevery": 1 if len(curve) < 30 else [-1],
-        }
+        dotted = 1 if len(curve) < 30 else [-1]
+        marks: dict[str, Any] = line_style(n) | {"marker": "o", "ms": 4, "markevery": dotted}
         ax.plot(np.arange(len(curve)) + 1, _positive(curve), label=name, **marks)
     log_if_wide(ax)
     whole_ticks(ax.xaxis)

@@ -157,10 +157,8 @@ def plot_evidence(model: Any, *, ax: Axes | None = None) -> Axes:
 def _scalp_maps(mixing: list[Array], positions: list[Array], titles: Sequence[str]) -> Figure:
     import mne
 
-    shown, n_sources = (
-        range(min(len(mixing), MAPPED_DATASETS)),
-        min(mixing[0].shape[1], MAPPED_SOURCES),
-    )
+    shown = range(min(len(mixing), MAPPED_DATASETS))
+    n_sources = min(mixing[0].shape[1], MAPPED_SOURCES)
     size = 1.1 * len(shown) + 1.4, max(1.1 * n_sources + 0.5, 2.0)
     figure = plt.figure(figsize=size, layout="constrained")
     panels = figure.subplots(n_sources, len(shown), squeeze=False)

@@ -184,14 +184,8 @@ def plot_directions(track: Any, *, truth: Tensor | None = None, ax: Axes | None 
     ax = new_axes(ax, 6.4)
     for n, path in enumerate(paths):
         line = np.broadcast_to(path, max(len(path), 2))
-        label = None if n else "true"
-        ax.plot(
-            np.linspace(0, times.max(initial=0), len(line)),
-            line,
-            color=GREY,
-            linewidth=1,
-            label=label,
-        )
+        when = np.linspace(0, times.max(initial=0), len(line))
+        ax.plot(when, line, color=GREY, linewidth=1, label=None if n else "true")
     for n, (name, (when, angles)) in enumerate(dots.items()):
         ax.plot(when, angles, ".", color=colour(n), markersize=3.5, label=name)
     ax.set_xlim(left=0)
