@@ -41,14 +41,9 @@ def remember(model: Any, stems: Sequence[str], recordings: Sequence[io.Recording
 def recall(model: Any) -> list[Origin]:
     """The files that `remember` stored, if it did."""
     return [
-        Origin(
-            file["stem"],
-            io.Channels(**file["channels"]),
-            file["variable"],
-            file["bad_channels"],
-            io.Fingerprint(**file["fingerprint"]),
-            file["flat_channels"],
-            file["shift"],
+        Origin(**file)._replace(
+            channels=io.Channels(**file["channels"]),
+            fingerprint=io.Fingerprint(**file["fingerprint"]),
         )
         for file in model.metadata_.get("files", [])
     ]

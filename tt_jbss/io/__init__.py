@@ -10,6 +10,5 @@ from .files import check_file, require
 from .formats import read_recording
 from .likeness import Fingerprint, check_distinct, fingerprint, likelier_order
 from .lineup import as_datasets, common_rate, line_up
-from .output import staging, unique_stems
+from .output import CLEANED, SOURCES, result_names, staging, stray_results, unique_stems
 from .recording import ReadOptions, Recording
-from .results import CLEANED, SOURCES, result_names, stray_results

@@ -1,4 +1,4 @@
-"""Write results so that none is overwritten unasked, and none is left half-written."""
+"""Name results, and write them so that none is overwritten unasked or left half-written."""
 
 import collections
 import contextlib
@@ -10,6 +10,13 @@ from pathlib import Path
 
 ANY_NUMBER = "\0"
 """In the name of a result, this stands for a number that is not known yet. No path holds it."""
+
+# A result for a recording is called by its stem and one of these endings.
+SOURCES: tuple[str, ...] = (".sources.wav", ".sources.npy", ".sources.mat", ".sources.csv")
+SOURCES += (f".source-{ANY_NUMBER}.wav",)
+CLEANED: tuple[str, ...] = (".cleaned.wav", ".cleaned.npy", ".cleaned.npz", ".cleaned.mat")
+CLEANED += (".cleaned.csv", ".cleaned-raw.fif", ".cleaned-epo.fif", ".cleaned-ave.fif")
+CLEANED += (f".cleaned-raw-{ANY_NUMBER}.fif", f".cleaned-epo-{ANY_NUMBER}.fif")  # parts above 2 GB
 
 
 @contextlib.contextmanager
@@ -28,7 +35,7 @@ def staging(
     """
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"{folder} is a file. Give --out a folder.")
-    pattern = f"(?i){as_pattern(names)}"  # some file systems ignore case
+    pattern = f"(?i){_as_pattern(names)}"  # some file systems ignore case
     protected = {path.resolve() for path in inputs}
     if not (created := [path for path in (folder, *folder.parents) if not path.exists()]):
         _replaceable(_matching(folder, pattern), protected, overwrite)
@@ -37,7 +44,7 @@ def staging(
     try:
         yield place
         earlier = _replaceable(_matching(folder, pattern), protected, overwrite)
-        earlier += _matching(folder, as_pattern(outdated)) if overwrite else []
+        earlier += _matching(folder, _as_pattern(outdated)) if overwrite else []
         fresh = {path.name for path in place.iterdir()}
         for path in earlier:
             if path.name not in fresh and path.is_file() and path.resolve() not in protected:
@@ -66,7 +73,19 @@ def _replaceable(earlier: list[Path], inputs: set[Path], overwrite: bool) -> lis
     return earlier
 
 
-def as_pattern(names: Iterable[str]) -> str:
+def result_names(stems: Iterable[str], endings: Sequence[str]) -> list[str]:
+    """Every name that results with these `endings` may take, for `staging`."""
+    return [stem + ending for stem in stems for ending in endings]
+
+
+def stray_results(folder: Path, stems: Sequence[str]) -> list[str]:
+    """The files in `folder` that are named like results, but not for any of the `stems`."""
+    endings = _as_pattern(SOURCES + CLEANED)
+    matches = (re.fullmatch(f"(.+)(?:{endings})", path.name) for path in sorted(folder.iterdir()))
+    return [match[0] for match in matches if match and match[1] not in stems]
+
+
+def _as_pattern(names: Iterable[str]) -> str:
     """A regular expression for any of the `names`."""
     return "|".join(re.escape(name).replace(ANY_NUMBER, r"\d+") for name in names)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...core.backend import Array
 from ...separation.data.mne_data import write_mne
+from ...separation.data.runs import true_runs
 from ..files import require
 from ..recording import Recording
 
@@ -50,8 +51,7 @@ class MNERecording(Recording):
         raw = _mne().io.RawArray(self.signals(), self.picked.info, verbose="error")
         bad = np.ones(self.length, bool)
         bad[self.usable()] = False
-        edges = np.flatnonzero(np.diff(bad[self.kept], prepend=False, append=False))
-        starts, stops = edges.reshape(-1, 2).T / raw.info["sfreq"]
+        starts, stops = true_runs(bad[self.kept]).T / raw.info["sfreq"]
         raw.annotations.append(starts, stops - starts, ["BAD"] * len(starts))
         return raw
 
