@@ -118,3 +118,7 @@ def test_a_room_shows_how_loud_each_talker_is():
     cells = [float(text) for text in page.texts if re.fullmatch(r"\d\.\d\d", text)]
     np.testing.assert_allclose(cells, talkers.var(axis=1) / talkers.var(axis=1).sum(), atol=0.005)
     assert len(page.embedded("img")) == len(page.embedded("audio")) == 3
+
+    model.doubt_, shown = "noise hides them", [ReportedDataset("room", {}, talkers)]
+    for cautions in [], ["Take care: noise hides them."]:
+        assert render_report(model, shown, cautions=cautions).count(model.doubt_) == 1
