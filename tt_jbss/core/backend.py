@@ -18,6 +18,8 @@ import numpy as np
 import tensorly as tl
 from threadpoolctl import ThreadpoolController
 
+from .errors import InputTypeError
+
 Tensor: TypeAlias = Any
 """An array of the active backend."""
 
@@ -51,6 +53,28 @@ def is_lazy(x: object) -> bool:
 def is_traced(x: object) -> bool:
     """Whether JAX is tracing `x`, so that its values cannot be read."""
     return "jax" in sys.modules and isinstance(x, sys.modules["jax"].core.Tracer)
+
+
+def is_transformed(x: object) -> bool:
+    """Whether `x` stands in for an array under JAX's or ``torch.func``'s jit, vmap or grad.
+
+    Its values cannot be read, so they cannot be checked either.
+    """
+    if isinstance(x, np.ndarray):
+        return False
+    if compat.is_torch_array(x):
+        return sys.modules["torch"]._C._functorch.is_functorch_wrapped_tensor(x)
+    return is_traced(x)
+
+
+def check_readable(x: object, name: str) -> None:
+    """Refuse a transformed array where its values steer the work, or are needed on the host."""
+    if is_transformed(x):
+        raise InputTypeError(
+            "$argument is traced, but this call must read its values. "
+            "Call it outside jit, vmap and grad.",
+            argument=name,
+        )
 
 
 def is_compiled(x: Tensor) -> bool:
@@ -120,8 +144,10 @@ def to_host(x: Tensor) -> Array:
     """`x` as a NumPy array, which may share its memory."""
     if type(x) is np.ndarray:
         return x
+    check_readable(x, "The input")
     if compat.is_torch_array(x):
-        return (x.float() if "bfloat" in str(x.dtype) else x).numpy(force=True)
+        with sys.modules["torch"]._C._DisableFuncTorch():  # its grad would wrap even a constant
+            return (x.float() if "bfloat" in str(x.dtype) else x).numpy(force=True)
     return np.asarray(x)
 
 
@@ -201,8 +227,11 @@ def put_columns(buffer: Tensor, start: Any, columns: Tensor) -> Tensor:
 
 
 def for_scan(x: Tensor) -> Tensor:
-    """`x` where a long loop of small steps is fastest: on JAX, which compiles it, else the host."""
-    return x if _on_jax(x) else to_host(x)
+    """`x` on the host, for a long loop of small steps; but still JAX's, which compiles the loop."""
+    if not _on_jax(x):
+        return to_host(x)
+    jax = sys.modules["jax"]
+    return jax.device_put(x, jax.local_devices(backend="cpu")[0])
 
 
 def double_precision(like: Tensor) -> contextlib.AbstractContextManager[Any]:
@@ -245,6 +274,15 @@ def full_precision() -> Iterator[None]:
         yield
 
 
+def outside_mesh() -> contextlib.AbstractContextManager[Any]:
+    """A context without the mesh of ``jax.set_mesh``, which would claim every new array."""
+    jax = sys.modules["jax"] if active() == "jax" else None
+    if jax is None or (mesh := jax.sharding.get_abstract_mesh()).empty or mesh.manual_axes:
+        return contextlib.nullcontext()
+    with jax.core.eval_context():  # under jit and grad too
+        return jax.set_mesh(None)
+
+
 @functools.cache
 def _host_threads() -> Any:
     return ThreadpoolController().select(internal_api="openblas")
@@ -259,7 +297,7 @@ def with_pullback(
     """
 
     def backward(_: Any, *cotangents: Tensor) -> Tensor:
-        with quiet_host():
+        with quiet_host(), outside_mesh():
             return pullback([to_host(cotangent) for cotangent in cotangents])
 
     if compat.is_torch_array(x):
@@ -270,8 +308,15 @@ def with_pullback(
         }
         function: Any = type("Pullback", (autograd.Function,), methods)
         return list(function.apply(x))
-    function = sys.modules["jax"].custom_vjp(lambda x: list(outputs))
-    function.defvjp(lambda x: (list(outputs), None), lambda _, given: (backward(_, *given),))
+    jax, sharding = sys.modules["jax"], detach(x).sharding
+
+    def placed(_: None, cotangents: list[Tensor]) -> tuple[Tensor]:
+        cotangent = backward(_, *cotangents)
+        with outside_mesh():
+            return (jax.device_put(cotangent, sharding),)
+
+    function = jax.custom_vjp(lambda x: list(outputs))
+    function.defvjp(lambda x: (list(outputs), None), placed)
     return function(x)
 
 

@@ -1,7 +1,10 @@
 """Checks at the public boundary. Each error names the argument, the cause and the remedy."""
 
+import inspect
 import math
 import numbers
+import warnings
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +13,7 @@ from . import backend
 from .backend import Tensor
 from .chunks import first_not_finite
 from .errors import InputError, InputTypeError
+from .tracing import is_followed
 
 Seed: TypeAlias = int | np.integer | np.random.Generator | np.random.RandomState | None
 
@@ -29,7 +33,7 @@ def as_tensor(x: Any, name: str) -> Tensor:
             f"{name} is a {owner} array, but TensorLy's backend is {active}. "
             f"Call tl.set_backend('{owner}') first, or convert it with tl.tensor(...)."
         )
-    if hasattr(x, "nnz") or getattr(x, "is_sparse", False):
+    if is_sparse(x):
         raise TypeError(f"{name} is sparse. Pass it as a dense array.")
     if backend.is_lazy(x) and np.isnan(x.shape).any():
         raise ValueError(f"{name} has chunks of unknown size. Call its compute_chunk_sizes first.")
@@ -38,6 +42,9 @@ def as_tensor(x: Any, name: str) -> Tensor:
             f"{name} is a masked array, whose hidden entries would be read as data. "
             "Fill or drop them, or pass its .data with mask= where the function takes a mask."
         )
+    if isinstance(x, (list, tuple)) and is_followed(x):
+        rows = [as_tensor(row, name) for row in x]  # by way of NumPy they would lose their history
+        return backend.namespace(rows[0]).stack(rows)
     if owner is None or isinstance(x, np.ndarray):
         try:
             x = np.asarray(x)
@@ -46,6 +53,15 @@ def as_tensor(x: Any, name: str) -> Tensor:
         if x.dtype.kind not in "biufc":
             raise TypeError(f"{name} holds {x.dtype} values. Pass an array of numbers.")
     return backend.to_backend(x) if owner is None else x
+
+
+def is_sparse(x: Any) -> bool:
+    """Whether `x` is a sparse array of any library, or a list or Dask array of them."""
+    if isinstance(x, (list, tuple)):
+        return bool(x) and is_sparse(x[0])
+    if backend.owner(x) == "pytorch":
+        return "sparse" in str(x.layout)
+    return hasattr(x._meta if backend.is_lazy(x) else x, "todense")
 
 
 def _hides_entries(x: Any) -> bool:
@@ -99,6 +115,14 @@ def check_memory(n_bytes: int, what: str, remedy: str) -> None:
         raise ValueError(
             f"{what} would take {size}, above the limit of {MAX_BYTES / 10**9:g} GB. {remedy}"
         )
+
+
+def warn(warning: Warning) -> None:
+    """Issue `warning` at the line that called into this package, however deep it arose."""
+    package, frame, level = Path(__file__).parents[1], inspect.currentframe(), 1
+    while frame is not None and Path(frame.f_code.co_filename).is_relative_to(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(warning, stacklevel=level)
 
 
 def as_generator(random_state: Seed) -> np.random.Generator:

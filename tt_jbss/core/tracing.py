@@ -2,24 +2,10 @@
 
 import sys
 
-import array_api_compat as compat
 import numpy as np
 
 from . import backend
-from .backend import Tensor
-from .errors import InputTypeError
-
-
-def is_transformed(x: object) -> bool:
-    """Whether `x` stands in for an array under JAX's or ``torch.func``'s jit, vmap or grad.
-
-    Its values cannot be read, so they cannot be checked either.
-    """
-    if isinstance(x, np.ndarray):
-        return False
-    if compat.is_torch_array(x):
-        return sys.modules["torch"]._C._functorch.is_functorch_wrapped_tensor(x)
-    return backend.is_traced(x)
+from .backend import Tensor, is_transformed
 
 
 def is_recorded(x: Tensor) -> bool:
@@ -27,14 +13,11 @@ def is_recorded(x: Tensor) -> bool:
     return getattr(x, "requires_grad", False) and sys.modules["torch"].is_grad_enabled()
 
 
-def check_readable(x: object, name: str) -> None:
-    """Refuse a transformed array where its values steer the work, or are needed on the host."""
-    if is_transformed(x):
-        raise InputTypeError(
-            "$argument is traced, but this call must read its values. "
-            "Call it outside jit, vmap and grad.",
-            argument=name,
-        )
+def is_followed(x: object) -> bool:
+    """Whether a framework will want to compile, batch or differentiate what is made of `x`."""
+    if isinstance(x, (list, tuple)):
+        return any(is_followed(item) for item in x if not np.isscalar(item))
+    return is_recorded(x) or is_transformed(x)
 
 
 def moveaxis(x: Tensor, source: int, destination: int) -> Tensor:

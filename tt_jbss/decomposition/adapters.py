@@ -10,10 +10,12 @@ from tensorly.cp_tensor import CPTensor, validate_cp_rank
 from tensorly.tenalg.svd import SVD_FUNS
 
 from ..core.backend import Tensor, detach, namespace, to_backend, to_host
+from ..core.boundary import barrier, behind, entry
 from ..core.checks import Seed, check_count, check_number
 from ..core.errors import ConvergenceWarning
+from .cpd import fit_cp
 from .inputs import check_input, refusal
-from .pipeline import Result, decompose
+from .pipeline import Result
 
 
 def parafac(
@@ -123,6 +125,7 @@ def non_negative_parafac(
     return found
 
 
+@entry
 def _adapt(
     tensor: Any,
     rank: Any,
@@ -168,6 +171,7 @@ def _adapt(
         cp = _scaled(cp, None if normalize_factors else free) if kept is None else kept
         if sparsity:
             sparse, error = _largest_residuals(values, seen, cp, sparsity)
+            sparse = behind(barrier(tensor, "The sparse component has no gradient"), sparse)
         if error is not None:
             errors.append(error)
         return (cp, sparse) if sparsity else cp
@@ -176,7 +180,7 @@ def _adapt(
         shown = present(cp, error)
         return callback and callback(shown, errors[-1])
 
-    result = decompose(
+    result = fit_cp(
         tensor,
         rank,
         init=init,

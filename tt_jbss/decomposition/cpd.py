@@ -5,10 +5,13 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Self, TypeAlias
 
 from tensorly.cp_tensor import CPTensor
+from tensorly.tt_tensor import TTTensor
 
 from ..core.backend import Tensor, to_backend
-from ..core.checks import Seed, as_generator, check_count
+from ..core.boundary import barrier, behind, entry
+from ..core.checks import Seed, as_generator, as_tensor, check_count
 from ..core.estimator import Estimator
+from ..core.tracing import is_followed
 from .inputs import as_operand, check_input
 from .pipeline import Result, decompose
 from .rank.spectrum import spectra_of
@@ -16,6 +19,25 @@ from .ranks import evidence_of
 from .solvers.stopping import Tolerance
 
 Callback: TypeAlias = Callable[[CPTensor, float], Any]
+
+
+@entry
+def fit_cp(tensor: Any, rank: Any, **options: Any) -> Result:
+    """`decompose`, which differentiates by a dense tensor only, with an error for all else."""
+    tensor = as_tensor(tensor, "tensor") if is_followed(tensor) else tensor  # a list is stacked
+    problem = "A CP fit has no gradient with respect to"
+    train = tensor if isinstance(tensor, TTTensor) else None
+    stops = [
+        barrier(train, f"{problem} a train, only to a real, dense tensor"),
+        barrier(options["mask"], f"{problem} its mask"),
+    ]
+    result = decompose(tensor, rank, **options)
+    converged = 0 < result.n_iter < options["n_iter_max"]  # then it has forgotten its start
+    if options.get("fixed_modes") is not None or not converged:
+        stops.append(barrier(options["init"], f"{problem} init"))
+    for stop in stops:
+        result = result._replace(cp=behind(stop, result.cp))
+    return result
 
 
 def tt_cpd(
@@ -108,7 +130,7 @@ def tt_cpd(
     >>> cp.rank, np.allclose(cp.to_tensor(), tensor)
     (4, True)
     """
-    result = decompose(**locals())
+    result = fit_cp(**locals())
     result.warn()
     return (result.cp, result.errors) if return_errors else result.cp
 
@@ -157,7 +179,7 @@ def cp_als(
     0.1
     """
     check_count(rank, "rank")
-    result = decompose(**locals())
+    result = fit_cp(**locals())
     result.warn()
     return (result.cp, result.errors) if return_errors else result.cp
 
@@ -235,7 +257,7 @@ class TTCPD(Estimator):
         >>> TTCPD(2).fit(tensor).decomposition_.shape
         (4, 5, 6)
         """
-        self._fit(tensor).warn()
+        self._fit(tensor, self.get_params()).warn()
         return self
 
     def fit_transform(self, tensor: Any, y: None = None) -> CPTensor:
@@ -258,13 +280,13 @@ class TTCPD(Estimator):
         >>> TTCPD(2).fit_transform(tensor).rank
         2
         """
-        self._fit(tensor).warn()
+        self._fit(tensor, self.get_params()).warn()
         return self.decomposition_
 
-    def _fit(self, tensor: Any) -> Result:
+    @entry
+    def _fit(self, tensor: Any, options: dict[str, Any]) -> Result:
         rng = as_generator(self.random_state)
-        options: dict[str, Any] = self.get_params() | {"random_state": rng, "return_errors": True}
-        result = decompose(tensor, **options)
+        result = fit_cp(tensor, **options | {"random_state": rng, "return_errors": True})
         self.decomposition_, self.errors_, self.n_iter_ = result.cp, result.errors, result.n_iter
         self.rank_, operand, selection = result.cp.rank, result.operand, result.selection
         self.evidence_ = evidence_of(selection, [self.rank_]) if selection else None
@@ -272,9 +294,10 @@ class TTCPD(Estimator):
             spectra = selection.spectra
         else:
             if list(operand.order) not in (modes := sorted(operand.order), modes[::-1]):
-                operand = as_operand(*check_input(tensor, self.mask))
+                operand = as_operand(*check_input(tensor, options["mask"]))
             spectra = spectra_of(operand, operand.sketch(self.rank_, rng))
-        self.spectra_ = [to_backend(values, operand.like) for values in spectra]
+        stop = barrier(tensor, "TTCPD.spectra_ has no gradient")
+        self.spectra_ = behind(stop, [to_backend(values, operand.like) for values in spectra])
         return result
 
     def summary(self) -> dict[str, str]:

@@ -16,7 +16,7 @@ from ..core import backend
 from ..core.backend import Array, Tensor, adjoint, compiled, detach, namespace, to_backend
 from ..core.errors import InputError
 from ..core.linalg import TINY, signed, squared_norms
-from ..core.tracing import is_recorded, is_transformed
+from ..core.tracing import is_followed as is_followed
 from .factors import Factors
 from .models import from_cp
 from .operands.dense import Dense
@@ -25,11 +25,6 @@ from .solvers.updates import Objective, least_squares, non_negative, times
 
 CG_STEPS, CG_ACCEPTED = 1000, 2e-3
 """A system that conjugate gradients leave with a larger relative residual has no solution."""
-
-
-def is_followed(x: Any) -> bool:
-    """Whether a framework will want to compile, batch or differentiate what is made of `x`."""
-    return backend.owner(x) in ("pytorch", "jax") and (is_recorded(x) or is_transformed(x))
 
 
 @compiled

@@ -9,11 +9,10 @@ import numpy as np
 from tensorly.tt_tensor import TTTensor
 
 from ..core import backend
-from ..core.backend import Array, Tensor, to_host
+from ..core.backend import Array, Tensor, check_readable, to_host
 from ..core.checks import as_tensor, check_finite, check_memory, check_number
 from ..core.chunks import CHUNK
 from ..core.errors import Complaint, InputError, InputTypeError
-from ..core.tracing import check_readable
 from .masks import check_mask, unwrap
 from .operands.base import Operand
 from .operands.dense import Dense

@@ -8,10 +8,11 @@ from tensorly.cp_tensor import CPTensor
 from tensorly.tt_tensor import TTTensor
 
 from ..core.backend import Tensor, quiet_host, to_backend
+from ..core.boundary import entry, without_gradient
 from ..core.checks import Seed, as_float_tensor, as_generator, as_tensor, check_count, check_number
 from ..core.errors import InputTypeError
-from ..core.tracing import is_transformed
-from .gradients import is_followed, traceable_tt_svd
+from ..core.tracing import is_followed, is_transformed
+from .gradients import traceable_tt_svd
 from .inputs import as_operand, check_dense, check_input, check_shape, host_array, refusal
 from .masks import unwrap
 from .models import to_cp
@@ -32,6 +33,7 @@ FIRST_WIDTH, WIDENING = 8, 3
 """The sketches that are tried for a tolerance. All before the last add half to its cost."""
 
 
+@entry
 @quiet_host()
 def tt_svd(
     tensor: Tensor,
@@ -76,6 +78,7 @@ def tt_svd(
     if rank is None and tol is None:
         raise refusal("rank", "is missing: tt_svd needs a rank, or a tol.", InputTypeError)
     if is_followed(tensor):
+        tensor = as_tensor(tensor, "tensor")
         check_shape(tuple(tensor.shape), 2)
         if tol is not None or not is_transformed(tensor):  # its values can be checked
             found = tt_svd(
@@ -101,6 +104,7 @@ def tt_svd(
     return TTTensor([to_backend(np.ascontiguousarray(core), tensor) for core in cores])
 
 
+@without_gradient
 def core_als(core: Tensor, rank: int, *, random_state: Seed = None) -> CoreFactors:
     """CP-ALS of one (r, I, r') core, from a start that is exact if the core has that `rank`.
 
@@ -131,6 +135,7 @@ def core_als(core: Tensor, rank: int, *, random_state: Seed = None) -> CoreFacto
     return CoreFactors(*(to_backend(factor, like) for factor in found))
 
 
+@without_gradient
 def align(left: CoreFactors, right: CoreFactors) -> CoreFactors:
     """Give `right` the column order and scale of its neighbour `left` (Ji & Liu, eq. 16-18).
 
@@ -163,6 +168,7 @@ def align(left: CoreFactors, right: CoreFactors) -> CoreFactors:
     return CoreFactors(*(to_backend(factor, like) for factor in align_core(first, second)))
 
 
+@without_gradient
 def tt_to_cp(train: TTTensor, rank: int, *, random_state: Seed = None) -> CPTensor:
     """Convert a tensor train to CP form: CP-ALS of each inner core, then alignment.
 

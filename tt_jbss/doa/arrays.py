@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.backend import Array, Tensor, to_backend, to_host
+from ..core.boundary import without_gradient
 from ..core.checks import check_count, check_finite, check_number
 from ..core.errors import InputError, InputTypeError
 
@@ -62,6 +63,7 @@ def circular_array(n_sensors: int, radius: float | None = None) -> Array:
     return radius * unit_vectors(360 * np.arange(n) / n).T
 
 
+@without_gradient
 def steering_vectors(array: Any, angles: Any) -> Tensor:
     """The responses of an array to plane waves.
 

@@ -8,6 +8,7 @@ snapshots, plus ½ log N for each parameter.
 import numpy as np
 
 from ..core.backend import Array, Tensor, adjoint
+from ..core.boundary import entry
 from ..core.checks import check_count
 from ..core.errors import InputError
 from .snapshots import Observation, observe
@@ -19,6 +20,7 @@ SETTLED = 1e-3
 """Scoring stops when no noise power changes by this share, or after `SCORING_STEPS`."""
 
 
+@entry
 def count_sources(snapshots: Tensor, *, n_snapshots: int | None = None) -> int:
     """The number of sources, by MDL. Coherent sources count as one.
 

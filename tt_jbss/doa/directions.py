@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.backend import Array, Tensor, to_backend, to_host
+from ..core.boundary import without_gradient
 from ..core.checks import check_count, check_number
 from ..core.errors import InputError
 from ..subspace import MinorSubspaceTracker
@@ -57,6 +58,7 @@ class Track(NamedTuple):
     """(steps, sources) degrees, sorted within each step."""
 
 
+@without_gradient
 def locate(
     signals: Tensor,
     microphones: Any,
@@ -112,6 +114,7 @@ def locate(
     )
 
 
+@without_gradient
 def find_directions(
     signals: Tensor,
     array: Any,
@@ -165,6 +168,7 @@ def find_directions(
     return to_backend(narrowband.estimate(seen, geometry, n_sources), seen.like)
 
 
+@without_gradient
 def track_directions(
     signals: Tensor,
     array: Any,

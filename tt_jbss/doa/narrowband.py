@@ -1,11 +1,11 @@
 """The choice of estimator for snapshots: MUSIC if its answer fits the data, else a closer look."""
 
-import warnings
-
 import numpy as np
 from scipy.special import fdtri
 
 from ..core.backend import Array
+from ..core.checks import warn
+from ..core.errors import InputWarning
 from .arrays import Geometry
 from .counting import count
 from .likelihood import explained, maximize_likelihood
@@ -40,11 +40,11 @@ def _nearest_broadside(geometry: Geometry, angles: Array) -> Array:
     period = 1 / abs(geometry.spacing)
     sines = (np.sin(np.radians(angles - geometry.broadside)) + period / 2) % period - period / 2
     if np.any(period - abs(sines) <= 1):
-        warnings.warn(
+        message = (
             f"The sensors are {abs(geometry.spacing):.3g} wavelengths apart, above 0.5, so other "
-            "directions fit equally well. These are the ones nearest broadside.",
-            stacklevel=4,
+            "directions fit equally well. These are the ones nearest broadside."
         )
+        warn(InputWarning(message))
     return np.sort(geometry.broadside + np.degrees(np.arcsin(sines)))
 
 

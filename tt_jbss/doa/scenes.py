@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from ..core.backend import Array, Tensor, adjoint, to_backend
+from ..core.boundary import without_gradient
 from ..core.checks import Seed, as_generator, check_count, check_memory, check_number
 from ..core.errors import InputError
 from .arrays import Geometry, check_angles, check_sources
 
 
+@without_gradient
 def simulate(
     array: Any,
     directions: Any,
@@ -59,6 +61,7 @@ def simulate(
     return to_backend(snapshots)
 
 
+@without_gradient
 def cramer_rao_bound(
     array: Any, directions: Any, n_snapshots: int = 200, *, snr: float = 20.0
 ) -> Tensor:

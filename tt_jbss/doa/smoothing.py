@@ -1,11 +1,13 @@
 """Spatial smoothing, which lets an evenly spaced line of sensors tell coherent sources apart."""
 
 from ..core.backend import Array, Tensor, to_backend
+from ..core.boundary import without_gradient
 from ..core.checks import check_count
 from ..core.errors import InputError
 from .snapshots import observe
 
 
+@without_gradient
 def smooth_covariance(snapshots: Tensor, n_subarrays: int) -> Tensor:
     """Average the covariances of overlapping subarrays of a linear array, forward and backward.
 

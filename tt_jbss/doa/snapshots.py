@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core import backend
-from ..core.backend import Array, Tensor
+from ..core.backend import Array, Tensor, check_readable
 from ..core.checks import as_tensor
 from ..core.errors import InputError
-from ..core.tracing import check_readable
 from ..subspace.covariance import (
     check_covariance,
     is_hermitian,

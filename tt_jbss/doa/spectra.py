@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.backend import Array, Tensor, adjoint, to_backend
+from ..core.boundary import without_gradient
 from ..core.checks import check_memory
 from ..subspace.solver import solve
 from .arrays import Geometry, check_angles, check_sources
@@ -32,6 +33,7 @@ class Spectrum(NamedTuple):
     """The directions of the highest peaks, sorted, and refined beyond any grid."""
 
 
+@without_gradient
 def music_spectrum(
     snapshots: Tensor, array: Any, n_sources: int | None = None, *, angles: Any = None
 ) -> Spectrum:
@@ -67,6 +69,7 @@ def music_spectrum(
     return Spectrum(*(to_backend(x, seen.like) for x in results))
 
 
+@without_gradient
 def root_music(snapshots: Tensor, array: Any, n_sources: int | None = None) -> Tensor:
     """Sorted directions on an evenly spaced linear array, from the roots of MUSIC's polynomial.
 

@@ -1,7 +1,6 @@
 """The estimator for joint blind source separation."""
 
 import os
-import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -10,11 +9,11 @@ import numpy as np
 from tqdm import tqdm
 
 from ..core import backend
-from ..core.backend import Tensor, to_backend, to_host
-from ..core.checks import Seed, as_generator, check_count, check_number
+from ..core.backend import Tensor, is_transformed, to_backend, to_host
+from ..core.boundary import barrier, behind, entry, without_gradient
+from ..core.checks import Seed, as_generator, check_count, check_number, warn
 from ..core.errors import InputError, InputWarning
 from ..core.estimator import Estimator
-from ..core.tracing import check_readable, is_transformed
 from .algebra import padded_stack
 from .convolutive.detection import is_convolutive
 from .data.inputs import Recordings, as_datasets, as_indices, check_shapes, read
@@ -129,6 +128,7 @@ class JBSS(Estimator):
         self.random_state = random_state
         self.verbose = verbose
 
+    @without_gradient
     def fit(self, recordings: Any, y: None = None) -> Self:
         """Find the sources that the recordings share.
 
@@ -147,7 +147,7 @@ class JBSS(Estimator):
         data = read(recordings)
         signals, pipeline = _usable(data), self._pipeline(data)
         if data.channel_names is None and is_convolutive(signals.arrays):
-            warnings.warn(InputWarning(ECHOES), stacklevel=2)
+            warn(InputWarning(ECHOES))
         bar = tqdm(desc="whitening", total=4, unit="stage", disable=not self.verbose)
         with bar, backend.quiet_host():
 
@@ -161,9 +161,10 @@ class JBSS(Estimator):
         self._keep(result, whitened, data)
         self.n_spikes_ = n_artefacts
         for caution in result.cautions(data.sample_rate):
-            warnings.warn(caution, stacklevel=2)
+            warn(caution)
         return self
 
+    @entry
     def transform(
         self, recordings: Any, *, datasets: Sequence[int] | None = None, wiener: bool | None = None
     ) -> list[Tensor]:
@@ -193,7 +194,11 @@ class JBSS(Estimator):
 
     def fit_transform(self, recordings: Any, y: None = None) -> list[Tensor]:
         """`fit`, then `transform`, with the arguments of the first and the result of the second."""
-        return self.fit(recordings).transform(recordings)
+        sources = self.fit(recordings).transform(recordings)
+        remedy = "Call fit and then transform, in which the fitted matrices count as constants."
+        stop = barrier(recordings, "JBSS.fit_transform has no gradient", remedy)
+        sources[:] = behind(stop, list(sources))
+        return sources
 
     def get_sources(self, recordings: Any, *, datasets: Sequence[int] | None = None) -> list[Any]:
         """The sources of MNE objects, as objects of the same kind with a misc channel for each.
@@ -217,6 +222,7 @@ class JBSS(Estimator):
         sources = extract(data.aligned(), [self._maps(m) for m in indices], None)
         return [as_mne(*each) for each in zip(recordings, data.paired, sources, strict=True)]
 
+    @entry
     def inverse_transform(
         self, sources: Sequence[Tensor], *, exclude: Collection[int] = ()
     ) -> list[Any]:
@@ -253,6 +259,7 @@ class JBSS(Estimator):
             data = self._read(sources.recordings, indices)
             return restore(sources, data, maps, kept)
         if removed and any(len(own.whitening) > self.n_sources_ for own in maps):
+            backend.check_readable(arrays[0], "sources")
             raise ValueError(
                 "sources is a plain list, so the unshared activity would be lost with the excluded "
                 "sources. Pass the very list that transform returned; it may be edited in place."
@@ -262,6 +269,7 @@ class JBSS(Estimator):
             for own, y in zip(maps, arrays, strict=True)
         ]
 
+    @without_gradient
     def reliability(self, recordings: Any, *, n_resamples: int = 10) -> Tensor:
         """Each source's correlation between fits to two random halves of the recordings.
 
@@ -411,7 +419,6 @@ class JBSS(Estimator):
 
 
 def _usable(data: Recordings) -> Signals:
-    check_readable(data.arrays[0], "recordings")
     signals = Signals.of([backend.detach(x) for x in data.aligned()])
     if data.epoch:
         signals = replace(signals, breaks=np.arange(data.epoch, signals.n_samples, data.epoch))

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from ..core.backend import Array, Tensor, to_backend
+from ..core.boundary import without_gradient
 from ..core.checks import as_float_tensor, check_count, check_finite
 from ..core.errors import InputError
 from .covariance import is_hermitian, precision, to_double
@@ -44,6 +45,7 @@ class Harmonics(NamedTuple):
     """The variance of the noise."""
 
 
+@without_gradient
 def total_least_squares(x: Tensor, y: Tensor, *, fit_intercept: bool = True) -> Fit:
     """Fit ``y = slope @ x + intercept`` when x and y have errors of the same size.
 
@@ -87,6 +89,7 @@ def total_least_squares(x: Tensor, y: Tensor, *, fit_intercept: bool = True) -> 
     return Fit(to_backend(slope.reshape(tuple(x.shape[:-1])), x), to_backend(intercept, x))
 
 
+@without_gradient
 def pisarenko(autocorrelation: Tensor) -> Harmonics:
     """Find p complex sinusoids in white noise from the p + 1 lags r(k) = E[x(t + k) x(t)*].
 

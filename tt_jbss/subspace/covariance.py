@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..core import backend
-from ..core.backend import Array, Tensor, adjoint
+from ..core.backend import Array, Tensor, adjoint, check_readable, to_backend
 from ..core.checks import check_count, check_finite, check_memory
 from ..core.chunks import map_reduce, spans
 from ..core.errors import InputError
-from ..core.tracing import check_readable
 
 CHUNK_ENTRIES = 2**19
 """Samples are read in chunks of this many entries, so that no copy of them is large."""
@@ -24,13 +23,12 @@ def double_dtype(x: Tensor) -> np.dtype[Any]:
 
 def to_double(x: Tensor) -> Array:
     """`x` on the host in double precision. It may share the memory of `x`."""
-    check_readable(x, "The input")
     return backend.to_host(x).astype(double_dtype(x), copy=False)
 
 
 def precision(x: Tensor) -> float:
     """The machine epsilon of the type in which `x` came."""
-    return float(np.finfo(backend.float_dtype(x)).eps)
+    return backend.own_resolution(x)
 
 
 def is_hermitian(x: Tensor) -> bool:
@@ -90,22 +88,44 @@ def check_rank(rank: Any, n_channels: int) -> int:
 
 
 def mode_covariance(tensor: Tensor, mode: int, name: str) -> Array:
-    """XXᴴ / N for the N columns of the `mode` unfolding X: one pass, summed in double precision."""
+    """XXᴴ / N for the N columns of the `mode` unfolding X, on the host in double precision.
+
+    A device may lack double precision, and products in single precision lose the smallest
+    eigenvalues in the rounding of the largest. So there a second pass turns X onto the principal
+    axes that the first has found, on which each eigenvalue has its own rounding.
+    """
     check_readable(tensor, name)
     size = tensor.shape[mode]
     check_memory(16 * size**2, f"The covariance of {name}", "Is it (channels, samples)?")
-    tensor = backend.detach(tensor)
-    chunks = _chunks(backend.namespace(tensor).moveaxis(tensor, mode, 0))
-    with backend.double_precision(tensor), np.errstate(over="ignore", invalid="ignore"):
-        (total,) = map_reduce(_host_gram, ([chunk] for chunk in chunks))
-    power = float(total.diagonal().real.max())
-    if not np.isfinite(total).all() or (power < 1e-290 and bool((tensor != 0).any())):
+    rows = backend.namespace(tensor).moveaxis(backend.detach(tensor), mode, 0)
+    dtype = double_dtype(rows) if backend.owner(rows) == "numpy" else backend.float_dtype(rows)
+
+    def gram(turn: Tensor | None) -> Array:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return map_reduce(_host_gram, ((x, turn, dtype) for x in _chunks(rows)))[0]
+
+    total = gram(None)
+    if dtype != total.dtype:
+        if not (_holds(total, dtype) or (peak := float(abs(rows).max())) == 0):
+            check_finite(tensor, name)
+            unit = 2.0 ** math.floor(math.log2(peak))
+            return mode_covariance(backend.astype(tensor, dtype) / unit, mode, name) * unit**2
+        turn = to_backend(adjoint(np.linalg.eigh(total)[1]), rows)
+        back = np.linalg.inv(to_double(turn))  # of the axes as they were rounded
+        total = back @ gram(turn) @ adjoint(back)
+    elif not _holds(total, dtype) and bool((rows != 0).any()):
         check_finite(tensor, name)
         raise InputError(
             "The squares of $argument overflow or underflow. Divide it by its largest entry.",
             argument=name,
         )
     return total / (math.prod(tensor.shape) // size)
+
+
+def _holds(gram: Array, dtype: np.dtype[Any]) -> bool:
+    """Whether `dtype` has the range for these sums of squares, down to those of their rounding."""
+    limits, power = np.finfo(dtype), gram.trace().real
+    return bool(np.isfinite(gram).all() and limits.tiny / limits.eps**2 < power < limits.max)
 
 
 def _chunks(tensor: Tensor) -> Iterator[Tensor]:
@@ -117,11 +137,12 @@ def _chunks(tensor: Tensor) -> Iterator[Tensor]:
         yield tensor[(slice(None),) * axis + (span,)]
 
 
-def _host_gram(chunk: Tensor) -> tuple[Array]:
-    return (backend.to_host(_gram(chunk)),)
+def _host_gram(chunk: Tensor, turn: Tensor | None, dtype: np.dtype[Any]) -> tuple[Array]:
+    return (to_double(_gram(chunk, turn, dtype=dtype)),)
 
 
 @backend.compiled
-def _gram(chunk: Tensor) -> Tensor:
-    rows = backend.astype(chunk, double_dtype(chunk)).reshape(chunk.shape[0], -1)
+def _gram(chunk: Tensor, turn: Tensor | None, *, dtype: np.dtype[Any]) -> Tensor:
+    rows = backend.astype(chunk, dtype).reshape(chunk.shape[0], -1)
+    rows = rows if turn is None else turn @ rows
     return rows @ adjoint(rows)

@@ -3,13 +3,14 @@
 import numpy as np
 
 from ..core import backend
-from ..core.backend import Tensor, adjoint
+from ..core.backend import Tensor, adjoint, is_lazy, is_transformed, to_host
+from ..core.boundary import entry
 from ..core.checks import as_float_tensor, check_finite
 from ..core.errors import InputError
-from ..core.tracing import is_transformed
 from .covariance import check_covariance, precision, to_double
 
 
+@entry
 def criterion(weights: Tensor, covariance: Tensor) -> Tensor:
     """J(W) = -½ tr(AG⁻¹) + ½ (log det A - tr A), with G = WᴴW and A = WᴴRW.
 
@@ -36,6 +37,7 @@ def criterion(weights: Tensor, covariance: Tensor) -> Tensor:
     return _criterion(*_checked(weights, covariance))
 
 
+@entry
 def gradient(weights: Tensor, covariance: Tensor) -> Tensor:
     """∇J = -(RW - WG⁻¹A)G⁻¹ + RWA⁻¹ - RW.
 
@@ -94,6 +96,7 @@ def check_domain(weights: Tensor, covariance: Tensor, name: str) -> None:
 def _checked(weights: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
     weights = as_float_tensor(weights, "weights")
     covariance = as_float_tensor(covariance, "covariance")
+    weights, covariance = (to_host(x) if is_lazy(x) else x for x in (weights, covariance))
     readable = not (is_transformed(weights) or is_transformed(covariance))
     check_covariance(covariance, readable=readable)
     if weights.ndim < 2 or weights.shape[-2] != covariance.shape[-1] or 0 in weights.shape:
@@ -103,7 +106,7 @@ def _checked(weights: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
             argument="weights",
         )
     if readable:
-        check_finite(backend.to_host(weights), "weights")
+        check_finite(to_host(weights), "weights")
         check_domain(weights, covariance, "weights")
     dtype = np.result_type(backend.dtype_of(weights), backend.dtype_of(covariance))
     return backend.astype(weights, dtype), backend.astype(covariance, dtype)

@@ -1,11 +1,11 @@
 """The paper's fixed-step learning rule (eq. 22), its two baselines, and their step limits."""
 
-import warnings
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..core.backend import Array, Tensor, adjoint, to_backend
+from ..core.boundary import entry, without_gradient
 from ..core.checks import (
     Seed,
     as_float_tensor,
@@ -13,6 +13,7 @@ from ..core.checks import (
     check_count,
     check_finite,
     check_number,
+    warn,
 )
 from ..core.errors import ConvergenceWarning, InputError
 from .covariance import check_covariance, check_rank, precision, to_double
@@ -58,6 +59,7 @@ def _douglas(weights: Array, covariance: Array) -> Array:
 DIRECTIONS = {"xu": ascent, "ojam": _ojam, "douglas": _douglas}
 
 
+@without_gradient
 def learn(
     covariance: Tensor,
     rank: int,
@@ -137,17 +139,17 @@ def learn(
     if step > limit and _oscillates(path):
         raise diverged
     if 0 < tol <= max(sine[-1], error[-1]):
-        warnings.warn(
+        message = (
             f"After {n_iter} steps of {step:.3g}, the {rule} rule is at an angle of {sine[-1]:.2g} "
             f"and an orthogonality error of {error[-1]:.2g}, above tol={tol:g}. "
-            "Raise n_iter_max, or use minor_subspace.",
-            ConvergenceWarning,
-            stacklevel=2,
+            "Raise n_iter_max, or use minor_subspace."
         )
+        warn(ConvergenceWarning(message))
     results = path[-1], np.sqrt(1 - np.minimum(sine, 1) ** 2), norm, error
     return History._make([*(to_backend(x, covariance) for x in results), step])
 
 
+@entry
 def step_limit(covariance: Tensor, rank: int, *, rule: Rule = "xu") -> float:
     """The step below which a rule of `learn` converges from a normalized random start.
 

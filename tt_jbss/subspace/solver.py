@@ -7,12 +7,13 @@ import numpy as np
 import scipy.linalg
 
 from ..core import backend
-from ..core.backend import Array, Tensor, to_backend
+from ..core.backend import Array, Tensor, check_readable, is_transformed, to_backend
+from ..core.boundary import entry
 from ..core.checks import as_tensor, check_count, check_finite
 from ..core.errors import InputError
 from ..core.estimator import Estimator
 from ..core.linalg import signed
-from ..core.tracing import check_readable, is_recorded, is_transformed, moveaxis
+from ..core.tracing import is_recorded, moveaxis
 from .covariance import (
     check_covariance,
     check_rank,
@@ -44,6 +45,7 @@ class Subspace(NamedTuple):
     """(rank,), ascending."""
 
 
+@entry
 def minor_subspace(
     covariance: Tensor,
     rank: int,
@@ -100,7 +102,8 @@ def minor_subspace(
     matrix = to_double(tensor) if mode is None else mode_covariance(tensor, mode, "tensor")
     basis, eigenvalues, _ = solve(matrix, rank, precision(tensor), method)
     if whiten:
-        basis = _whitened(basis, eigenvalues, _rounding(matrix, tensor, mode is not None))
+        _check_regular(eigenvalues, _rounding(matrix, tensor, mode is not None))
+        basis = _whitened(basis, eigenvalues)
     if is_recorded(tensor):  # the solution above has refused what has none
         return _followed(tensor, rank, mode, whiten)
     return Subspace(to_backend(basis, tensor), to_backend(eigenvalues, tensor))
@@ -111,7 +114,7 @@ def _followed(tensor: Tensor, rank: int, mode: int | None, whiten: bool) -> Subs
     tensor = backend.astype(tensor, backend.float_dtype(tensor))
     matrix = tensor if mode is None else mode_gram(tensor, mode)
     basis, eigenvalues = lowest_eigenpairs(matrix, rank=check_rank(rank, matrix.shape[-1]))
-    return Subspace(basis / eigenvalues[..., None, :] ** 0.5 if whiten else basis, eigenvalues)
+    return Subspace(_whitened(basis, eigenvalues) if whiten else basis, eigenvalues)
 
 
 class MinorSubspace(Estimator):
@@ -148,6 +151,7 @@ class MinorSubspace(Estimator):
         self.mode = mode
         self.method = method
 
+    @entry
     def fit(self, samples: Tensor, y: None = None) -> Self:
         """Find the minor subspace of `samples`.
 
@@ -170,13 +174,13 @@ class MinorSubspace(Estimator):
                 "samples) signals, or call minor_subspace(covariance, rank).",
                 argument="samples",
             )
-        matrix = mode_covariance(
-            samples, _check_unfolding(samples, self.mode, "samples"), "samples"
-        )
+        mode = _check_unfolding(samples, self.mode, "samples")
+        matrix = mode_covariance(samples, mode, "samples")
         basis, eigenvalues, self.n_iter_ = solve(matrix, self.rank, precision(samples), self.method)
-        self.basis_ = to_backend(basis, samples)
-        self.eigenvalues_ = to_backend(eigenvalues, samples)
-        self.decomposition_ = Subspace(self.basis_, self.eigenvalues_)
+        found = Subspace(to_backend(basis, samples), to_backend(eigenvalues, samples))
+        if is_recorded(samples):
+            found = _followed(samples, self.rank, mode, whiten=False)
+        self.basis_, self.eigenvalues_ = self.decomposition_ = found
         self._rounding = _rounding(matrix, samples, from_samples=True)
         return self
 
@@ -197,9 +201,10 @@ class MinorSubspace(Estimator):
     @property
     def weights_(self) -> Tensor:
         """The paper's W: the basis, scaled so that WᴴRW = I."""
-        basis, eigenvalues = (to_double(x) for x in self.decomposition_)
-        return to_backend(_whitened(basis, eigenvalues, self._rounding), self.basis_)
+        _check_regular(to_double(self.eigenvalues_), self._rounding)
+        return _whitened(*self.decomposition_)
 
+    @entry
     def project(self, samples: Tensor) -> Tensor:
         """The minor components of `samples`: their fitted mode shrinks to `rank` coordinates.
 
@@ -227,7 +232,8 @@ class MinorSubspace(Estimator):
             check_finite(samples, "samples")
         dtype = np.result_type(backend.float_dtype(samples), backend.dtype_of(self.basis_))
         rows = moveaxis(backend.astype(samples, dtype), mode, -1)
-        return moveaxis(rows @ backend.astype(self.basis_, dtype).conj(), -1, mode)
+        basis = backend.astype(backend.detach(self.basis_), dtype)
+        return moveaxis(rows @ basis.conj(), -1, mode)
 
     def summary(self) -> dict[str, str]:
         if not hasattr(self, "basis_"):
@@ -270,17 +276,21 @@ def solve(
 
 def _rounding(matrix: Array, source: Tensor, from_samples: bool) -> Array:
     """The size of the eigenvalues that rounding alone gives. Rounded samples enter squared."""
-    eps = precision(source)
-    return max(eps**2 if from_samples else eps, np.finfo(float).eps) * np.linalg.trace(matrix).real
+    eps, trace = precision(source), np.linalg.trace(matrix).real
+    own = eps**2 * trace if from_samples else eps * np.linalg.matrix_norm(matrix)
+    return np.maximum(own, np.finfo(float).eps * trace)
 
 
-def _whitened(basis: Array, eigenvalues: Array, rounding: Array) -> Array:
+def _whitened(basis: Tensor, eigenvalues: Tensor) -> Tensor:
+    return basis / eigenvalues[..., None, :] ** 0.5
+
+
+def _check_regular(eigenvalues: Array, rounding: Array) -> None:
     if np.any(eigenvalues[..., 0] <= rounding):
         raise ValueError(
             "The covariance is singular, so no W in its minor subspace has WᴴRW = I. "
             "Use the orthonormal basis."
         )
-    return basis / np.sqrt(eigenvalues)[..., None, :]
 
 
 def _check_mode(tensor: Tensor, mode: int, name: str) -> int:

@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from ..core import backend
-from ..core.backend import Array, Tensor, adjoint, to_backend
+from ..core.backend import Array, Tensor, adjoint, check_readable, is_transformed, to_backend
+from ..core.boundary import barrier, behind, entry
 from ..core.checks import as_tensor, check_count, check_finite, check_memory, check_number
 from ..core.errors import InputError, InputTypeError
 from ..core.estimator import Estimator
-from ..core.tracing import check_readable, is_recorded, is_transformed
+from ..core.tracing import is_recorded
 from .covariance import CHUNK_ENTRIES, check_rank, double_dtype
 from .differentiable import trajectory
 from .states import State, as_arrays, cold_start
@@ -56,6 +57,7 @@ class MinorSubspaceTracker(Estimator):
 
     _state: State
     _like: Tensor
+    _stop: Tensor | None
 
     def __init__(self, rank: int, *, forgetting: float = 0.99) -> None:
         self.rank = rank
@@ -107,6 +109,7 @@ class MinorSubspaceTracker(Estimator):
         self.n_samples_seen_ += length
         return self
 
+    @entry
     def track(self, signals: Tensor, *, hop: int = 1, principal: bool = False) -> Tensor:
         """Absorb `signals`, and return the basis after every `hop` samples. JAX compiles the loop.
 
@@ -173,7 +176,8 @@ class MinorSubspaceTracker(Estimator):
         state = self._flush()
         basis = state.basis(self._rank, False)
         values = np.linalg.eigvalsh(adjoint(basis) @ state.covariance() @ basis)
-        return to_backend(np.maximum(values, 0) / self._total_weight(), self._like)
+        values = np.maximum(values, 0) / self._total_weight()
+        return behind(self._stop, to_backend(values, self._like))
 
     def summary(self) -> dict[str, str]:
         if not hasattr(self, "_state"):
@@ -232,6 +236,9 @@ class MinorSubspaceTracker(Estimator):
         _check_values(block)
         if not started:
             self._start(block.shape[:-1], samples)
+        if is_recorded(samples):
+            remedy = "Differentiate the result of track, or detach the samples."
+            self._stop = barrier(samples, "The tracker's attributes have no gradient", remedy)
         return block
 
     def _start(self, shape: tuple[int, ...], like: Tensor) -> None:
@@ -242,7 +249,7 @@ class MinorSubspaceTracker(Estimator):
         self._state = cold_start(tuple(streams), n, self._rank, dtype)
         self._queue, self._n_queued = np.empty((*streams, QUEUE, n), dtype).mT, 0
         self._shape, self._like = shape, to_backend(np.zeros(1, dtype), like)
-        self.n_samples_seen_, self._earlier = 0, (0, 0.0)
+        self.n_samples_seen_, self._earlier, self._stop = 0, (0, 0.0), None
 
     def _take_new_parameters(self) -> None:
         if self.rank != self._rank:
@@ -276,7 +283,7 @@ class MinorSubspaceTracker(Estimator):
         basis = self._flush().basis(self._rank, principal)
         if isinstance(self._like, np.ndarray):  # the general way costs more than a small update
             return basis.astype(self._like.dtype)
-        return to_backend(basis, self._like)
+        return behind(self._stop, to_backend(basis, self._like))
 
     def _absorb(self, block: Array) -> None:
         width = max(CHUNK_ENTRIES // math.prod(self._shape), 4 * self._shape[-1])

@@ -3,12 +3,11 @@
 No test needs a direction, so none is misled by the ghosts that the fault would cause.
 """
 
-import warnings
-
 import numpy as np
 import scipy.fft
 
 from ...core.backend import Array
+from ...core.checks import warn
 from ...core.errors import InputError, InputWarning
 from .analysis import Analysis
 from .evidence import Evidence
@@ -76,7 +75,7 @@ def check_unit(analysis: Analysis, covariances: Array) -> bool:
         f"$argument spans {distances.max():.3g} m, but sound reaches all of it almost at once. "
         "Unless the source is at broadside, the directions are wrong: give positions in metres."
     )
-    warnings.warn(InputWarning(message, argument="microphones"), stacklevel=4)
+    warn(InputWarning(message, argument="microphones"))
     return True
 
 
@@ -91,7 +90,7 @@ def check_fit(evidence: Evidence, bins: Array, covariances: Array, n_frames: int
             "The sound fits no distant source. Unless it is diffuse or very near, check that "
             "$argument is in metres, and in the order of the channels."
         )
-        warnings.warn(InputWarning(message, argument="microphones"), stacklevel=4)
+        warn(InputWarning(message, argument="microphones"))
 
 
 def _coherences(covariances: Array) -> tuple[Array, Array]:
@@ -131,4 +130,4 @@ def _inverted(powers: Array, coherences: Array, turns: Array, n_frames: int) -> 
 
 
 def _warn(message: str, channel: int) -> None:
-    warnings.warn(InputWarning(f"{message} Check its wiring.", channel=channel), stacklevel=5)
+    warn(InputWarning(f"{message} Check its wiring.", channel=channel))

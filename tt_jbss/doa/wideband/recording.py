@@ -4,12 +4,10 @@ An echo comes only with its source, and is weaker. So a candidate's *strength* i
 which it leads all others, summed over the segments in which it does.
 """
 
-import warnings
-
 import numpy as np
 
 from ...core.backend import Array, Tensor
-from ...core.checks import check_count, check_finite
+from ...core.checks import check_count, check_finite, warn
 from ...core.chunks import map_chunks, spans
 from ...core.errors import InputError, InputWarning
 from .analysis import FRAMES_SUMMED, Analysis
@@ -170,7 +168,7 @@ def _doubt(evidence: Evidence, points: Array, ratios: Array, strengths: Array) -
             f"The recording gives no support to a source at {guesses}: that is a guess. "
             "Lower $argument, or leave it out."
         )
-        warnings.warn(InputWarning(message, argument="n_sources"), stacklevel=4)
+        warn(InputWarning(message, argument="n_sources"))
     shares = (ratios / (1 + ratios.sum(axis=0)))[supported] ** 2
     fits = [own @ evidence.kernels[0] for own in evidence.weights * shares]
     elsewhere = _apart(manifold.grid, points[:, None]).all(axis=0)
@@ -183,7 +181,7 @@ def _doubt(evidence: Evidence, points: Array, ratios: Array, strengths: Array) -
                 f"The source at {azimuth:.0f}° fits {alias:.0f}° as well: its band is too narrow "
                 "for microphones so far apart. Put some closer together."
             )
-            warnings.warn(InputWarning(message), stacklevel=4)
+            warn(InputWarning(message))
 
 
 def _apart(points: Array, point: Array) -> Array:

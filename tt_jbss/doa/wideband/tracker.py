@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core import backend
 from ...core.backend import Array, Tensor, to_backend
+from ...core.boundary import barrier, behind, entry
 from ...core.checks import as_tensor, check_finite, check_number
 from ...core.chunks import spans
 from ...core.errors import InputError
@@ -93,6 +94,7 @@ class DirectionTracker(Estimator):
     _latest: Array
     _earlier: Array
     _n_steps: int
+    _stop: Tensor | None
     n_samples_seen_: int
 
     def __init__(
@@ -126,6 +128,7 @@ class DirectionTracker(Estimator):
         vars(self).update(vars(type(self)(**self.get_params()).partial_fit(signals)))
         return self
 
+    @entry
     def partial_fit(self, block: Tensor, y: None = None) -> Self:
         """Listen to the next block, of any length. A refused block changes nothing.
 
@@ -143,6 +146,7 @@ class DirectionTracker(Estimator):
             pass
         return self
 
+    @entry
     def track(self, signals: Tensor) -> Paths:
         """Listen to `signals`, which continue the stream, and give the sources after each step.
 
@@ -238,6 +242,7 @@ class DirectionTracker(Estimator):
                 )
         analysis = self._analysis if started else Analysis(*(getattr(self, n) for n in FIXED))
         block, n = as_tensor(block, "block"), len(analysis.positions)
+        stop = barrier((block, self.microphones), "DirectionTracker has no gradient")
         if tuple(block.shape) != (n, 0):
             block = check_audio(block[:, None] if tuple(block.shape) == (n,) else block, n, "block")
             check_finite(block, "block", "The tracker is unchanged; drop or fill that block.")
@@ -247,7 +252,9 @@ class DirectionTracker(Estimator):
             self._buffer, self._like = np.empty((n, 0)), to_backend(np.zeros(1), block)
             self._latest = self._earlier = np.zeros(())
             self._n_steps = self.n_samples_seen_ = 0
-            self._unit_doubted = False
+            self._unit_doubted, self._stop = False, None
+        if stop is not None:
+            self._stop = stop
         return block
 
     def _inspect(self) -> None:
@@ -279,4 +286,4 @@ class DirectionTracker(Estimator):
         )
 
     def _export(self, values: Array) -> Tensor:
-        return to_backend(values, self._like)
+        return behind(self._stop, to_backend(values, self._like))

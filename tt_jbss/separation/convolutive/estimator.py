@@ -2,7 +2,6 @@
 
 import numbers
 import os
-import warnings
 import weakref
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Self
@@ -12,7 +11,8 @@ from tqdm import tqdm
 
 from ...core import backend
 from ...core.backend import Array, Tensor
-from ...core.checks import Seed, as_generator, check_count, check_finite, check_number
+from ...core.boundary import barrier, behind, entry, without_gradient
+from ...core.checks import Seed, as_generator, check_count, check_finite, check_number, warn
 from ...core.errors import InputError, InputWarning
 from ...core.estimator import Estimator
 from ..data.archive import open_archive, write_archive
@@ -24,6 +24,7 @@ from .spectra.recording import Levels, Recording, as_signals, check_dropouts, li
 FORMAT, VERSION = "tt_jbss.ConvolutiveJBSS", 1
 MODELS: dict[str, Any] = {"diagonalization": Diagonalized, "clustering": Clustered}
 FACTS = ("n_microphones_", "estimated_", "doubt_", "metadata_")
+NO_GRADIENT = "ConvolutiveJBSS has no gradient"
 
 _origins: dict[int, tuple[Tensor, int]] = {}
 """The audio and microphone behind each living result of `transform`, by the result's id."""
@@ -91,6 +92,7 @@ class ConvolutiveJBSS(Estimator):
         self.random_state = random_state
         self.verbose = verbose
 
+    @without_gradient
     def fit(self, audio: Any, y: None = None) -> Self:
         """Learn the room.
 
@@ -123,7 +125,7 @@ class ConvolutiveJBSS(Estimator):
             In the units of `audio`. For a list of microphones it is (microphones, talkers,
             samples), and the talkers have one order.
         """
-        return self._transform(self._read(audio), microphone)
+        return self._noted(self._transform(audio, microphone), audio, microphone)
 
     def fit_transform(
         self, audio: Any, y: None = None, *, microphone: int | Sequence[int] | None = None
@@ -143,9 +145,7 @@ class ConvolutiveJBSS(Estimator):
         (talkers, samples) tensor
             For a list of microphones it is (microphones, talkers, samples).
         """
-        recording = read(audio)
-        self._fit(recording)
-        return self._transform(recording, microphone)
+        return self._noted(self._transform(audio, microphone, fit=True), audio, microphone)
 
     def inverse_transform(
         self,
@@ -176,27 +176,8 @@ class ConvolutiveJBSS(Estimator):
         """
         self._check_fitted()
         origin, heard_at = _origins.get(id(talkers), (None, self.microphones_[0]))
-        talkers = as_signals(talkers, "talkers", "talkers")
-        check_finite(talkers, "talkers")
-        removed = _among(exclude, range(self.n_sources_), "exclude")
-        if audio is None and origin is None:
-            raise InputError(
-                "These talkers are not the very array that transform returned, so their recording "
-                "is unknown. Pass it as $argument.",
-                argument="audio",
-            )
-        recording = self._read(origin if audio is None else audio)
-        expected = self.n_sources_, recording.audio.shape[1]
-        if tuple(talkers.shape) != expected:
-            raise InputError(
-                f"$argument has the shape {tuple(talkers.shape)}, and not {expected}. Pass all "
-                "talkers at the audio's length, and name those to remove in exclude.",
-                argument="talkers",
-            )
-        wanted = heard_at if microphone is None else microphone
-        row = int(_among([wanted], self.microphones_, "microphone")[0])
-        with backend.quiet_host():
-            return rendering.remix(recording, self._room, talkers, row, removed, self.verbose)
+        audio = origin if audio is None else audio
+        return self._remix(talkers, exclude, audio, heard_at if microphone is None else microphone)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which opens on any backend.
@@ -276,7 +257,7 @@ class ConvolutiveJBSS(Estimator):
         self.metadata_: dict[str, Any] = {}
         if self.doubt_:
             message = f"The talkers may come out worse than the mixture: {self.doubt_}."
-            warnings.warn(InputWarning(message), stacklevel=3)
+            warn(InputWarning(message))
 
     def _keep(self, room: pipeline.Room) -> None:
         self._room, self.n_sources_ = room, room.model.n_talkers
@@ -284,7 +265,11 @@ class ConvolutiveJBSS(Estimator):
         self.window_ = room.window
         self.method_ = next(name for name, kind in MODELS.items() if type(room.model) is kind)
 
-    def _transform(self, recording: Recording, microphone: Any) -> Tensor:
+    @entry
+    def _transform(self, audio: Any, microphone: Any, *, fit: bool = False) -> Tensor:
+        recording = read(audio) if fit else self._read(audio)
+        if fit:
+            self._fit(recording)
         single = microphone is None or isinstance(microphone, numbers.Number)
         wanted = self.microphones_[0] if microphone is None else microphone
         rows = _among([wanted] if single else wanted, self.microphones_, "microphone")
@@ -292,12 +277,40 @@ class ConvolutiveJBSS(Estimator):
             raise InputError("$argument is empty. Name at least one.", argument="microphone")
         with backend.quiet_host():
             talkers = rendering.talkers(recording, self._room, rows, self.verbose)
-        if not single:
-            return talkers
-        talkers = talkers[0]
-        _origins[id(talkers)] = recording.audio, int(wanted)
-        weakref.finalize(talkers, _origins.pop, id(talkers))
+        return behind(barrier(audio, NO_GRADIENT), talkers[0] if single else talkers)
+
+    def _noted(self, talkers: Tensor, audio: Any, microphone: Any) -> Tensor:
+        """`talkers`, with their origin kept for `inverse_transform`."""
+        if talkers.ndim == 2:
+            heard_at = self.microphones_[0] if microphone is None else microphone
+            _origins[id(talkers)] = audio, heard_at
+            weakref.finalize(talkers, _origins.pop, id(talkers))
         return talkers
+
+    @entry
+    def _remix(self, talkers: Any, exclude: Collection[int], audio: Any, microphone: int) -> Tensor:
+        stop = barrier((talkers, audio), NO_GRADIENT)
+        talkers = as_signals(talkers, "talkers", "talkers")
+        check_finite(talkers, "talkers")
+        removed = _among(exclude, range(self.n_sources_), "exclude")
+        if audio is None:
+            raise InputError(
+                "These talkers are not the very array that transform returned, so their recording "
+                "is unknown. Pass it as $argument.",
+                argument="audio",
+            )
+        recording = self._read(audio)
+        expected = self.n_sources_, recording.audio.shape[1]
+        if tuple(talkers.shape) != expected:
+            raise InputError(
+                f"$argument has the shape {tuple(talkers.shape)}, and not {expected}. Pass all "
+                "talkers at the audio's length, and name those to remove in exclude.",
+                argument="talkers",
+            )
+        row = int(_among([microphone], self.microphones_, "microphone")[0])
+        with backend.quiet_host():
+            remixed = rendering.remix(recording, self._room, talkers, row, removed, self.verbose)
+        return behind(stop, remixed)
 
     def _read(self, audio: Any) -> Recording:
         self._check_fitted()

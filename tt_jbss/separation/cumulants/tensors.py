@@ -7,17 +7,18 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...core import backend
-from ...core.backend import Tensor, compiled, namespace
+from ...core.backend import Tensor, compiled, is_transformed, namespace
+from ...core.boundary import entry
 from ...core.checks import check_count, check_memory
 from ...core.chunks import map_reduce, spans
 from ...core.linalg import khatri_rao
-from ...core.tracing import is_transformed
 from ..data.inputs import as_datasets, check_samples
 
 MAX_ORDER = 12  # the partitions to subtract grow as 3 ** order
 CHUNK = 2**18  # numbers in the row products of one chunk of samples
 
 
+@entry
 def cross_cumulants(recordings: Sequence[Tensor] | Tensor, *, n_blocks: int = 10) -> Tensor:
     """The order-M cross-cumulant of M datasets in each of `n_blocks` stretches of time.
 
@@ -53,7 +54,7 @@ def cross_cumulants(recordings: Sequence[Tensor] | Tensor, *, n_blocks: int = 10
         calls = (([x[:, s] for x in block], means) for s in spans(n, max(CHUNK // half, 256)))
         return map_reduce(_centred_moments, calls)[0] / n
 
-    with np.errstate(all="ignore"), backend.full_precision():
+    with np.errstate(all="ignore"):
         cumulants = block_cumulants(
             moments_of, sizes, dtype, arrays[0].shape[1], n_blocks, centred=True
         )

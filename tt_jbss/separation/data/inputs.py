@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core import backend
 from ...core.backend import Array, Tensor, to_backend, to_host
-from ...core.checks import as_tensor, check_count
+from ...core.checks import as_tensor, check_count, is_sparse
 from ...core.chunks import first_not_finite
 from ...core.errors import InputError
 from .mne_data import is_mne, read_mne
@@ -64,8 +64,8 @@ def read(recordings: Any, names: list[list[str]] | None = None, *, least: int = 
 
 def as_datasets(recordings: Any, *, name: str = "recordings", least: int = 2) -> list[Tensor]:
     """A list of at least `least` (channels, samples) tensors of one length."""
-    if backend.owner(recordings) is not None:
-        if as_tensor(recordings, name).ndim != 3:
+    if backend.owner(recordings) or hasattr(recordings, "dims") or is_sparse(recordings):
+        if (recordings := as_tensor(recordings, name)).ndim != 3:
             raise ValueError(
                 f"{name} is one array of shape {tuple(recordings.shape)}. Pass a list with a "
                 "(channels, samples) array for each dataset, or one (datasets, channels, samples)."

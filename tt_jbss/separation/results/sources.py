@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core import backend
-from ...core.backend import Array, Tensor, adjoint, namespace, to_backend, to_host
-from ...core.tracing import is_transformed
+from ...core.backend import Array, Tensor, adjoint, is_transformed, namespace, to_backend, to_host
 from ..data.inputs import Recordings, check_samples
 from ..data.mne_data import write_mne
 from .wiener import wiener_filter
@@ -62,10 +61,7 @@ def extract(arrays: Sequence[Tensor], maps: Sequence[Maps], wiener: bool | None)
     if not any(filtered):
         return plain
     rows = [_row_space(own) for own in maps]
-    with backend.full_precision():
-        best = wiener_filter(
-            read(rows), [w @ own.mixing for w, own in zip(rows, maps, strict=True)]
-        )
+    best = wiener_filter(read(rows), [w @ own.mixing for w, own in zip(rows, maps, strict=True)])
     return [b if chosen else y for y, b, chosen in zip(plain, best, filtered, strict=True)]
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core import backend
-from ...core.backend import Array, Tensor, adjoint, namespace, to_backend
+from ...core.backend import Array, Tensor, adjoint, check_readable, namespace, to_backend
 from ..cumulants.moments import block_covariances
 from ..data.signals import Signals
 
@@ -57,7 +57,8 @@ def _groups(mixing: Sequence[Array]) -> list[Array]:
 def _filter(rows: list[Tensor], mixing: list[Array]) -> list[Tensor]:
     xp, spread = namespace(rows[0]), _spread(mixing)
     x, (r, n, m) = xp.concat(rows), spread.shape
-    covariances = _covariances(backend.detach(x))
+    check_readable(values := backend.detach(x), "The input of a Wiener filter")
+    covariances = _covariances(values)
     model = _fit(covariances, spread)
     images = spread @ model.patterns @ adjoint(spread)
     gains = []

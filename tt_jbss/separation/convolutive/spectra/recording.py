@@ -1,16 +1,14 @@
 """Check a recording, and give its live microphones with no offset and at one level."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ....core import backend
-from ....core.backend import Array, Tensor, namespace, to_backend, to_host
-from ....core.checks import as_tensor
+from ....core.backend import Array, Tensor, check_readable, namespace, to_backend, to_host
+from ....core.checks import as_tensor, warn
 from ....core.chunks import CHUNK, first_not_finite, map_reduce, spans
 from ....core.errors import InputError, InputTypeError, InputWarning
-from ....core.tracing import check_readable
 from . import stft
 
 MOST_MICROPHONES = 128
@@ -134,7 +132,7 @@ def live_levels(recording: Recording) -> Levels:
     for channel in np.flatnonzero(dead).tolist():
         instead = " The talkers are as the first live microphone hears them." * (channel == 0)
         message = f"$channel is dead, and is left out.{instead}"
-        warnings.warn(InputWarning(message, channel=channel), stacklevel=4)
+        warn(InputWarning(message, channel=channel))
     return Levels(live, deviations)
 
 
@@ -153,7 +151,7 @@ def check_dropouts(recording: Recording, levels: Levels) -> None:
             f"$channel drops out during {count / heard.shape[1]:.0%} of the sound, which harms the "
             "separation. Leave it out, or cut those passages from all channels."
         )
-        warnings.warn(InputWarning(message, channel=channel), stacklevel=4)
+        warn(InputWarning(message, channel=channel))
 
 
 def _measured(chunk: Tensor, origin: Array) -> tuple[Array, Array, Array]:
