@@ -60,6 +60,23 @@ def test_the_gradient_of_a_cp_fit(grad, options):
     assert_slope(function, NOISY, grad(function, np.asfortranarray(NOISY)), 2e-3)
 
 
+@pytest.mark.parametrize(
+    ("shape", "rank", "snr"), [(SHAPE, 3, 10), (SHAPE, 3, 40), ((60, 50, 55), 5, 10)]
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_gradient_of_the_residual_at_the_default_tolerance(grad, shape, rank, snr, seed):
+    """By the envelope theorem it is twice the residual: the fit's own part all but vanishes."""
+    with tl.backend_context("numpy"):
+        tensor = random_tensor(shape, rank, snr=snr, random_state=seed)[0]
+
+    def residual(x):
+        return x - tt_cpd(x, rank, random_state=0).to_tensor()
+
+    expected = 2 * to_host(residual(to_backend(tensor)))
+    found = grad(lambda x: (residual(x) ** 2).sum(), tensor)
+    assert np.linalg.norm(found - expected) < 0.01 * np.linalg.norm(expected)
+
+
 def test_entries_at_their_bound_do_not_move(grad):
     def function(x):
         return score(tt_cpd(x, 2, non_negative=True, **TIGHT).factors)

@@ -5,6 +5,7 @@ Hessian. The backward pass solves one system with H, and needs no history of the
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -90,7 +91,20 @@ def _pull_back(dense: Dense, cp: CPTensor, objective: Objective, cotangents: lis
         pulls.append((given + along * unit) / norm)
         bound = (factor == 0) & (n in objective.modes(non_negative))
         moving.append(~bound & alive & (n in free))
-    steps = _solve_hessian(dense, model, objective.ridge, pulls, np.concatenate(moving, axis=2))
+
+    def allowed(step: Factors) -> Factors:
+        """Without the entries that do not move, and without trades of scale between factors.
+
+        Those change no model. Short of exact convergence their curvature is tiny, of either sign.
+        """
+        step = [part * mask for part, mask in zip(step, moving, strict=True)]
+        growth = {n: np.vecdot(model[n], step[n])[..., None] / norms[n] for n in free}
+        mean = sum(growth.values()) / len(free)
+        for n in free:
+            step[n] -= (growth[n] - mean) * model[n] / norms[n]
+        return step
+
+    steps = _solve_hessian(dense, model, objective.ridge, pulls, allowed)
 
     # Each mode's step with the other modes' factors: N R rank-1 terms in all.
     terms = [
@@ -110,9 +124,13 @@ def _pull_back(dense: Dense, cp: CPTensor, objective: Objective, cotangents: lis
 
 
 def _solve_hessian(
-    dense: Dense, model: Factors, ridge: float, right_side: Factors, moving: Array
+    dense: Dense,
+    model: Factors,
+    ridge: float,
+    right_side: Factors,
+    allowed: Callable[[Factors], Factors],
 ) -> Factors:
-    """H⁻¹ `right_side` over the `moving` entries, with a sweep's blocks as the preconditioner."""
+    """H⁻¹ `right_side` among the `allowed` steps, with a sweep's blocks as the preconditioner."""
     split = partial(np.split, indices_or_sections=np.cumsum(dense.shape)[:-1], axis=2)
     point, rank = np.concatenate(model, axis=2), model[0].shape[1]
     blocks = [
@@ -120,21 +138,24 @@ def _solve_hessian(
         for normal in dense.normals(model)
     ]
 
+    def projected(flat: Array) -> Array:
+        return np.concatenate(allowed(split(flat.reshape(point.shape))), axis=2)
+
     def product(flat: Array) -> Array:
         """By central differences of g, a polynomial: one sweep's products on two models."""
-        step = flat.reshape(point.shape) * moving
+        step = projected(flat)
         size = dense.eps ** (1 / 3) * abs(point).max() / (abs(step).max() + TINY)
         factors = split(np.concatenate([point + size * step, point - size * step]))
         equations = zip(factors, dense.normals(factors), dense.mttkrps(factors), strict=True)
         ahead, behind = np.concatenate([times(n, f) + ridge * f - m for f, n, m in equations], 2)
-        return ((ahead - behind) / (2 * size) * moving).ravel()
+        return projected((ahead - behind) / (2 * size)).ravel()
 
     def precondition(flat: Array) -> Array:
-        parts = zip(split(flat.reshape(point.shape) * moving), blocks, strict=True)
+        parts = zip(split(projected(flat)), blocks, strict=True)
         solved = [least_squares(0 * part, part, block) for part, block in parts]
-        return (np.concatenate(solved, axis=2) * moving).ravel()
+        return projected(np.concatenate(solved, axis=2)).ravel()
 
-    target, shape = (np.concatenate(right_side, axis=2) * moving).ravel(), (point.size,) * 2
+    target, shape = projected(np.concatenate(right_side, axis=2)).ravel(), (point.size,) * 2
     hessian, inverse = (LinearOperator(shape, f, dtype=float) for f in (product, precondition))
     rtol = max(1e-6, dense.eps**0.5)
     solution, _ = cg(hessian, target, rtol=rtol, maxiter=CG_STEPS, M=inverse)
