@@ -156,6 +156,7 @@ PLAIN_NUMBERS = {
     "matched_correlations": ("recordings", lambda x: metrics.matched_correlations(x, x).min()),
     "plot_signals": ("signals", lambda x: drawn(viz.plot_signals(x))),
     "plot_convergence": ("angles", lambda x: drawn(viz.plot_convergence(x))),
+    "plot_bond_spectra": ("angles", lambda x: drawn(viz.plot_bond_spectra([x]))),
     "plot_separation": ("signals", lambda x: len(viz.plot_separation(x, x, x).axes)),
     "plot_factors": (
         "factor",

@@ -69,10 +69,12 @@ def test_all_else_says_why_it_cannot_be_traced(need, name):
 
 @pytest.mark.parametrize("name", ["mask", "fixed_modes", "core_als", "spectra_", "root_music"])
 def test_jax_gives_no_silent_zero(need, name):
+    jax = need("jax")
     tl.set_backend("jax")
     kind, call = CALLS[name]
     with pytest.raises((TypeError, ValueError), match="no gradient|is traced"):
-        need("jax").grad(lambda x: call(x).sum())(given(kind))
+        jax.grad(lambda x: call(x).sum())(given(kind))
+    assert not jax.grad(lambda x: call(jax.lax.stop_gradient(x)).sum())(given(kind)).any()
 
 
 def test_results_without_a_gradient_leave_the_graph_freely(torch):
