@@ -21,9 +21,9 @@ def band(rng, shape, low, high):
     return x / x.std(axis=-1, keepdims=True)
 
 
-def planted(rng, eeg, sources, sizes):
+def planted(rng, eeg, sources, sizes, filtered):
     """Six stretches of EEG with a source each, `sizes` deviations above the background."""
-    signals = eeg.filter(1, 40, verbose="error").get_data()
+    signals = (eeg.filter(1, 40, verbose="error") if filtered else eeg).get_data()
     x = np.array([np.roll(signals[k % 2 :: 2], 1600 * k, axis=1)[:, :5400] for k in range(6)])
     patterns = rng.normal(size=(6, 32, 1))
     patterns *= np.reshape(sizes, (-1, 1, 1)) / np.linalg.norm(patterns, axis=1, keepdims=True)
@@ -62,25 +62,35 @@ def test_the_drifts_of_unrelated_epochs_are_not_shared():
         JBSS(random_state=0).fit(end_to_end(walks - walks.mean(axis=-1, keepdims=True)))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_trends_and_notches_leave_unrelated_drifts_unrelated(seed):
+    """A filter that rings at fixed times, such as its knots or the ends, marks all datasets."""
+    smooth = np.random.default_rng(seed).normal(size=(6, 12, 4000)).cumsum(axis=2).cumsum(axis=2)
+    with pytest.raises(ValueError, match="Nothing is shared"):
+        JBSS(random_state=0).fit(smooth)
+
+
 def test_a_forced_source_without_support_is_named(eeg):
     with pytest.warns(UserWarning, match=r"n_sources=2, the sources in \[0, 1\]"):
         model = JBSS(2, random_state=0).fit(np.split(eeg.get_data()[::3], 3, axis=1))
     assert not model.sharing_.any()
 
 
-def test_a_shared_envelope_in_real_background(eeg):
+@pytest.mark.parametrize("filtered", [False, True])
+def test_a_shared_envelope_in_real_background(eeg, filtered):
     rng = np.random.default_rng(0)
     sources = np.exp(0.7 * band(rng, 7400, 0.1, 1))[1000:-1000] * band(rng, (6, 1, 5400), 15, 25)
-    x = planted(rng, eeg, sources / sources.std(), 2.2)
+    x = planted(rng, eeg, sources / sources.std(), 2.2, filtered)
     found = JBSS(random_state=0).fit(x[..., :4000]).transform(x[..., 4000:])
     pairs = zip(found, sources[:, 0, 4000:], strict=True)
     assert np.mean([abs(np.corrcoef(y[0], s)[0, 1]) for y, s in pairs]) > 0.8
 
 
-def test_a_source_that_half_of_the_people_have(eeg):
+@pytest.mark.parametrize("filtered", [False, True])
+def test_a_source_that_half_of_the_people_have(eeg, filtered):
     rng = np.random.default_rng(0)
     source = band(rng, 5400, 2, 12)
-    x = planted(rng, eeg, source, [1, 1, 1, 0, 0, 0])
+    x = planted(rng, eeg, source, [1, 1, 1, 0, 0, 0], filtered)
     model = JBSS(random_state=0).fit(x[..., :4000])
     found = [y[0] for y in model.transform(x[..., 4000:])]
     assert np.mean([abs(np.corrcoef(y, source[4000:])[0, 1]) for y in found[:3]]) > 0.55

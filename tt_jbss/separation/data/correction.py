@@ -13,6 +13,7 @@ import scipy.fft
 from ...core.backend import Array
 
 WIDTH, WIDTH_BINS = 1 / 256, 4  # the least half-width of a notch: in cycles per sample, and in bins
+RINGING = round(1 / WIDTH)  # samples
 STEADY, DEGREE = 512, 2  # over so many samples, a tone's amplitude is a polynomial of this degree
 
 
@@ -55,7 +56,9 @@ class Notch:
         """This is the same at all times, as surrogates that are shifted need."""
         n = x.shape[-1]
         distances = abs(np.fft.rfftfreq(n)[:, None] - self.frequencies).min(axis=1)
-        return scipy.fft.irfft(scipy.fft.rfft(x) * (distances > max(WIDTH, WIDTH_BINS / n)), n)
+        # Smooth flanks keep the ringing short.
+        gain = -np.expm1(-((distances / max(WIDTH, WIDTH_BINS / n)) ** 4))
+        return scipy.fft.irfft(scipy.fft.rfft(x) * gain, n)
 
     def _by_regression(self, x: Array, times: Array) -> Array:
         """Fit sinusoids of slowly changing amplitude to each epoch, for which a bin is too wide."""

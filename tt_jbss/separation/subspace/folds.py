@@ -48,9 +48,9 @@ def halves(signals: Signals) -> list[Signals]:
     return [signals.select(runs) for runs in fold_runs(signals, 2, 4 * STRETCH)]
 
 
-def folds_of(signals: Signals, nuisance: Array | float = 0) -> Folds:
+def folds_of(signals: Signals, nuisance: Array | float = 0, stretch: int = STRETCH) -> Folds:
     """`nuisance` is the covariance of what was notched out, but filters should still shun."""
-    parts = [signals.select(runs) for runs in fold_runs(signals)]
+    parts = [signals.select(runs) for runs in fold_runs(signals, stretch=stretch)]
     held_out = np.stack([centred(*part.average(sums_and_products)) for part in parts]) + nuisance
     counts = np.array([part.n_samples for part in parts]) * (1 - np.eye(len(parts)))
     training = np.tensordot(counts / counts.sum(axis=1, keepdims=True), held_out, 1)

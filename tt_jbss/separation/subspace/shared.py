@@ -19,7 +19,7 @@ from .correlated import PLAIN, Analysis
 from .envelopes import modulated
 from .folds import Folds, best_penalty, folds_of
 from .surrogates import NO_EVIDENCE, Evidence, joined
-from .tones import Tones, shared_lines, shared_rhythm, steady_part, without_tones
+from .tones import Tones, shared_lines, shared_rhythm, without_tones
 from .whitening import Whitened
 
 TONAL = 0.2  # the least share of tones in a direction that is tested as one
@@ -108,7 +108,7 @@ def find_shared(
         patterns = np.hstack([patterns, tonal.filters[:, : tonal.evidence.n_sources]])
         if patterns.shape[1] < min(most, np.sort(ranks)[-2]):
             rest = complement(patterns, ranks)
-            toneless = steady_part(excerpt, search.tones.frequencies)
+            toneless, _ = without_tones(excerpt, search.tones.frequencies)
             filters, evidence = modulated(toneless.project(rest), np.asarray(rest.any(axis=2)), rng)
             enveloped = Candidates(filters @ rest, evidence)
 

@@ -17,7 +17,7 @@ from ...core.backend import Array
 from ...core.linalg import abs_squared
 from ..algebra import patterns
 from ..cumulants.moments import congruence
-from ..data.correction import WIDTH, Notch
+from ..data.correction import RINGING, Notch
 from ..data.runs import true_runs
 from ..data.signals import Signals
 
@@ -118,18 +118,17 @@ def shared_rhythm(outputs: Array) -> Array:
 
 
 def without_tones(whitened: Signals, frequencies: Array) -> tuple[Signals, Tones]:
-    """The signals less a notch at each frequency, and what the notches took."""
+    """The signals less a notch at each frequency, and what the notches took.
+
+    A notch rings at the ends, and alike in all datasets. So short signals lose their ends.
+    """
     if len(frequencies) == 0:
         return whitened, Tones(frequencies, whitened.covariance, np.zeros_like(whitened.covariance))
     notched = replace(whitened, notch=Notch(frequencies, whitened.breaks), moments=[])
-    if isinstance(whitened.arrays, np.ndarray):  # filter once, and not in every short selection
+    if is_excerpt := isinstance(whitened.arrays, np.ndarray):  # filter once, not in each selection
         notched = replace(Signals.of(notched.read()), breaks=whitened.cuts)
-    return notched, Tones(frequencies, notched.covariance, whitened.covariance - notched.covariance)
-
-
-def steady_part(excerpt: Signals, frequencies: Array) -> Signals:
-    """Signals whose envelopes bear no mark of tones: neither beats, nor a notch's ringing."""
-    notched, _ = without_tones(excerpt, frequencies)
-    rings = len(frequencies) > 0 and len(excerpt.cuts) == 0
-    margin = min(int(0.5 / WIDTH), excerpt.n_samples // 8) * rings
-    return notched.select(np.array([[margin, excerpt.n_samples - margin]])) if margin else notched
+    tones = Tones(frequencies, notched.covariance, whitened.covariance - notched.covariance)
+    if is_excerpt and len(notched.cuts) == 0:
+        margin = min(RINGING, notched.n_samples // 8)
+        notched = notched.select(np.array([[margin, notched.n_samples - margin]]))
+    return notched, tones

@@ -17,7 +17,7 @@ from ...data.inputs import check_samples
 from ...data.runs import true_runs
 from ...data.signals import Signals
 
-BLOCK = 8  # samples: a pop costs this many, and no faster drift is removed
+BLOCK = 8  # samples: a pop costs this many
 N_SORTED, MIN_LEVELS = 1024, 32  # samples that show the quantization, and their least values
 SHORT = 2**21  # numbers in the recordings; beyond this, blocks grow as the root of the size
 

@@ -20,7 +20,7 @@ MIN_STRETCH = 128  # samples; in shorter recordings, such as evoked responses, s
 DOMINANT = 0.6  # drift matters when it holds this share of a direction's variance
 N_POINTS = 512  # that suffice to follow slow activity
 FAINT, SHARED = 0.1, 0.75  # with this variance added, only what dominates correlates this much
-FINER = (1024, 256, 64, 16, 4, 1)  # shorter stretches, in blocks
+FINER = (1024, 256, 64, 16, 4)  # shorter stretches, in blocks; finer still, the blocks would alias
 
 
 def stretches(blocks: Blocks, kept: Array, whitening: Array) -> list[int]:
@@ -29,7 +29,7 @@ def stretches(blocks: Blocks, kept: Array, whitening: Array) -> list[int]:
     Drift must go, unless a source is as slow. Faster activity may go if that shows the sources.
     """
     longest = int(np.count_nonzero(kept)) // N_STRETCHES
-    if longest * blocks.size < MIN_STRETCH:
+    if longest < max(MIN_STRETCH / blocks.size, FINER[-1]):
         return [0]
 
     def dominates(stretch: int) -> bool:
@@ -40,14 +40,14 @@ def stretches(blocks: Blocks, kept: Array, whitening: Array) -> list[int]:
     white = whitening @ (blocks.means if kept.all() else blocks.means[..., kept])
     finer = [stretch for stretch in FINER if 2 * stretch < longest]
     drifts = dominates(longest)
-    if not (drifts or dominates(FINER[-2])) or _is_slow_source(white):
+    if not (drifts or dominates(FINER[-1])) or _is_slow_source(white):
         return [0]
     return [longest, *finer] if drifts else [0, *filter(dominates, finer)]
 
 
 def _is_slow_source(white: Array) -> bool:
     """Whether the datasets share a slow direction, with more to it than a bend, in both halves."""
-    size = max(white.shape[2] // N_POINTS, FINER[-2])
+    size = max(white.shape[2] // N_POINTS, FINER[-1])
     slow = block_sums(white[..., : white.shape[2] // size * size], size) / size
     bends = np.linalg.qr(np.vander(np.linspace(-1, 1, slow.shape[2]), 3)).Q
     parts = np.array_split(slow - slow @ bends @ bends.T, 2, axis=2)
@@ -62,14 +62,17 @@ def _is_slow_source(white: Array) -> bool:
 
 
 def trend(blocks: Blocks, kept: Array, stretch: int) -> Trend | None:
-    """The least-squares cubic spline through the `kept` blocks, with a knot every `stretch`."""
+    """The least-squares cubic spline through the `kept` blocks, with a knot every `stretch`.
+
+    What one spline leaves swings in step with its knots, and so alike in all datasets. The mean of
+    two whose knots interleave has no such phase; this is cycle spinning.
+    """
     if stretch == 0:
         return None
     times, means = blocks.centres[kept], blocks.means[..., kept]
-    if stretch == 1:
-        return Trend(times, means)
-    knots = times[np.linspace(0, len(times) - 1, len(times) // stretch + 1).astype(int)]
-    return Trend(times, make_lsq_spline(times, means, np.pad(knots, 3, "edge"), axis=2)(times))
+    inner = times[np.linspace(0, len(times) - 1, len(times) // stretch * 2 + 1).astype(int)[1:-1]]
+    knots = (np.r_[[times[0]] * 4, inner[first::2], [times[-1]] * 4] for first in (0, 1))
+    return Trend(times, sum(make_lsq_spline(times, means, k, axis=2)(times) for k in knots) / 2)
 
 
 def shunning_drift(whitened: Whitened, unmixing: Array, mixing: Array) -> Array:

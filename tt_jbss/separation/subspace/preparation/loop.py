@@ -73,7 +73,7 @@ def _best_stretch(
     for stretch in stretches:
         corrected = blocks.corrected(kept, drift.trend(blocks, kept, stretch))
         whitened = whiten(replace(corrected.excerpt(), offset=np.zeros_like(corrected.offset)))
-        scores.append(
-            clarity(folds_of(whitened.signals), layout_of(whitened.dewhitening, channels))
-        )
+        # A trend ties each stretch to its neighbours, so the folds must not take turns.
+        folds = folds_of(whitened.signals, stretch=whitened.signals.n_samples)
+        scores.append(clarity(folds, layout_of(whitened.dewhitening, channels)))
     return stretches[np.argmax(np.array(scores) >= (1 - TIE) * max(scores))]
