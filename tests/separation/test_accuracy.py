@@ -163,15 +163,15 @@ def test_one_wide_dataset_among_many_rows():
 @pytest.mark.parametrize("start", [0, 4, 250])
 def test_the_foetal_heartbeat_is_a_source_of_its_own(data, start):
     leads = np.loadtxt(data / "ecg" / "foetal_ecg.dat")[start:, 1:].T
-    energy = (
+    squares = (
         JBSS(random_state=0).fit_transform([leads[:, k : k + len(leads.T) - 3] for k in range(4)])[
             0
         ]
         ** 2
     )
-    energy -= energy.mean(axis=1, keepdims=True)
+    squares -= squares.mean(axis=1, keepdims=True)
     lags = np.arange(75, 250)
-    echo = np.array([[e[lag:] @ e[:-lag] / (e @ e) for lag in lags] for e in energy])
+    echo = np.array([[e[lag:] @ e[:-lag] / (e @ e) for lag in lags] for e in squares])
     per_minute = 60 * 250 / lags[echo.argmax(axis=1)]
     assert echo.max(axis=1)[abs(per_minute - 134) <= 3].max() > 0.6
 

@@ -8,6 +8,7 @@ import pytest
 import tensorly as tl
 
 from tt_jbss import JBSS, cross_cumulants, datasets
+from tt_jbss.core import precision
 from tt_jbss.separation.data import signals
 
 
@@ -44,6 +45,50 @@ def test_backends_agree(backend, dtype, atol):
     cleaned = found.inverse_transform(found.transform(given, wiener=True), exclude=[0])
     for result in (found.mixing_[0], found.unmixing_[0], found.transform(given)[0], cleaned[0]):
         assert type(result) is type(given[0]) and result.dtype == given[0].dtype
+
+
+UNTIDY = {
+    "referenced": lambda x, rng: x - x.mean(axis=1, keepdims=True),
+    "ill-conditioned": lambda x, rng: (np.ones((5, 5)) + 1e-3 * np.eye(5)) @ x,
+    "tiny": lambda x, rng: 1e-25 * x,
+    "huge": lambda x, rng: 1e25 * x,
+    "offset, with a flat channel": lambda x, rng: 3e3 + x * np.c_[[1, 1, 1, 1, 0]],
+    "drifting": lambda x, rng: x + 0.1 * rng.normal(size=x.shape).cumsum(axis=2),
+    "humming": lambda x, rng: x + rng.normal(size=(3, 5, 1)) * np.sin(0.9 * np.arange(40_000)),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*steady tone")
+@pytest.mark.parametrize("kind", UNTIDY)
+def test_an_accelerator_needs_no_doubles(need, monkeypatch, kind):
+    torch = need("torch")
+    x = datasets.separation_problem("laplace", 3, 3, 40_000, n_channels=5, snr=30, random_state=0)
+    x = UNTIDY[kind](np.array(x.recordings), np.random.default_rng(0)).astype(np.float32)
+    expected, dtypes = JBSS(random_state=0).fit(x), set()
+
+    class Recorder(need("torch.utils._python_dispatch").TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **(kwargs or {}))
+            dtypes.add(getattr(result, "dtype", None))
+            return result
+
+    tl.set_backend("pytorch")
+    monkeypatch.setattr(precision, "has_cheap_doubles", lambda x: isinstance(x, np.ndarray))
+    with Recorder():
+        found = JBSS(random_state=0).fit(torch.tensor(x))
+    assert torch.float32 in dtypes and torch.float64 not in dtypes
+    assert list(map(len, found.whitening_)) == list(map(len, expected.whitening_))
+    for unmixing, mixing in zip(found.unmixing_, expected.mixing_, strict=True):
+        np.testing.assert_allclose(unmixing.numpy() @ mixing, np.eye(mixing.shape[1]), atol=1e-3)
+
+
+def test_jax_needs_no_doubles(need):
+    jax, recordings = need("jax"), [x.astype(np.float32) for x in untidy()]
+    expected = JBSS(random_state=0).fit(recordings)
+    tl.set_backend("jax")
+    with jax.enable_x64(False):
+        found = JBSS(random_state=0).fit([jax.numpy.asarray(x) for x in recordings])
+    assert_same_fit(found, expected, 1e-5)
 
 
 def test_another_backends_tensor_is_refused(need):

@@ -8,8 +8,8 @@ import numpy as np
 
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
 from ...core.linalg import abs_squared, signed
-from ...decomposition import core_als
 from ...decomposition.pipeline import decompose
+from ...decomposition.stages.cores import fit_core
 from ..algebra import apart, within
 from ..data.signals import Signals
 from .moments import fourth_cumulants, with_rows
@@ -48,8 +48,7 @@ def anchored_mixing(signals: Signals, rng: np.random.Generator) -> Array:
     _, values, vectors = np.linalg.svd(np.concatenate(slices).reshape(-1, r * r), False)
     tensor = (signed(vectors[:r].T) * np.sqrt(values[:r])).reshape(r, r, -1)
     # A tensor of order 3 is the one core of its train.
-    core = core_als(to_backend(tensor), r, random_state=rng)
-    return tie(signals, {anchor: to_host(core.incoming)})
+    return tie(signals, {anchor: fit_core(tensor, r, rng).incoming})
 
 
 def papers_mixing(

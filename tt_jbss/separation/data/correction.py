@@ -5,16 +5,31 @@ Both filters act alike on all channels of all datasets, so the mixing matrices s
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.fft
 
-from ...core.backend import Array
+from ...core.backend import Array, Tensor, namespace
 
 WIDTH, WIDTH_BINS = 1 / 256, 4  # the least half-width of a notch: in cycles per sample, and in bins
 RINGING = round(1 / WIDTH)  # samples
 STEADY, DEGREE = 512, 2  # over so many samples, a tone's amplitude is a polynomial of this degree
+
+
+class Line(NamedTuple):
+    """A trend at some samples, as little enough to send to where they lie."""
+
+    corners: Tensor
+    right: Tensor
+    """The corner after each sample."""
+    share: Tensor
+    """How far the sample is on the way to it."""
+
+    def values(self) -> Tensor:
+        take = namespace(self.corners).take
+        before, after = (take(self.corners, k, axis=2) for k in (self.right - 1, self.right))
+        return before + (after - before) * self.share
 
 
 @dataclass(frozen=True)
@@ -32,11 +47,10 @@ class Trend:
         near = slice(max(first - 2, 0), last + 2)
         return type(self)(self.times[near], self.values[..., near])
 
-    def at(self, times: Array) -> Array:
+    def line(self, times: Array) -> Line:
         right = np.searchsorted(self.times, times).clip(1, len(self.times) - 1)
         share = (times - self.times[right - 1]) / (self.times[right] - self.times[right - 1])
-        before, after = (np.take(self.values, k, axis=-1) for k in (right - 1, right))
-        return before + (after - before) * share
+        return Line(self.values, right, share)
 
 
 @dataclass(frozen=True)

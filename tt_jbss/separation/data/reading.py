@@ -9,7 +9,8 @@ import numpy as np
 from ...core import backend
 from ...core.backend import Array, Tensor, compiled, namespace, to_host
 from ...core.chunks import map_reduce, spans
-from .correction import Notch, Trend
+from ...core.precision import summing_dtype
+from .correction import Line, Notch, Trend
 from .runs import indices, length, locate
 
 
@@ -28,8 +29,9 @@ class Reader:
 
     def read(self, arrays: Sequence[Tensor]) -> Array:
         """All of them, on the host."""
-        with backend.double_precision(arrays):
-            return to_host(self._chunk(arrays, slice(0, length(self.runs))))
+        parts = _cut(arrays, self.cuts)
+        parts = parts if isinstance(parts, np.ndarray) else [to_host(x) for x in parts]
+        return self._corrected(parts, self.runs)
 
     def reduce(
         self,
@@ -39,25 +41,25 @@ class Reader:
         chunk: int,
         joined: int,
     ) -> list[Array]:
-        """Apply `kernel` to each chunk of them, and reduce its results."""
+        """Apply `kernel` to each chunk of them, and reduce its results in double precision."""
 
         def result(samples: slice) -> list[Array]:
-            return [to_host(part) for part in kernel(self._chunk(arrays, samples), *rest)]
+            span = np.array([[samples.start, samples.stop]])
+            x = self._corrected(_cut(arrays, locate(self.cuts, span)), locate(self.runs, span))
+            return [to_host(part) * np.float64(1) for part in kernel(x, *rest)]
 
-        with np.errstate(all="ignore"), backend.double_precision(arrays):  # NaN shows in the sums
+        with np.errstate(all="ignore"):  # NaN shows in the sums
             rest = [_beside(x, arrays) for x in args]
             return map_reduce(result, zip(spans(length(self.runs), chunk)), joined=joined)
 
-    def _chunk(self, arrays: Sequence[Tensor], samples: slice) -> Tensor:
-        span = np.array([[samples.start, samples.stop]])
-        offset = self.offset
-        if self.trend is not None:
-            offset = offset + self.trend.at(indices(locate(self.runs, span)))
-        maps = _beside(offset, arrays), _beside(self.projection, arrays)
-        x = _prepare(_cut(arrays, locate(self.cuts, span)), *maps)
+    def _corrected(self, parts: Any, runs: Array) -> Tensor:
+        """The (M, rows, samples) signals, from the `parts` of the arrays that these `runs` hold."""
+        line = self.trend and self.trend.line(indices(runs))
+        maps = (_beside(x, parts) for x in (self.offset, line, self.projection))
+        x = _prepare(parts, *maps, dtype=summing_dtype(*parts))
         if self.notch is None:
             return x
-        return _beside(self.notch.apply(to_host(x), indices(locate(self.runs, span))), arrays)
+        return _beside(self.notch.apply(to_host(x), indices(runs)), parts)
 
 
 def narrowed(arrays: Sequence[Tensor], runs: Array, slack: int) -> tuple[Any, Array]:
@@ -88,13 +90,16 @@ def _cut(arrays: Sequence[Tensor], runs: Array) -> Any:
 
 
 @compiled
-def _prepare(parts: Any, offset: Tensor | None, projection: Tensor | None) -> Tensor:
+def _prepare(
+    parts: Any, offset: Tensor | None, trend: Line | None, projection: Tensor | None, *, dtype: Any
+) -> Tensor:
     if not isinstance(parts, np.ndarray):
         xp, width = namespace(parts[0]), max(x.shape[0] for x in parts)
-        dtype = np.complex128 if any(map(backend.is_complex, parts)) else np.float64
         parts = xp.stack([_pad(backend.astype(x, dtype), width) for x in parts])
     if offset is not None:
         parts = parts - offset
+    if trend is not None:
+        parts = parts - trend.values()
     return parts if projection is None else projection @ parts
 
 
@@ -106,9 +111,9 @@ def _pad(x: Tensor, n_rows: int) -> Tensor:
 
 
 def _beside(x: Any, arrays: Sequence[Tensor]) -> Any:
-    """A host array, or a named tuple of them, on the device of `arrays`, in its own precision."""
+    """A host array, or a named tuple of them, on the device of `arrays` and as they are summed."""
     if x is None or isinstance(arrays[0], np.ndarray):
         return x
     if isinstance(x, tuple):
         return type(x)(*(_beside(part, arrays) for part in x))
-    return backend.to_backend(x, backend.astype(arrays[0][:1, :0].real, np.float64))
+    return backend.to_backend(x, backend.astype(arrays[0][:1, :0], summing_dtype(*arrays)))

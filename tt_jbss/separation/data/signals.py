@@ -13,8 +13,10 @@ from typing import Any, Self
 import numpy as np
 
 from ...core import backend
-from ...core.backend import Array, Tensor
+from ...core.backend import Array, Tensor, adjoint
 from ...core.chunks import map_chunks, map_reduce, spans
+from ...core.precision import summing_dtype
+from ..algebra import within
 from ..cumulants.moments import congruence, products
 from .correction import Notch, Trend
 from .reading import Reader, narrowed
@@ -25,6 +27,8 @@ MIN_CHUNK = 2048  # samples, so that products of many channels stay efficient
 TASK = 2**22  # numbers that one Dask task reads
 EXCERPT, EXCERPT_PER_ROW = 2**14, 256  # samples that suffice for the early stages
 MIN_EPOCHS = 8  # if an excerpt holds this many, it is made of whole ones
+PROBE = 64  # samples that show each channel's size, so that its squares neither overflow nor vanish
+ROUGH = 1e-6  # the least variance of standardized channels that single-precision products resolve
 STRETCH = 256  # consecutive samples in an excerpt: a whole number of every stage's blocks
 
 
@@ -61,10 +65,18 @@ class Signals:
     def covariance(self) -> Array:
         """The (D, rows, D, rows) second moments of the `augment`ed signals."""
         if not self.moments:
-            self.moments.append(replace(self, projection=None).average(products)[0])
+            raw = replace(self, projection=None)
+            self.moments.append(
+                raw.average(products)[0] if self.is_double else raw._reorthogonalized()
+            )
         if self.projection is None:
             return self.moments[0]
         return congruence(self.projection, self.moments[0])
+
+    @property
+    def is_double(self) -> bool:
+        """Whether passes are made in double precision."""
+        return np.finfo(summing_dtype(*self.arrays)).bits >= 64
 
     @cached_property
     def cuts(self) -> Array:
@@ -162,6 +174,25 @@ class Signals:
         )
         results = map_reduce(task, calls, joined=joined)
         return results[:joined] + [total / n_samples for total in results[joined:]]
+
+    def _reorthogonalized(self) -> Array:
+        """Second moments to the digits that single-precision samples have, as in CholeskyQR2.
+
+        Products lose weak directions. So a first pass whitens roughly, and a second one measures.
+        """
+        times = np.unique(np.linspace(0, self.n_samples - 1, PROBE).astype(int))
+        sizes = abs(self.select(times[:, None] + [0, 1]).read()).max(axis=2)
+        sizes = np.where(sizes > 0, sizes, sizes.max() or 1)[:, None]
+        identity = np.eye(sizes.shape[2], dtype=summing_dtype(*self.arrays))
+        (rough,) = self.project(identity / sizes).average(products)
+        rough = within(rough)[: len(sizes)]
+        deviations = np.sqrt(np.einsum("mii->mi", rough).real)[:, None]
+        scale = 1 / np.where(deviations > 0, deviations, 1)
+        values, vectors = np.linalg.eigh(scale * rough * scale.mT)
+        roots = np.sqrt(values.clip(ROUGH))[:, None]
+        whitening = adjoint(vectors / roots) * scale / sizes
+        (white,) = self.project(whitening).average(products)
+        return congruence((sizes * deviations).mT * vectors * roots, white)
 
     def _task(self, runs: Array) -> tuple[Any, Reader]:
         """The part of the arrays that holds these samples, and how to read them."""

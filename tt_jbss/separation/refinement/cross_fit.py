@@ -32,7 +32,7 @@ class Terms(NamedTuple):
     linear: Tensor
     """(m, i, j): the gradient of the weighted squares of the covariances."""
     cubic: Tensor
-    """(m, i, j): the cumulant of source i with source j and its energy."""
+    """(m, i, j): the cumulant of source i with source j and its squared norm."""
     cubic_variance: Tensor
     """(m, j)."""
     own: Tensor
@@ -98,7 +98,7 @@ def _block_terms(x: Tensor, gaussian: Tensor, links: Tensor, *, block: int) -> T
     halves = xp.permute_dims(y.reshape(d, r, -1, 2, block // 2), (2, 3, 1, 0, 4))
     sums = halves @ adjoint(halves)  # (k, half, source, D, D)
     precision = 1 / (xp.einsum("khimm->kim", sums).real / block + QUIET)
-    strength = xp.sum(abs_squared(links), axis=(1, 2)) + 1e-300
+    strength = xp.sum(abs_squared(links), axis=(1, 2)) + 1e-30
     level = xp.einsum("khiml,iml->khi", sums, links.conj()).real / (strength * block / 2)
     # Each half of a block takes its level from the other half, whose noise is unrelated.
     other = xp.flip(level, axis=1)

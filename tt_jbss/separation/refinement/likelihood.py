@@ -77,8 +77,12 @@ def _sums(x: Tensor, geometry: Geometry, weights: Tensor, *, block: int) -> tupl
     scores, y = evaluate(x, geometry, weights, block), augment(x)
     d, r, t = y.shape
     axial = scores.axial.reshape(-1, t) @ adjoint(y.reshape(-1, t))
-    # Weighting each slope by the other source's energy makes the steps right for speech too.
-    return scores.radial @ adjoint(y), axial.reshape(r, -1, d, r), scores.slopes @ scores.energy.mT
+    # Weighting each slope by the other source's loudness makes the steps right for speech too.
+    return (
+        scores.radial @ adjoint(y),
+        axial.reshape(r, -1, d, r),
+        scores.slopes @ scores.loudness.mT,
+    )
 
 
 @compiled

@@ -38,17 +38,17 @@ PEAKED_GAIN = 0.15  # per sample and dimension
 class Geometry(NamedTuple):
     """The quadratic forms of each source."""
 
-    precision: Tensor
-    """(R, D, D): q is this form of the source's vector."""
+    whitening: Tensor
+    """(R, D, D): gives z. Its square, the precision, would need twice the digits."""
     axis: Tensor
-    """(R, 1 or 2, D): gives u, and for complex signals its conjugate."""
+    """(R, 1 or 2, D): its last rows, which give u and, for complex signals, its conjugate."""
     dimension: Tensor
     """(R, 1, 1): the mean of q, which is D unless datasets repeat each other."""
 
     def derivative(self, slopes: Array) -> Array:
         """(R, n, D, D) Jacobians of the scores, from their (2, R, n) slopes across and along u."""
         along = adjoint(self.axis) @ self.axis
-        parts = np.stack([self.precision - along, along])
+        parts = np.stack([adjoint(self.whitening) @ self.whitening - along, along])
         return (slopes[..., None, None] * parts[:, :, None]).sum(axis=0)
 
 
@@ -61,7 +61,7 @@ class Scores(NamedTuple):
     """(R, 1 or 2, T): h u."""
     slopes: Tensor
     """(2, R, T): the derivative across u, and along it."""
-    energy: Tensor
+    loudness: Tensor
     """(R, T): q over its mean."""
 
     def total(self, axis: Tensor) -> Tensor:
@@ -80,7 +80,7 @@ def geometry_of(sources: Signals) -> Geometry:
     whitening = adjoint(vectors / np.sqrt(floored[:, None, :]))
     n_axes = pattern.shape[1] // len(sources.arrays)
     dimension = (values / floored).sum(axis=1)[:, None, None]
-    return Geometry(adjoint(whitening) @ whitening, whitening[:, -n_axes:], dimension)
+    return Geometry(whitening, whitening[:, -n_axes:], dimension)
 
 
 def fit_weights(sources: Signals, *, loudness: bool = True) -> Array:
@@ -112,7 +112,7 @@ def fit_weights(sources: Signals, *, loudness: bool = True) -> Array:
 def evaluate(x: Tensor, geometry: Geometry, weights: Tensor, block: int) -> Scores:
     """The scores of the sources in a chunk."""
     xp, (r, n_axes, d) = namespace(x), geometry.axis.shape
-    gaussian, u, q, s = _forms(x, geometry, block)
+    z, u, q, s = _forms(x, geometry, block)
     w = xp.permute_dims(weights, (1, 0))[..., None, None]
     g, bend = w[0] + w[1] * _steady(q, geometry), 0
     for weight, width in zip(w[2:N_G], WIDTHS, strict=True):
@@ -125,7 +125,7 @@ def evaluate(x: Tensor, geometry: Geometry, weights: Tensor, block: int) -> Scor
     across = g - bend * (q - s) * (2 / (d - n_axes))
     along = g + h + (w[-1] - term * soft - bend) * s * (2 / n_axes)
     return Scores(
-        xp.permute_dims(gaussian * g.reshape(r, 1, -1), (1, 0, 2)),
+        xp.permute_dims(adjoint(geometry.whitening) @ (z * g.reshape(r, 1, -1)), (1, 0, 2)),
         u * h.reshape(r, 1, -1),
         xp.stack([across, along]).reshape(2, r, -1),
         (q / geometry.dimension).reshape(r, -1),
@@ -133,17 +133,17 @@ def evaluate(x: Tensor, geometry: Geometry, weights: Tensor, block: int) -> Scor
 
 
 def _forms(x: Tensor, geometry: Geometry, block: int) -> tuple[Tensor, ...]:
-    """The (R, D, T) Gaussian scores and u; then q and s, each (R, blocks, block)."""
+    """The (R, D, T) z and u; then q and s, each (R, blocks, block)."""
     xp = namespace(x)
-    y = xp.permute_dims(augment(x), (1, 0, 2))
-    gaussian, u = geometry.precision @ y, geometry.axis @ y
-    q = xp.einsum("rdt,rdt->rt", y.conj() if backend.is_complex(y) else y, gaussian).real
+    z = geometry.whitening @ xp.permute_dims(augment(x), (1, 0, 2))
+    u = z[:, -geometry.axis.shape[1] :]
+    q = xp.einsum("rdt,rdt->rt", z.conj() if backend.is_complex(z) else z, z).real
     s = sum(abs_squared(u[:, k]) for k in range(u.shape[1]))
-    return gaussian, u, *(xp.reshape(energy, (len(y), -1, block)) for energy in (q, s))
+    return z, u, *(xp.reshape(norms, (len(z), -1, block)) for norms in (q, s))
 
 
-def _steady(energy: Tensor, geometry: Geometry) -> Tensor:
-    return 1 / (namespace(energy).mean(energy, axis=2, keepdims=True) + QUIET * geometry.dimension)
+def _steady(norms: Tensor, geometry: Geometry) -> Tensor:
+    return 1 / (namespace(norms).mean(norms, axis=2, keepdims=True) + QUIET * geometry.dimension)
 
 
 def _curve_products(x: Array, geometry: Geometry, *, block: int) -> tuple[Array, Array, Array]:

@@ -31,7 +31,7 @@ def held_out_sharing(shared: Shared, unmixing: Array, excerpt: Signals, ranks: A
 def sharing(training: Array, held_out: Array, sources: list[Array]) -> Array:
     """(R, M), from 0 to 1: how well the other datasets predict each source in each dataset.
 
-    This is the multiple correlation of its values or, if larger, the correlation of its energy.
+    This is the multiple correlation of its values or, if larger, the correlation of its squares.
     `training` and `held_out` are the (folds, R, D, D) covariances of each source across the
     datasets, for the regression and for its score. `sources` has (M, R, T) samples of each fold.
     """
@@ -63,13 +63,13 @@ def phases(covariance: Array, mixing: Array) -> Array:
 
 
 def _modulation(sources: Array) -> Array:
-    """(R, M): the correlation of each source's energy with its energy in the other datasets."""
-    own = energy(sources)
+    """(R, M): the correlation of each source's squares with those in the other datasets."""
+    own = standard_squares(sources)
     others = own.sum(axis=0) - own
     return (np.vecdot(own, others) / np.sqrt(np.vecdot(others, others) + 1e-200)).T
 
 
-def energy(sources: Array) -> Array:
+def standard_squares(sources: Array) -> Array:
     """The squares, centred and of unit norm."""
     squares = abs_squared(sources)
     squares -= squares.mean(axis=2, keepdims=True)

@@ -12,7 +12,7 @@ from ..algebra import apart, patterns
 from ..data.signals import Signals
 from ..subspace.shared import complement, tested_alone
 from ..subspace.surrogates import Evidence, joined
-from .sharing import energy
+from .sharing import standard_squares
 
 CHANCE = 4  # standard errors of a correlation between independent samples
 UNLINKED = 0.05  # a correlation below this is none, however long the recording
@@ -59,7 +59,9 @@ def _subgroups(sources: Signals) -> list[tuple[int, list[int]]]:
     links, found = abs(patterns(sources.covariance)[:, :m, :m]) * apart(m, m), []
     for r, own in enumerate(links):
         if len(_groups(own, chance)) > 1:
-            squares = energy(sources.project(np.eye(len(links))[None, r : r + 1]).read())[:, 0]
+            squares = standard_squares(sources.project(np.eye(len(links))[None, r : r + 1]).read())[
+                :, 0
+            ]
             groups = _groups(np.maximum(own, squares @ squares.T * apart(m, m)), chance)
             found += [(r, group) for group in groups[1:]]
     return found

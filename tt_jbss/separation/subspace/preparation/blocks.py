@@ -74,7 +74,7 @@ class Blocks:
         assert self.signals.offset is not None
         means = self.means + (self.signals.offset - whitened.offset)
         if whitened.trend is not None:
-            means -= whitened.trend.at(self.centres)
+            means -= whitened.trend.line(self.centres).values()
         return whitened.projection @ means
 
 
@@ -86,18 +86,14 @@ def survey(signals: Signals) -> Blocks:
     start = signals.select(np.array([[0, min(n, N_SORTED)]])).read()
     origin = start[..., :1]
     sums, second = replace(signals, offset=origin).average(_sums, joined=1, ragged=True, block=size)
-    if not np.isfinite(second).all():
+    if not np.isfinite(second if signals.is_double else sums).all():
         check_samples(signals.arrays, signals.runs)
         raise ValueError("The squares of the recordings overflow. Scale them down.")
     shift = sums.sum(axis=0)[..., None] / n
-    covariance = centred(shift, second)
+    moments = [centred(shift, second)] if signals.is_double else []  # else it takes more care
     means = np.moveaxis(sums, 0, -1) / np.minimum(size, n - size * np.arange(len(sums)))
-    return Blocks(
-        replace(signals, offset=origin + shift, moments=[covariance]),
-        size,
-        means - shift,
-        _steps(start.real),
-    )
+    centred_signals = replace(signals, offset=origin + shift, moments=moments)
+    return Blocks(centred_signals, size, means - shift, _steps(start.real))
 
 
 def _steps(samples: Array) -> Array:

@@ -71,8 +71,9 @@ def trend(blocks: Blocks, kept: Array, stretch: int) -> Trend | None:
         return None
     times, means = blocks.centres[kept], blocks.means[..., kept]
     inner = times[np.linspace(0, len(times) - 1, len(times) // stretch * 2 + 1).astype(int)[1:-1]]
-    knots = (np.r_[[times[0]] * 4, inner[first::2], [times[-1]] * 4] for first in (0, 1))
-    return Trend(times, sum(make_lsq_spline(times, means, k, axis=2)(times) for k in knots) / 2)
+    knots = (np.r_[[times[0]] * 4, inner[k::2], [times[-1]] * 4] for k in (0, 1))
+    first, second = (make_lsq_spline(times, means, own, axis=2)(times) for own in knots)
+    return Trend(times, (first + second) / 2)
 
 
 def shunning_drift(whitened: Whitened, unmixing: Array, mixing: Array) -> Array:

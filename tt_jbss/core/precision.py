@@ -1,0 +1,22 @@
+"""The precision in which sums over many samples are taken."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from . import backend
+from .backend import Tensor
+
+
+def summing_dtype(*arrays: Tensor) -> np.dtype[Any]:
+    """Double on a CPU, where it costs little. An accelerator may lack it, and keeps its own."""
+    least = np.float64 if has_cheap_doubles(arrays[0]) else np.float32
+    return np.result_type(least, *map(backend.float_dtype, arrays))
+
+
+def has_cheap_doubles(x: Tensor) -> bool:
+    if (owner := backend.owner(x)) == "jax":
+        on_cpu = all(device.platform == "cpu" for device in x.devices())
+        return on_cpu and sys.modules["jax"].config.jax_enable_x64
+    return owner != "pytorch" or x.is_cpu
