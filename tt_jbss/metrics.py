@@ -122,6 +122,7 @@ def match(scores: Array) -> Array:
     >>> match(np.array([[[0.1, 0.9], [0.8, 0.2]]]))
     array([[0.9, 0.8]])
     """
+    scores = to_host(scores)
     return scores[:, *matching(scores.sum(axis=0))]
 
 

@@ -109,6 +109,8 @@ WITHOUT_GRADIENT = {
     ),
     "spectra_": ("tensor", lambda x: dec.TTCPD(2, **SEEDED).fit(x).spectra_[0][:2]),
     "sparsity": ("tensor", lambda x: dec.parafac(x, 2, sparsity=3, **SEEDED)[1]),
+    "bond_spectra": ("large", lambda x: dec.bond_spectra(x, **SEEDED)[0][:2]),
+    "run_stages": ("tensor", lambda x: viz.run_stages(x, 2, **SEEDED).train[1] ** 2),
     "core_als": ("core", lambda x: dec.core_als(x, 2, **SEEDED)[1]),
     "align": ("plane", lambda x: dec.align(*[dec.CoreFactors(x, x, x)] * 2)[0]),
     "tt_to_cp": (
@@ -147,13 +149,14 @@ WITHOUT_GRADIENT = {
     "cramer_rao_bound": ("angles", lambda x: doa.cramer_rao_bound(LINE, x, 100)),
 }
 PLAIN_NUMBERS = {
-    "rank_evidence": ("tensor", lambda x: dec.rank_evidence(x, [1], **SEEDED).errors[0]),
+    "rank_evidence": ("large", lambda x: dec.rank_evidence(x, [1], **SEEDED).errors[0]),
     "save": ("recordings", reloaded),
     "step_limit": ("covariance", lambda x: subspace.step_limit(x, 1)),
     "count_sources": ("snapshots", doa.count_sources),
     "performance_index": ("core", lambda x: metrics.performance_index(x, data("core") + 1)),
     "joint_isi": ("core", lambda x: metrics.joint_isi(data("core").mT, x)),
     "matched_correlations": ("recordings", lambda x: metrics.matched_correlations(x, x).min()),
+    "match": ("core", lambda x: metrics.match(x).sum()),
     "plot_signals": ("signals", lambda x: drawn(viz.plot_signals(x))),
     "plot_convergence": ("angles", lambda x: drawn(viz.plot_convergence(x))),
     "plot_bond_spectra": ("angles", lambda x: drawn(viz.plot_bond_spectra([x]))),

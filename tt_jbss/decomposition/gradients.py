@@ -17,7 +17,6 @@ from ..core import backend
 from ..core.backend import Array, Tensor, adjoint, compiled, detach, namespace, to_backend
 from ..core.errors import InputError
 from ..core.linalg import TINY, signed, squared_norms
-from ..core.tracing import is_followed as is_followed
 from .factors import Factors
 from .models import from_cp
 from .operands.dense import Dense

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.backend import Array, Tensor, quiet_host, to_backend
+from ..core.boundary import entry, without_gradient
 from ..core.checks import Seed, as_generator, check_count
 from .inputs import as_operand, check_input
 from .rank.selection import RESIDUE, Selection
@@ -38,6 +39,7 @@ class RankEvidence(NamedTuple):
     """In percent. NaN where it does not apply: above the size of a mode, and for a train."""
 
 
+@entry
 @quiet_host()
 def rank_evidence(
     tensor: Any, ranks: Iterable[int] | None = None, *, mask: Any = None, random_state: Seed = None
@@ -82,6 +84,7 @@ def evidence_of(selection: Selection, ranks: list[int]) -> RankEvidence:
     return RankEvidence(selection.rank, np.array(ranks), *columns.reshape(-1, 2).T)
 
 
+@without_gradient
 def bond_spectra(tensor: Any, *, mask: Any = None, random_state: Seed = None) -> list[Tensor]:
     """The leading singular values at each bond of a tensor's train: the evidence for its rank.
 

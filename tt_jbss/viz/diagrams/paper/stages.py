@@ -7,6 +7,7 @@ from tensorly.cp_tensor import CPTensor
 from tensorly.tt_tensor import TTTensor
 
 from ....core.backend import Array, to_backend, to_host
+from ....core.boundary import without_gradient
 from ....core.checks import Seed, as_generator, check_count
 from ....decomposition import CoreFactors, tt_svd
 from ....decomposition.inputs import host_cores
@@ -50,6 +51,7 @@ class Stages(NamedTuple):
         return [to_host(left.outgoing.mT @ right.incoming) for left, right in pairs]
 
 
+@without_gradient
 def run_stages(tensor: Any, rank: int, *, random_state: Seed = None) -> Stages:
     """Run TT-SVD, CP-ALS of each core and alignment, and keep the result of each.
 
