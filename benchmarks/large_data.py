@@ -17,12 +17,12 @@ from tt_jbss import JBSS, metrics
 from .harness import Table, fresh_seeds, peak_memory, peak_resident, timed
 from .problems import draw
 
-PIECE = 250_000
+CHUNK = 250_000
 
 
 def _read(path, m, block_id=None):
-    start = block_id[1] * PIECE
-    return np.array(np.load(path, mmap_mode="r")[m, :, start : start + PIECE])
+    start = block_id[1] * CHUNK
+    return np.array(np.load(path, mmap_mode="r")[m, :, start : start + CHUNK])
 
 
 @contextmanager
@@ -68,7 +68,7 @@ def recordings(lengths=(9_600_000, 32_000_000)):
         np.save(path, np.take(problem.recordings, np.arange(lengths[1]), axis=2, mode="wrap"))
         reference = measure("in memory", np.load(path))
         measure("numpy.memmap", np.load(path, mmap_mode="r"), reference)
-        chunks = (4,), (PIECE,) * (lengths[1] // PIECE)
+        chunks = (4,), (CHUNK,) * (lengths[1] // CHUNK)
         lazy = [
             da.map_blocks(partial(_read, path, m), chunks=chunks, meta=np.empty((0, 0)))
             for m in range(4)

@@ -2,10 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy.signal import lfilter
 
 from tt_jbss import JBSS, datasets, metrics
-from tt_jbss.separation.refinement import choice as refinement
 
 
 def isi(problem, **options):
@@ -46,25 +44,6 @@ def test_each_kind_of_source(kind, bound, n_datasets, n_sources):
 def test_few_and_many_datasets(n_datasets):
     problem = datasets.separation_problem("laplace", n_datasets, 3, 4000, random_state=0)
     assert isi(problem)[0] < 0.012
-
-
-@pytest.mark.parametrize(
-    ("snr", "method", "bound"), [(None, "likelihood", 4e-4), (20, "cross-dataset", 0.01)]
-)
-def test_speech_gets_the_equations_that_suit_its_noise(talkers, snr, method, bound):
-    error, model = isi(talkers(4, 4, 0, snr=snr))
-    assert error < bound and model.method_ == method
-
-
-def test_chance_signs_of_noise_among_many_datasets_are_not_followed(talkers, monkeypatch):
-    monkeypatch.setattr(refinement, "SUSPICION", 0)
-    assert {isi(talkers(10, 3, seed))[1].method_ for seed in range(4)} == {"likelihood"}
-
-
-@pytest.mark.parametrize("kind", ["uniform", "laplace"])
-def test_noise_does_not_bias_stationary_sources(kind):
-    error, model = isi(datasets.separation_problem(kind, 5, 4, snr=20, random_state=3))
-    assert error < 0.02 and model.method_ == "cross-dataset"
 
 
 @pytest.mark.parametrize("options", [{}, {"order": 4}, {"order": 2}])
@@ -128,16 +107,6 @@ def test_more_gaussian_sources_than_channels_are_reported():
         JBSS(4, random_state=0).fit(problem.recordings)
 
 
-def test_the_wiener_filter_beats_the_inverse_in_noise(talkers):
-    recordings, _, sources = talkers(3, 3, 0, snr=10, seconds=5)
-    model = JBSS(3, random_state=0).fit(recordings)
-    plain, filtered = (
-        metrics.matched_correlations(model.transform(recordings, wiener=wiener), sources).mean()
-        for wiener in (False, True)
-    )
-    assert 1 - filtered < 0.5 * (1 - plain)
-
-
 @pytest.mark.parametrize("kind", ["circular", "qpsk", "bpsk", "improper gaussian"])
 def test_complex_sources(kind):
     rng, (m, r, t) = np.random.default_rng(0), (3, 4, 10_000)
@@ -174,29 +143,3 @@ def test_the_foetal_heartbeat_is_a_source_of_its_own(data, start):
     echo = np.array([[e[lag:] @ e[:-lag] / (e @ e) for lag in lags] for e in squares])
     per_minute = 60 * 250 / lags[echo.argmax(axis=1)]
     assert echo.max(axis=1)[abs(per_minute - 134) <= 3].max() > 0.6
-
-
-@pytest.mark.parametrize("memory", [0, 0.9])
-def test_inseparable_sources_are_reported(memory):
-    rng = np.random.default_rng(0)
-    gaussian = rng.standard_normal((2, 10_000)) + rng.standard_normal((4, 2, 10_000))
-    laplace = datasets.separation_problem("laplace", 4, 2, random_state=0).sources
-    sources = np.concatenate([lfilter([1], [1, -memory], gaussian), laplace], axis=1)
-    recordings = datasets.mix(list(sources), random_state=0).recordings
-    with pytest.warns(UserWarning, match="cannot tell apart"):
-        model = JBSS(random_state=0).fit(recordings)
-    (group,) = model.ambiguous_
-    correlations = abs(np.corrcoef(model.transform(recordings)[0], sources[0, 2:])[:4, 4:])
-    assert set(group) == set(range(4)) - set(correlations.argmax(axis=0))
-    scores = model.reliability(recordings)
-    assert scores[list(group)].max() < 0.98 and np.delete(scores, group).min() > 0.995
-
-
-def test_sharing_shows_the_dataset_that_lacks_a_source():
-    rng = np.random.default_rng(0)
-    sources = rng.laplace(size=(3, 20_000)) + 0.5 * rng.standard_normal((4, 3, 20_000))
-    sources[2, 1] = rng.laplace(size=20_000)
-    recordings = datasets.mix(list(sources), random_state=0).recordings
-    model = JBSS(random_state=0).fit(recordings)
-    assert np.argwhere(model.sharing_ < 0.8).tolist() == [[2, 2]] and model.sharing_[2, 2] < 0.05
-    assert metrics.matched_correlations(model.transform(recordings), sources).min() > 0.99

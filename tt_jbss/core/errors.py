@@ -45,7 +45,17 @@ class Complaint(Exception):
         super().__init__(self.reworded())
 
     def reworded(self, **words: str) -> str:
-        """The message, with `words` for some of its fields."""
+        """The message in other words.
+
+        Parameters
+        ----------
+        **words : str
+            Text for some of the fields.
+
+        Returns
+        -------
+        str
+        """
         plain = {
             "dataset": f"dataset {self.dataset}",
             "other": f"dataset {self.other}",

@@ -15,8 +15,7 @@ from .snapshots import Observation, observe
 
 RANKS_TRIED = 8
 """Factor analysis tries this many ranks from a lower bound that misses only weak sources."""
-SCORING_STEPS = 30
-SETTLED = 1e-3
+SETTLED, SCORING_STEPS = 1e-3, 30
 """Scoring stops when no noise power changes by this share, or after `SCORING_STEPS`."""
 
 

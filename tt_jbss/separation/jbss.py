@@ -22,7 +22,7 @@ from .data.runs import true_runs
 from .data.signals import Signals
 from .data.storage import MATRICES, read_model, write_model
 from .pipeline import Pipeline
-from .results.reliability import resampled_agreement
+from .reliability import resampled_agreement
 from .results.separation import Separation
 from .results.sources import Maps, Sources, affine, extract, restore
 from .subspace.preparation.loop import prepare
@@ -193,7 +193,17 @@ class JBSS(Estimator):
         return Sources(sources, recordings, indices, wiener)
 
     def fit_transform(self, recordings: Any, y: None = None) -> list[Tensor]:
-        """`fit`, then `transform`, with the arguments of the first and the result of the second."""
+        """`fit`, then `transform`.
+
+        Parameters
+        ----------
+        recordings, y : as in `fit`
+
+        Returns
+        -------
+        Sources
+            As from `transform`.
+        """
         sources = self.fit(recordings).transform(recordings)
         remedy = "Call fit and then transform, in which the fitted matrices count as constants."
         stop = barrier(recordings, "JBSS.fit_transform has no gradient", remedy)

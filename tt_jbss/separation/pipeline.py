@@ -12,7 +12,7 @@ from ..core.errors import InputError
 from .algebra import invert, patterns
 from .cumulants.mixing import anchored_mixing, papers_mixing
 from .cumulants.tying import tie
-from .cumulants.underdetermined import GROUP, coupled_mixing, scaled_with_sources
+from .cumulants.underdetermined import GROUP, coupled_mixing
 from .data.signals import Signals
 from .refinement.choice import refine
 from .refinement.likelihood import without_private
@@ -21,6 +21,7 @@ from .results.ambiguity import ambiguous_groups
 from .results.separation import Diagnosis, Separation
 from .results.sharing import held_out_sharing, sharing
 from .results.subgroups import split_subgroups
+from .results.wiener import scaled_with_sources
 from .subspace.preparation.drift import shunning_drift
 from .subspace.shared import Shared, find_shared, orthonormal
 from .subspace.whitening import Whitened

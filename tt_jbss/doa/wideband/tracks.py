@@ -42,6 +42,7 @@ LOST = 0.5
 CONFIRMED = 1.2
 """The credit that confirms a track: that of three good detections, or of more poor ones."""
 MOST_CREDIT = 0.6
+"""The most that one detection can give, so that none confirms a track alone."""
 CREDIT_SECONDS = 3.0
 """Credit fades by 1/e in this time, so that the rare lead of an echo never adds up."""
 RUNNER_UP = 0.03

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...separation.data.mne_data import count_samples
 from ..channels import choose_channels
 from ..files import check_size, cut_short, parsing
 from ..recording import ReadOptions
@@ -29,7 +30,7 @@ def read_eeg(path: Path, options: ReadOptions) -> MNERecording:
             notes.append(f"It is the average of the condition {content.comment}.")
         elif isinstance(content, mne.BaseEpochs):
             notes.append(f"It has {len(content.events)} epochs.")
-        check_size(path, 8 * len(content.ch_names) * _length(mne, content))
+        check_size(path, 8 * len(content.ch_names) * count_samples(content))
         with parsing(path, form_of(path)):
             header = edf.read_header(path) if is_edf(path) else None
         _check_whole(header_of(path), content, header, notes)
@@ -48,7 +49,7 @@ def read_eeg(path: Path, options: ReadOptions) -> MNERecording:
     recording = MNERecording(
         path=path,
         channels=channels,
-        length=_length(mne, picked),
+        length=count_samples(picked),
         sample_rate=picked.info["sfreq"],
         notes=notes,
         variable=content.comment if conditions else None,
@@ -63,12 +64,6 @@ def read_eeg(path: Path, options: ReadOptions) -> MNERecording:
     if n_bad := recording.length - len(np.arange(recording.length)[recording.usable()]):
         notes.append(f"Samples in bad segments, which are not fitted: {n_bad:,}.")
     return recording
-
-
-def _length(mne: Any, content: Any) -> int:
-    if isinstance(content, mne.io.BaseRaw):
-        return int(content.n_times)
-    return len(content.times) * (len(content.events) if isinstance(content, mne.BaseEpochs) else 1)
 
 
 def _condition(path: Path, conditions: list[Any], options: ReadOptions) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...core.backend import Array
-from ...separation.data.mne_data import write_mne
+from ...separation.data.mne_data import bad_samples, write_mne
 from ...separation.data.runs import true_runs
 from ..files import require
 from ..recording import Recording
@@ -35,23 +35,14 @@ class MNERecording(Recording):
         return as_array(self.picked)
 
     def usable(self) -> Array | slice:
-        notes = self.picked.annotations if self.is_continuous else None
-        if not notes:
-            return slice(None)
-        usable = np.ones(self.length, bool)
-        for note in notes:
-            if note["description"].lower().startswith("bad"):
-                ends = note["onset"] - self.picked.first_time + np.array([0, note["duration"]])
-                usable[slice(*np.rint(ends * self.sample_rate).clip(0).astype(int))] = False
-        return usable
+        is_marked = self.is_continuous and self.picked.annotations
+        return ~bad_samples(self.picked) if is_marked else slice(None)
 
     def dataset(self) -> Any:
         if self.n_samples == self.length:
             return self.picked
         raw = _mne().io.RawArray(self.signals(), self.picked.info, verbose="error")
-        bad = np.ones(self.length, bool)
-        bad[self.usable()] = False
-        starts, stops = true_runs(bad[self.kept]).T / raw.info["sfreq"]
+        starts, stops = true_runs(bad_samples(self.picked)[self.kept]).T / raw.info["sfreq"]
         raw.annotations.append(starts, stops - starts, ["BAD"] * len(starts))
         return raw
 

@@ -14,7 +14,6 @@ from ...core.backend import Array, Tensor, adjoint, compiled, namespace
 from ...core.linalg import abs_squared, khatri_rao, triangle
 from ..algebra import unit_columns
 from ..data.signals import Signals
-from ..results.wiener import source_variances, wiener_filter
 from .moments import block_covariances, fourth_cumulants, with_probes
 
 N_BLOCKS = 256  # covariances of a pair, whose variation tells the sources apart
@@ -52,17 +51,6 @@ def coupled_mixing(
     stacked = slices.reshape(len(group) ** 2, slices.shape[2], -1)
     chance = 2 * (np.sqrt(slices.shape[2]) + rows)
     return np.stack(mixing), best[2] + n_iter, np.linalg.svdvals(stacked)[:, 1].max() > chance
-
-
-def scaled_with_sources(excerpt: Signals, mixing: Array, ranks: Array) -> tuple[Array, Array]:
-    """`mixing` for sources of unit variance, and the (M, R, T) estimates of those sources."""
-    mixing = mixing * (np.arange(mixing.shape[1]) < ranks[:, None])[..., None]
-    rows = [x[:n] for x, n in zip(excerpt.read(), ranks, strict=True)]
-    live = [a[:n] for a, n in zip(mixing, ranks, strict=True)]
-    # Where the mixing has an inverse, the variances are known exactly.
-    exact = np.linalg.norm(np.linalg.pinv(mixing), axis=2)
-    scale = np.where(ranks[:, None] < mixing.shape[2], np.sqrt(source_variances(rows, live)), exact)
-    return mixing * scale[:, None, :], np.stack(wiener_filter(rows, live))
 
 
 def _slices(signals: Signals, probes: Array) -> Array:

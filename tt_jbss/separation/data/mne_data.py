@@ -11,7 +11,7 @@ from ...core.checks import check_memory
 from ...core.errors import InputError, InputTypeError
 from .pairing import pair_epochs
 
-Recording: TypeAlias = Any
+Instance: TypeAlias = Any
 """An ``mne.io.Raw``, an ``mne.Epochs`` or an ``mne.Evoked``."""
 
 DATA_TYPES = dict.fromkeys(["meg", "eeg", "csd", "seeg", "ecog", "dbs", "fnirs"], True)
@@ -41,7 +41,7 @@ def is_mne(recording: object) -> bool:
 
 
 def read_mne(
-    recordings: Sequence[Recording], channel_names: Sequence[Sequence[str]] | None = None
+    recordings: Sequence[Instance], channel_names: Sequence[Sequence[str]] | None = None
 ) -> MNEData:
     """Take the signals of `recordings`, which are all of one kind.
 
@@ -54,7 +54,7 @@ def read_mne(
         _pick(r, names, m) for m, (r, names) in enumerate(zip(recordings, wanted, strict=True))
     ]
     for m, (recording, pick) in enumerate(zip(recordings, picks, strict=True)):
-        n_bytes = 8 * len(pick) * _n_samples(recording)
+        n_bytes = 8 * len(pick) * count_samples(recording)
         check_memory(n_bytes, f"The signals of dataset {m}", "Crop or resample the recording.")
     if _is_epochs(recordings[0]):
         # Loading applies the rejection criteria, and so changes the events: it is done on a copy.
@@ -67,7 +67,7 @@ def read_mne(
         window = np.arange(len(recordings[0].times))
         rows = pair_epochs(recordings, arrays)
         paired = [(own[:, None] * len(window) + window).ravel() for own in rows]
-    bad = [_bad_samples(r)[samples] for r, samples in zip(recordings, paired, strict=True)]
+    bad = [bad_samples(r)[samples] for r, samples in zip(recordings, paired, strict=True)]
     positions = [_positions(*each) for each in picked]
     return MNEData(
         arrays,
@@ -80,7 +80,7 @@ def read_mne(
     )
 
 
-def write_mne(recording: Recording, channel_names: Sequence[str], array: Any) -> Recording:
+def write_mne(recording: Instance, channel_names: Sequence[str], array: Any) -> Instance:
     """A copy of `recording` with the named channels replaced by the (channels, samples) `array`.
 
     Each epoch keeps its mean over the baseline, if it was corrected by one.
@@ -99,7 +99,7 @@ def write_mne(recording: Recording, channel_names: Sequence[str], array: Any) ->
     return copy
 
 
-def as_mne(recording: Recording, paired: Array | slice, sources: Any) -> Recording:
+def as_mne(recording: Instance, paired: Array | slice, sources: Any) -> Instance:
     """The (R, T) `sources` of the `paired` samples, as misc channels with the recording's times."""
     mne, signals = sys.modules["mne"], to_host(sources)
     info = mne.create_info([f"JBSS{r:03d}" for r in range(len(signals))], recording.info["sfreq"])
@@ -116,7 +116,7 @@ def as_mne(recording: Recording, paired: Array | slice, sources: Any) -> Recordi
             )
     n_times = len(recording.times)
     loaded = recording if recording.preload else _loaded_copy(recording)
-    epochs = loaded[np.arange(_n_samples(loaded))[paired][::n_times] // n_times]
+    epochs = loaded[np.arange(count_samples(loaded))[paired][::n_times] // n_times]
     return mne.EpochsArray(
         signals.reshape(len(signals), -1, n_times).swapaxes(0, 1),
         info,
@@ -134,22 +134,22 @@ def _kind(recording: object) -> str:
     return next((name for name, kind in kinds.items() if isinstance(recording, kind)), "an array")
 
 
-def _is_epochs(recording: Recording) -> bool:
+def _is_epochs(recording: Instance) -> bool:
     return _kind(recording) == "Epochs"
 
 
-def _n_samples(recording: Recording) -> int:
+def count_samples(recording: Instance) -> int:
     if _kind(recording) == "Raw":
         return int(recording.n_times)
     return len(recording.times) * (len(recording.events) if _is_epochs(recording) else 1)
 
 
-def _loaded_copy(recording: Recording) -> Recording:
+def _loaded_copy(recording: Instance) -> Instance:
     with sys.modules["mne"].use_log_level("warning"):
         return recording.copy() if recording.preload else recording.copy().load_data()
 
 
-def _positions(recording: Recording, pick: list[int]) -> Array:
+def _positions(recording: Instance, pick: list[int]) -> Array:
     """Where the channels of the first of `MAPPED_TYPES` lie on the head."""
     places = np.nan_to_num([recording.info["chs"][i]["loc"][:3] for i in pick])
     types = np.array(recording.get_channel_types(pick))
@@ -162,13 +162,13 @@ def _positions(recording: Recording, pick: list[int]) -> Array:
     return np.zeros_like(places)
 
 
-def _signals(recording: Recording, pick: list[int]) -> Array:
+def _signals(recording: Instance, pick: list[int]) -> Array:
     with sys.modules["mne"].use_log_level("warning"):
         data = recording.get_data(picks=pick)
     return data.swapaxes(0, 1).reshape(len(pick), -1) if _is_epochs(recording) else data
 
 
-def _pick(recording: Recording, names: Sequence[str] | None, m: int) -> list[int]:
+def _pick(recording: Instance, names: Sequence[str] | None, m: int) -> list[int]:
     if names is None:
         pick = sys.modules["mne"].pick_types(recording.info, ref_meg=False, **DATA_TYPES)
         if len(pick) == 0:
@@ -196,7 +196,7 @@ def _pick(recording: Recording, names: Sequence[str] | None, m: int) -> list[int
     return [recording.ch_names.index(name) for name in names]
 
 
-def _check_alike(recordings: Sequence[Recording]) -> None:
+def _check_alike(recordings: Sequence[Instance]) -> None:
     kinds = [_kind(recording) for recording in recordings]
     for m, kind in enumerate(kinds):
         if kind != kinds[0]:
@@ -217,11 +217,11 @@ def _check_alike(recordings: Sequence[Recording]) -> None:
             )
 
 
-def _check_times(recordings: Sequence[Recording]) -> None:
+def _check_times(recordings: Sequence[Instance]) -> None:
     """Raw objects must have one length, and the others one window around their events."""
     first, half_step = recordings[0], 0.5 / recordings[0].info["sfreq"]
     for m, own in enumerate(recordings):
-        if _n_samples(own) == 0:
+        if count_samples(own) == 0:
             raise InputError("$dataset has no epoch left. Reject fewer.", dataset=m)
         if _kind(own) == "Raw":
             if own.n_times != first.n_times:
@@ -240,7 +240,7 @@ def _check_times(recordings: Sequence[Recording]) -> None:
             )
 
 
-def _bad_samples(recording: Recording) -> Array:
+def bad_samples(recording: Instance) -> Array:
     """Which samples lie under an annotation that starts with "bad", as MNE has it."""
     if _kind(recording) == "Evoked":
         return np.zeros(len(recording.times), bool)
@@ -250,7 +250,7 @@ def _bad_samples(recording: Recording) -> Array:
         notes = recording.annotations
         start = recording.first_time
         stretches = [list(zip(notes.onset, notes.duration, notes.description, strict=True))]
-    bad = np.zeros(_n_samples(recording), bool)
+    bad = np.zeros(count_samples(recording), bool)
     for stretch, annotations in zip(bad.reshape(len(stretches), -1), stretches, strict=True):
         for onset, duration, description in annotations:
             if description.lower().startswith("bad"):

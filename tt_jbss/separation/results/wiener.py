@@ -130,3 +130,14 @@ def _step(covariances: Array, images: Array, noise: Array, loudness: Array) -> t
     )
     ratio = wanted.clip(0) / (given + 1e-300)
     return np.maximum(loudness * np.sqrt(ratio), QUIET), seen - precision
+
+
+def scaled_with_sources(excerpt: Signals, mixing: Array, ranks: Array) -> tuple[Array, Array]:
+    """`mixing` for sources of unit variance, and the (M, R, T) estimates of those sources."""
+    mixing = mixing * (np.arange(mixing.shape[1]) < ranks[:, None])[..., None]
+    rows = [x[:n] for x, n in zip(excerpt.read(), ranks, strict=True)]
+    live = [a[:n] for a, n in zip(mixing, ranks, strict=True)]
+    # Where the mixing has an inverse, the variances are known exactly.
+    exact = np.linalg.norm(np.linalg.pinv(mixing), axis=2)
+    scale = np.where(ranks[:, None] < mixing.shape[2], np.sqrt(source_variances(rows, live)), exact)
+    return mixing * scale[:, None, :], np.stack(wiener_filter(rows, live))

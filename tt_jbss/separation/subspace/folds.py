@@ -10,7 +10,7 @@ from ..cumulants.moments import centred, sums_and_products
 from ..data.signals import Signals
 from .cca import Layout, Penalty, components, links_of, metric_of
 
-N_FOLDS = 4
+N_FOLDS = 4  # each costs an analysis for every penalty
 STRETCH = 250  # the least samples in a stretch, so that folds are unrelated despite slow signals
 MAX_TURNS = 8  # the folds take turns this often, so that each sees every part of a long recording
 N_SCORED = 6  # components in a score
@@ -21,6 +21,7 @@ VOID = 0.3  # a source that could pass the test keeps twice this share on held-o
 LEANING = 0.2  # the share of the gain that may be given up for a stronger penalty
 SCARCE = 0.3  # samples are scarce if, with no penalty, overfitting costs this share of the score
 DISTINCT = 0.8  # a ratio of held-out correlations
+# A factor of ten apart, since held-out scores change slowly with either penalty.
 LOADINGS = (Penalty(), Penalty(0.003), Penalty(0.03), Penalty(0.3))
 PULLS = (Penalty(0.003, 0.1), Penalty(0.03, 1), Penalty(0.05, 10))
 

@@ -58,7 +58,16 @@ class Evidence(NamedTuple):
         return int(np.cumprod(self.strength > self.threshold).sum())
 
     def take(self, candidates: slice | Array) -> "Evidence":
-        """The evidence for some of the candidates."""
+        """The evidence for some of the candidates.
+
+        Parameters
+        ----------
+        candidates : slice or array of int
+
+        Returns
+        -------
+        Evidence
+        """
         return Evidence(*(field[candidates] for field in self))
 
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...core.backend import Array, adjoint
-from ...metrics import match, matching
-from ..algebra import within
-from ..data.signals import Signals
-from ..pipeline import Pipeline
-from ..refinement.newton import normalize
-from ..subspace.preparation.loop import prepare
+from ..core.backend import Array, adjoint
+from ..metrics import match, matching
+from .algebra import within
+from .data.signals import Signals
+from .pipeline import Pipeline
+from .refinement.newton import normalize
+from .subspace.preparation.loop import prepare
 
 N_SEGMENTS = 32  # whole segments are drawn, which keeps the autocorrelation
 
