@@ -84,8 +84,11 @@ class Operand(ABC):
         """About how many multiplications a sweep takes."""
         return 2 * rank * (math.prod(self.shape) + 2 * rank * sum(self.shape))
 
-    def sketch(self, rank: int, rng: np.random.Generator) -> Any:
-        """A `Sketch` or a `Train` that holds what a model of this rank can fit."""
+    def sketch(self, rank: int, rng: np.random.Generator, *, wide: bool = False) -> Any:
+        """A `Sketch` or a `Train` that holds what a model of this rank can fit.
+
+        A `wide` one has over twice as many directions, of which the later ones are rough.
+        """
         return self
 
 

@@ -20,13 +20,13 @@ from ..factors import Factors
 from . import kernels
 from .base import Unfolded, dimension_tree
 from .layout import is_contiguous
-from .sketch import Sketch, randomized_svd, sampled_svd
+from .sketch import SPARE, Sketch, randomized_svd, sampled_svd
 
 ON_HOST = 2**17
 """A tensor of up to this many entries costs less to copy to the host than to call a backend on."""
 
 COMPILED_WIDTH = 8
-"""Where each new shape is compiled, products are made this many rows at a time."""
+"""Where each new shape is compiled, the rows of a product are padded to a multiple of this."""
 
 IN_FLIGHT = 2**19
 """The rows and columns of all the chunks that are handed to Dask at once."""
@@ -91,10 +91,11 @@ class Dense(Unfolded):
             return self.distance(*(np.zeros((1, side)) for side in self.sides))
         return vars(self).get("squared_norm") or self._sum_of_squares() / self.scale**2
 
-    def sketch(self, rank: int, rng: np.random.Generator) -> Sketch:
-        if not any(known >= rank for known in self._sketches):
-            self._sketches[rank] = randomized_svd(self, rank, rng)
-        return self._sketches[min(known for known in self._sketches if known >= rank)]
+    def sketch(self, rank: int, rng: np.random.Generator, *, wide: bool = False) -> Sketch:
+        held = 2 * rank + SPARE if wide else rank
+        if not any(known >= held for known in self._sketches):
+            self._sketches[held] = randomized_svd(self, held, rng, leading=rank)
+        return self._sketches[min(known for known in self._sketches if known >= held)]
 
     def is_noisy(self, rank: int, rng: np.random.Generator) -> bool:
         """Whether a few lines fail to give the sketch, though they are cheap."""
@@ -205,17 +206,11 @@ class Dense(Unfolded):
 
     def _apply(self, kernel: Callable[..., Tensor], rows: Array, side: int, by: float) -> Array:
         """Run a kernel on the whole tensor, and divide the result `by` a number."""
-        blocks = [rows]
-        if backend.is_compiled(self._whole) and (len(rows) > 1 or kernel is kernels.lines):
-            n_blocks = math.ceil(len(rows) / COMPILED_WIDTH)
-            padded = np.resize(rows, (n_blocks * COMPILED_WIDTH, *rows.shape[1:]))
-            blocks = np.split(padded, n_blocks)
-        parts = [
-            to_host(kernel(self._whole, to_backend(block, self._like), split=self.split, side=side))
-            for block in blocks
-        ]
-        result = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        return np.divide(result[: len(rows)], by, dtype=self.dtype, order="C")
+        count = len(rows)
+        if backend.is_compiled(self._whole) and (count > 1 or kernel is kernels.lines):
+            rows = np.resize(rows, (count + -count % COMPILED_WIDTH, *rows.shape[1:]))
+        result = kernel(self._whole, to_backend(rows, self._like), split=self.split, side=side)
+        return np.divide(to_host(result)[:count], by, dtype=self.dtype, order="C")
 
     def _map(
         self, kernel: Callable[..., Tensor], arguments: Callable[[Box], tuple[Any, ...]]

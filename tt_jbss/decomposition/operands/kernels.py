@@ -11,24 +11,22 @@ from ...core import backend
 from ...core.backend import Tensor, compiled, namespace
 from ...core.linalg import khatri_rao, squared_norms
 
-LONG = 2**15
-"""A result this long costs more to transpose than the faster order of the product saves."""
-
 
 @compiled
 def product(x: Tensor, weights: Tensor, *, split: int, side: int) -> Tensor:
-    """Every large product goes through here. BLAS is fastest with the large matrix on the left."""
+    """Every large product goes through here. BLAS is fastest with the thin matrix on the left."""
     matrix = _matrix(x, split)
-    if side and (len(weights) == 1 or matrix.shape[1] > LONG):  # XLA would copy it for a single row
-        return weights @ matrix
-    return ((matrix.mT if side else matrix) @ weights.mT).mT
+    if backend.is_compiled(x) and not side:  # XLA would copy the tensor to transpose it
+        return (matrix @ weights.mT).mT
+    return weights @ (matrix if side else matrix.mT)
 
 
 @compiled
 def half_product(x: Tensor, factors: list[Tensor], *, split: int, side: int) -> Tensor:
     """The product with the Khatri-Rao matrix of the other side's factors, which is formed here."""
-    weights, matrix = khatri_rao(factors, -1).conj(), _matrix(x, split)
-    return weights @ (matrix if side else matrix.mT)
+    weights = khatri_rao(factors, -1).conj()
+    rows = product(x, weights.reshape(-1, weights.shape[2]), split=split, side=side)
+    return rows.reshape(*weights.shape[:2], -1)
 
 
 @compiled

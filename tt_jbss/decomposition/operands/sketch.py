@@ -6,6 +6,7 @@ decomposition). Any other gets a random range finder and subspace iteration.
 
 import math
 from collections.abc import Sequence
+from itertools import islice, pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 SPARE = 3
 """Directions beyond the rank. They show whether the tensor is clean, and keep weak components."""
 
-MAX_POWER_STEPS = 12
+MAX_PRODUCTS = 24
 """Only a spectrum without a gap takes so many, and there the last directions matter little."""
 
 WHOLE_WORK = 2**13
@@ -98,13 +99,13 @@ def sampled_svd(dense: "Dense", rank: int, rng: np.random.Generator) -> Sketch |
 
 
 def randomized_svd(
-    dense: "Dense", rank: int, rng: np.random.Generator, *, patience: float = 1.0
+    dense: "Dense", rank: int, rng: np.random.Generator, *, patience: float = 1.0, leading: int = 0
 ) -> Sketch:
     """The leading `rank` singular triplets, and a few more.
 
     One product shows whether the matrix has no more than those. If so, a few lines give the rest.
-    If not, power steps follow, until one gains less than a singular value of the noise would hold,
-    divided by `patience`.
+    If not, power steps follow, until a product gains less than a singular value of the noise would
+    hold, divided by `patience`. If `leading` is given, only the gain of so many triplets counts.
     """
     if found := sampled_svd(dense, rank, rng):
         return found
@@ -115,14 +116,12 @@ def randomized_svd(
     if len(basis) < width:
         return _skeleton(dense, basis if len(basis) else np.eye(1, m), short)
 
-    steps = subspace_iteration(dense.contract, basis, short, eps)
-    for _ in range(MAX_POWER_STEPS):
-        (_, before), (vectors, values) = next(steps), next(steps)
-        captured = float(squared_norms(values[:rank]))
+    steps, rank = subspace_iteration(dense.contract, basis, short, eps), leading or rank
+    for (_, before), (vectors, values) in pairwise(islice(steps, MAX_PRODUCTS)):
+        found, captured = Sketch(dense, vectors, values), float(squared_norms(values[:rank]))
         noise = max(dense.squared_norm - captured, 0.0) * (m + n) / (m * n)
         if captured - squared_norms(before[:rank]) <= noise / patience + 16 * dense.eps * captured:
             break
-    found = Sketch(dense, vectors, values)
     found.tail = dense.squared_norm - found.squared_norm
     if found.tail < 1e3 * dense.eps * dense.squared_norm:  # the difference is mostly rounding
         found.tail = dense.distance(vectors[0] * values[:, None], vectors[1])

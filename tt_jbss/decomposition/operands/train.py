@@ -66,18 +66,18 @@ class Train(Operand):
 
     def mttkrps(self, factors: Factors) -> Iterator[Array]:
         """Each mode's MTTKRP, from the contractions of the train to its left and to its right."""
-        cores, before = self.cores, np.ones_like(factors[0][..., :1])
-        after = [before]
-        for core, factor in zip(cores[:0:-1], factors[:0:-1], strict=True):
-            after.append(
-                khatri_rao([factor.conj(), after[-1]], -1) @ core.reshape(len(core), -1).mT
-            )
-        for n, core in enumerate(cores):
-            opened = (before @ core.reshape(len(core), -1)).reshape(
-                *before.shape[:2], *core.shape[1:]
-            )
+        first, *inner, last = self.cores
+        after = [factors[-1].conj() @ last[..., 0].T]
+        for core, factor in zip(inner[::-1], factors[-2:0:-1], strict=True):
+            after.append(khatri_rao([factor.conj(), after[-1]], -1) @ core.reshape(len(core), -1).T)
+        yield after.pop() @ first[0].T
+        before = factors[0].conj() @ first[0]
+        for n, core in enumerate(inner, 1):
+            opened = before @ core.reshape(len(core), -1)
+            opened = opened.reshape(*before.shape[:2], *core.shape[1:])
             yield (opened @ after.pop()[..., None])[..., 0]
             before = (factors[n].conj()[..., None, :] @ opened)[..., 0, :]
+        yield before @ last[..., 0]
 
     def squared_error(self, model: Factors) -> float:
         """Peel off, core by core, the part of the model that leaves the train's subspaces."""

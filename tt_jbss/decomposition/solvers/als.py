@@ -109,11 +109,11 @@ class ALS:
             self._posterior = Posterior(*(part[models] for part in self._posterior))
         self.losses, self.change = self.losses[models], self.change[models]
 
-    def leaders(self, count: int) -> Array:
-        """The best `count` models, leaving out those that have met a better one."""
+    def leaders(self) -> Array:
+        """The models from the best on, leaving out those that have met a better one."""
         ranking = self.losses.argsort()
         losses = self.losses[ranking]
-        return ranking[np.diff(losses, prepend=-np.inf) > SAME_MINIMUM * losses][:count]
+        return ranking[np.diff(losses, prepend=-np.inf) > SAME_MINIMUM * losses]
 
     def best(self) -> Self:
         """Go on with the best model only."""
@@ -167,7 +167,7 @@ class ALS:
 
     def _look_ahead(self) -> Array:
         """The point from which the next sweep starts. The sweep restores any constraint."""
-        if self._n_sweeps < 3:  # no momentum yet
+        if self._n_sweeps < 2:  # no momentum yet
             return self._point
         plain = self.objective == PLAIN and not isinstance(self.operand, Masked)
         lone = len(self._point) == 1 and self._n_sweeps >= PLAIN_SWEEPS
@@ -176,6 +176,6 @@ class ALS:
             self._damping = min(max(self._damping, 1e-12), 1e6)
             return self._point + newton_step(self.operand, self.factors, self._damping)
         ahead = self._point - self._last
-        ahead *= (np.maximum(self._streak - 2, 0) / self._streak)[:, None, None]
+        ahead *= (1 - 1 / self._streak)[:, None, None]
         ahead += self._point
         return ahead

@@ -24,6 +24,9 @@ WORTHWHILE = 0.03
 NON_NEGATIVE_PACE = 3e-5
 """What a costly sweep must gain under non-negativity, where no swamp lies behind a slow pace."""
 
+FORESIGHT = 5
+"""Models are ranked as after so many sweeps at their pace: a new minimum takes longer to reach."""
+
 HORIZON = 30
 """A model is dropped if this many sweeps at its present pace would not make it the best."""
 
@@ -38,10 +41,12 @@ def halving(places: Mapping[int, int]) -> Stop:
 
     def stop(fit: ALS, n: int) -> bool:
         if n in places:
-            ranking = fit.leaders(places[n])
-            reach = (fit.losses - HORIZON * fit.change)[ranking]
-            reach[0] = -1
-            fit.keep(ranking[reach < 0.9999 * fit.losses[ranking[0]]])
+            ranking = fit.leaders()
+            losses, pace = fit.losses[ranking], fit.change[ranking]
+            pace[0] = math.inf  # the best always stays
+            promising = (losses - FORESIGHT * pace).argsort()[: places[n]]
+            hopeful = losses - HORIZON * pace < 0.9999 * losses[0]
+            fit.keep(ranking[promising[hopeful[promising]]])
         return fit.exact or n >= max(places) or (n > 0 and len(fit.losses) == 1)
 
     return stop

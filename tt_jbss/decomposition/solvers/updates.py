@@ -40,11 +40,14 @@ def non_negative(factor: Array, gradient: Array, hessian: Array) -> Array:
         return found.reshape(len(factor), -1, rank).mT
     rank, diagonal = factor.shape[1], hessian.diagonal(0, 1, 2)[..., None]
     coupling = np.eye(rank) - hessian / diagonal
-    rows, alone = factor.copy(), factor + gradient / diagonal - coupling @ factor
-    views = [[x[:, r : r + 1] for x in (rows, alone, coupling)] for r in range(rank)]
-    for row, start, others in views * min(HALS_PASSES, rank):
-        np.maximum(start + others @ rows, 0.0, out=row)
-    return rows
+    alone = factor + gradient / diagonal - coupling @ factor
+    # With `alone` below the factor, one product gives the best value of a component.
+    rows = np.concatenate([factor, alone], axis=1)
+    weights = np.concatenate([coupling, np.zeros_like(coupling) + np.eye(rank)], axis=2)
+    views = [(rows[:, r : r + 1], weights[:, r : r + 1]) for r in range(rank)]
+    for row, own in views * min(HALS_PASSES, rank):
+        np.maximum(own @ rows, 0.0, out=row)
+    return rows[:, :rank]
 
 
 def fixed(factor: Array, gradient: Array, hessian: Array) -> Array:

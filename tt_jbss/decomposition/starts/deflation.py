@@ -1,6 +1,7 @@
 """Deflation: the strongest rank-1 terms in what a model leaves unexplained."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from ...core.linalg import TINY, khatri_rao, squared_norms, subspace_iteration
 from ..factors import Factors, pad, random_factors, replaced, select, split_rank_one, stack
 from ..operands.base import Unfolded
 from ..operands.dense import Dense
+from ..operands.kruskal import Kruskal
 from ..solvers.als import ALS
 from ..solvers.stopping import halving, settled
 from .algebraic import feasible
@@ -46,6 +48,7 @@ class Residual(Unfolded):
     def __init__(self, source: Unfolded, model: Factors, rng: np.random.Generator) -> None:
         self.source, self.shape, self.split = source, source.shape, source.split
         self.dtype, self.eps, self.model = source.dtype, source.eps, source.halves(model)
+        self.explained = Kruskal(model)
         self.gains, gains = [np.ones(1), np.ones(1)], []
         self.levels: Factors = []
         probes = rng.choice([-1.0, 1.0], (WIDTH, self.sides[1]))
@@ -63,6 +66,13 @@ class Residual(Unfolded):
         weights = weights * self.gains[1 - side]
         explained = weights @ self.model[1 - side].T @ self.model[side]
         return (self.source.contract(weights, side) - explained) * self.gains[side]
+
+    def mttkrps(self, factors: Factors) -> Iterator[Array]:
+        scaled = [factor / level for factor, level in zip(factors, self.levels, strict=True)]
+        terms = zip(self.source.mttkrps(scaled), self.explained.mttkrps(scaled), strict=True)
+        for n, (whole, explained) in enumerate(terms):
+            yield (whole - explained) / self.levels[n]
+            scaled[n] = factors[n] / self.levels[n]
 
     def distance(self, left: Array, right: Array) -> float:
         """Zero: a term that leaves only rounding of `squared_norm` is as good as exact."""

@@ -14,7 +14,7 @@ from ..operands.train import Train
 from ..solvers.als import ALS
 from ..solvers.stopping import NON_NEGATIVE_PACE, halving, settled
 from ..solvers.updates import non_negative
-from .algebraic import algebraic_start, feasible, svd_start
+from .algebraic import algebraic_start, svd_start
 from .bounds import is_costly, noise_level, usefulness
 from .compression import compress, expand, project
 
@@ -24,14 +24,17 @@ TINY_TENSOR = 2**10
 SMALL = 2**14
 """Up to this many entries, a sweep on the tensor costs little more than one on its sketch."""
 
-ROUNDS, FEWER_ROUNDS = halving({8: 12, 18: 5, 28: 3}), halving({6: 5, 12: 3, 20: 2})
+ROUNDS, FEWER_ROUNDS = halving({8: 12, 18: 5, 28: 3}), halving({5: 4, 10: 2, 16: 1})
 """What the restarts get; and if they are non-negative, and so free of swamps."""
 
-RESEEDED = 7
+GENERATIONS, RESEEDED = 2, 7
 """Non-negative minima differ by a component or two, so redrawing one beats a random start."""
 
 WEAK = 0.1
 """The norm of such a component. HALS, unlike least squares, lets a strong one upset the others."""
+
+PEAKED = 8
+"""The power that its entries are raised to. Flat non-negative vectors would all grow alike."""
 
 LONE = settled(15, 1e-3)
 """What the first fit gets in their place, where sweeps are costly."""
@@ -48,15 +51,17 @@ def best_restart(fit: ALS, operand: Operand, rng: np.random.Generator) -> tuple[
     small, bases, sketch = _compressed(fit, operand, rng)
     if small.work(fit.rank) > 4 * COSTLY or is_costly(small, fit.rank):
         return fit.run(LONE), fit.factors
-    starts = project(feasible(_restarts(fit, sketch, rng), fit.objective), bases)
-    fit = ALS(small, starts, fit.objective)
-    if fit.objective.modes(non_negative):
-        if not fit.run(FEWER_ROUNDS).best().exact:  # a second generation, from the winner
-            starts = stack([fit.factors, _reseeded(fit, RESEEDED, WEAK, rng)])
-            fit = ALS(small, feasible(starts, fit.objective), fit.objective).run(FEWER_ROUNDS)
-        fit.best().run(settled(100, NON_NEGATIVE_PACE))
-    else:
-        fit.run(ROUNDS).best()
+    if not fit.objective.modes(non_negative):
+        fit = ALS(small, project(_restarts(fit, sketch, rng), bases), fit.objective).run(ROUNDS)
+        return fit.best(), expand(fit.factors, bases)
+    fit = ALS(small, project(fit.factors, bases), fit.objective)
+    for _ in range(GENERATIONS):
+        seeds = random_factors(small.shape, 1, RESEEDED, small.dtype, rng)
+        seeds = [unit(seed**PEAKED) * WEAK ** (n == 0) for n, seed in enumerate(seeds)]
+        fit = ALS(small, stack([fit.factors, _reseeded(fit, seeds)]), fit.objective)
+        if fit.run(FEWER_ROUNDS).best().exact:
+            break
+    fit.run(settled(100, NON_NEGATIVE_PACE))
     return fit, expand(fit.factors, bases)
 
 
@@ -76,17 +81,15 @@ def _compressed(
     kept = fit.objective.modes(non_negative)
     # Where the spectrum goes on falling, the ranking of fits depends on more of it.
     falling = large and sketch.tail and not noise_level(fit, sketch)
-    sketch = operand.sketch(2 * rank + SPARE if falling else rank, rng)
+    sketch = operand.sketch(rank, rng, wide=bool(falling))
     if not large:
         return operand, {}, sketch
     return *compress(sketch, 2 * (rank + SPARE), kept), sketch
 
 
-def _reseeded(fit: ALS, count: int, size: float, rng: np.random.Generator) -> Factors:
-    """Copies of a lone model, each with one component redrawn: the least useful ones first."""
-    seeds = random_factors(fit.operand.shape, 1, count, fit.operand.dtype, rng)
-    seeds[0] *= size
-    return replaced(fit.factors, np.resize(usefulness(fit).argsort(), count), seeds)
+def _reseeded(fit: ALS, seeds: Factors) -> Factors:
+    """Copies of a lone model, each with a seed for one component: the least useful ones first."""
+    return replaced(fit.factors, np.resize(usefulness(fit).argsort(), len(seeds[0])), seeds)
 
 
 def _restarts(fit: ALS, sketch: Sketch | Train, rng: np.random.Generator) -> Factors:
@@ -96,9 +99,7 @@ def _restarts(fit: ALS, sketch: Sketch | Train, rng: np.random.Generator) -> Fac
         return random_factors(sketch.shape, rank, count, sketch.dtype, rng)
 
     first, rank = fit.factors, fit.rank
-    if fit.objective.modes(non_negative):
-        return stack([first, _reseeded(fit, RESEEDED, WEAK, rng), svd_start(sketch, rank, rng)])
-    reseeded = _reseeded(fit, 2, 1.0, rng)
+    reseeded = _reseeded(fit, guesses(1, 2))
     noise = guesses(rank, 4 if math.prod(sketch.shape) <= TINY_TENSOR else 10)
     shaken = [unit(unit(f) + SHAKE * shake) for f, shake in zip(first, noise, strict=True)]
     pencils = algebraic_start(sketch, rank, rng, 2) or guesses(rank, 2)

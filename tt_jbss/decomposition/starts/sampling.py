@@ -7,17 +7,22 @@ from collections.abc import Callable
 import numpy as np
 
 from ...core.linalg import TINY
-from ..factors import Factors, gram, unit
+from ..factors import Factors, select
 from ..operands.dense import ON_HOST, Dense
+from ..operands.kruskal import Kruskal
 from ..solvers.als import ALS
 from ..solvers.stopping import settled
-from ..solvers.updates import least_squares
+from ..solvers.sweep import sweep
+from ..solvers.updates import PLAIN, least_squares
 
 WORTH_SAMPLING = 64 * ON_HOST
 """From this many entries, the block and its slabs cost a small part of a pass."""
 
-NEGLIGIBLE = 0.5
-"""A sweep is spared if a high bound on its gain is this share of what the fit takes from noise."""
+BLOCKS = 3
+"""The blocks that are tried. With many short modes, a component is often weak in one of them."""
+
+NEGLIGIBLE = 0.1
+"""A sweep is spared if it would gain less than this share of what the fit takes from noise."""
 
 
 def strides_of_block(shape: tuple[int, ...]) -> list[int]:
@@ -35,15 +40,18 @@ def fit_by_sample(
 ) -> tuple[ALS, float] | None:
     """A fit after one sweep, and the squared error that the noise in its block does not explain.
 
-    `solve` fits the block, or gives None if that would take a search.
+    `solve` fits a block, or gives None if that would take a search.
     """
-    strided = [slice(None, None, step) for step in strides_of_block(dense.shape)]
 
     def part(whole_mode: int | None) -> Dense:
         box = (slice(None) if n == whole_mode else cut for n, cut in enumerate(strided))
         return Dense(dense.tensor[tuple(box)], None, dense.split, scale=dense.scale)
 
-    if (small := solve(block := part(None))) is None:
+    for offset in range(BLOCKS):
+        strided = [slice(offset % step, None, step) for step in strides_of_block(dense.shape)]
+        if small := solve(block := part(None)):
+            break
+    else:
         return None
     # Each factor at full length is a least-squares fit to the slab that extends the block that way.
     start, modes = [], range(len(strided))
@@ -55,25 +63,20 @@ def fit_by_sample(
 
     unknowns, entries = rank * sum(dense.shape), math.prod(dense.shape)
     unexplained = fit.losses[0] ** 2 * dense.squared_norm
-    moved = _inner(start, start) + _inner(fit.factors, fit.factors) - 2 * _inner(start, fit.factors)
-    fit.within_noise = moved * _contraction(fit) <= NEGLIGIBLE * unknowns * unexplained / entries
+    fit.within_noise = _excess(start, fit) <= NEGLIGIBLE * unknowns * unexplained / entries
     noise = small.losses[0] ** 2 * block.squared_norm * entries / math.prod(block.shape)
     return fit, unexplained - noise
 
 
-def _inner(first: Factors, second: Factors) -> float:
-    products = [a.conj() @ b.mT for a, b in zip(first, second, strict=True)]
-    return float(np.prod(products, axis=0).sum().real)
+def _excess(start: Factors, fit: ALS) -> float:
+    """About the squared error that further sweeps would gain, after one from `start` to `fit`.
 
-
-def _contraction(fit: ALS) -> float:
-    """About the share of a start's excess error that a sweep leaves, if that error is noise.
-
-    Two modes pull on each other only within the span of their factors, by the congruence of the
-    components in all other modes. Outside it they do so through the noise.
+    The modes pull on each other through the model, which the same sweep shows on a tensor that
+    holds nothing else, and through the noise.
     """
-    cosines = np.sort([abs(gram(unit(factor)) - np.eye(fit.rank)) for factor in fit.model], axis=0)
-    within = (cosines[2:].prod(axis=0) ** 2).sum(axis=1).max() * fit.rank / min(fit.operand.shape)
-    weakest = fit.operand.overlaps(fit.model).diagonal().real.min()
-    noise = fit.losses[0] ** 2 * fit.operand.squared_norm / math.prod(fit.operand.shape)
-    return float(within + noise * sum(fit.operand.shape) / (weakest + TINY))
+    clean, operand = Kruskal(fit.model), fit.operand
+    through_model = clean.squared_error(select(sweep(clean, start, PLAIN)[0], 0))
+    weakest = operand.overlaps(fit.model).diagonal().real.min()
+    noise = fit.losses[0] ** 2 * operand.squared_norm / math.prod(operand.shape)
+    moved = clean.squared_error(select(start, 0))
+    return float(through_model + moved * noise * sum(operand.shape) / (weakest + TINY))

@@ -8,7 +8,6 @@ from ..factors import Factors, select, stack
 from ..operands.base import Operand
 from ..operands.dense import Dense
 from ..operands.masked import Masked
-from ..operands.sketch import SPARE
 from ..solvers.als import ALS
 from ..solvers.stopping import settled
 from ..solvers.updates import PLAIN, Objective, fixed, least_squares
@@ -46,7 +45,7 @@ def search(
     elif objective == PLAIN:
         fit = _search_by_sample(operand, rank, rng)
     else:  # restarts are likely, and the sketch that they need serves the first fit too
-        fit, _ = None, operand.sketch(2 * rank + SPARE, rng)
+        fit, _ = None, operand.sketch(rank, rng, wide=True)
     return fit or _improved(first_fit(operand, rank, rng, objective), operand, rng)
 
 
