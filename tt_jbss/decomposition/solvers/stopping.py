@@ -21,7 +21,7 @@ WINDOW, IMPATIENCE, MOST_DEMANDED = 10, 3e-6, 2e-3
 WORTHWHILE = 0.03
 """Costly sweeps must also gain this much of the share that the unknowns would take from noise."""
 
-NON_NEGATIVE_PACE = 3e-5
+NON_NEGATIVE_PACE = 1e-4
 """What a costly sweep must gain under non-negativity, where no swamp lies behind a slow pace."""
 
 FORESIGHT = 5
