@@ -1,11 +1,12 @@
 """How often tt_cpd finds the best fit and the right rank, and the paper's figures 6 and 7."""
 
+import warnings
 from functools import partial
 
 import numpy as np
 from tensorly.decomposition import parafac
 
-from tt_jbss import cp_als, tt_cpd
+from tt_jbss import DegeneracyWarning, cp_als, tt_cpd
 from tt_jbss.datasets import random_tensor
 from tt_jbss.metrics import performance_index
 
@@ -64,7 +65,9 @@ def paper_figures(trials=150):
             scores = []
             for seed in fresh_seeds(trials):
                 tensor, truth = random_tensor((3,) * order + (10,), 3, snr=snr, random_state=seed)
-                fits = [solve(tensor, 3) for solve in solvers.values()]
+                # At 0 dB a few fits do diverge. The index counts them.
+                with warnings.catch_warnings(action="ignore", category=DegeneracyWarning):
+                    fits = [solve(tensor, 3) for solve in solvers.values()]
                 scores.append([performance_index(cp[1][:-1], truth[1][:-1]) for cp in fits])
             table.add(order, snr, *np.mean(scores, axis=0))
     return table

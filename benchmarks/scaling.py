@@ -1,6 +1,7 @@
 """Every public feature on each backend, at a small size, a usual one and ten times that."""
 
 import io
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -37,6 +38,8 @@ from .problems import draw
 BACKENDS = ("numpy", "pytorch", "jax")
 PEER_LIMIT = 10
 SHAPES = [(6, 7, 5, 6, 8), (24, 26, 28, 30, 25), (48, 52, 56, 30, 31)]
+RANKED_SHAPES = [((120, 110, 115), 3), ((110, 120, 100), 48), ((34, 36, 32, 35), 8)]
+RANKED_SHAPES += [((6,) * 7 + (5,), 5), ((24, 26, 28, 30, 25), 24), ((400, 420, 350), 12)]
 LENGTHS = [8_000, 150_000, 1_500_000]
 
 
@@ -208,6 +211,53 @@ def features(chosen=FEATURES):
     return table
 
 
+def decompositions(cases=RANKED_SHAPES):
+    table = Table(
+        "Decompositions on each backend",
+        "Warm calls. Each cell is NumPy's milliseconds, then PyTorch's and JAX's times over that.",
+        ["shape", "rank", "SNR, dB", "type", "MB", "`tt_svd`", "`tt_cpd`"],
+    )
+
+    def cell(solve, tensor, rank, seed):
+        call = partial(solve, rank=rank, random_state=seed)
+        case = Case("", [tensor], call, lambda _: None)
+        numpy, *others = (_measure(case, name)[1] for name in BACKENDS)
+        return ", ".join([f"{1e3 * numpy:,.1f}", *(f"{other / numpy:.2f}" for other in others)])
+
+    for (shape, rank), seed in zip(cases, fresh_seeds(len(cases)), strict=True):
+        for snr, dtype in itertools.product((None, 20), ("float64", "float32")):
+            tensor, _ = datasets.random_tensor(shape, rank, snr=snr, dtype=dtype, random_state=seed)
+            cells = (cell(solve, tensor, rank, seed) for solve in (tt_svd, tt_cpd))
+            label = " x ".join(map(str, shape))
+            table.add(label, rank, snr or "clean", dtype, tensor.nbytes / 1e6, *cells)
+    return table
+
+
+def inside_pytorch(shape=(110, 120, 100), rank=48, trials=7):
+    from torch import profiler
+
+    table = Table(
+        "Time inside PyTorch",
+        f"`tt_cpd` of {trials} tensors of {' x '.join(map(str, shape))} at rank {rank} and 20 dB. "
+        "The share of each call that PyTorch's profiler finds in its operators.",
+        ["type", "ms", "median, %", "lowest, %"],
+    )
+
+    def profiled(dtype, seed):
+        tensor, _ = datasets.random_tensor(shape, rank, snr=20, dtype=dtype, random_state=seed)
+        (call := partial(tt_cpd, tensor, rank))()
+        with profiler.profile(activities=[profiler.ProfilerActivity.CPU]) as profile:
+            seconds, _ = timed(call)
+        inside = sum(event.self_cpu_time_total for event in profile.key_averages()) / 1e6
+        return 1e3 * seconds, 100 * inside / seconds
+
+    with tl.backend_context("pytorch"):
+        for dtype in "float64", "float32":
+            times, shares = np.transpose([profiled(dtype, seed) for seed in fresh_seeds(trials)])
+            table.add(dtype, np.median(times), np.median(shares), shares.min())
+    return table
+
+
 def _process(*arguments, folder=None):
     command = [sys.executable, *arguments]
     return median_time(
@@ -238,4 +288,4 @@ def processes():
     return table
 
 
-TABLES = [features, processes]
+TABLES = [features, decompositions, inside_pytorch, processes]
