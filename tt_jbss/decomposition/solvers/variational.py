@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.backend import Array
-from ...core.linalg import TINY, squared_norms
+from ...core.linalg import TINY
 from ..factors import Factors, select
 from ..operands.masked import Masked, pack, pairs
 from .sweep import damped, damping
@@ -37,8 +37,6 @@ class Posterior(NamedTuple):
 
     squares: Array
     """(models,): E."""
-    variances: Array
-    """(models, N, R): the sum of the variances in each column."""
     covariances: Array
     """(models, R (R + 1) / 2, sum I_n), laid out as `pairs`."""
 
@@ -50,7 +48,7 @@ def first_posterior(operand: Masked, factors: Factors) -> Posterior | None:
     if not squares < FITTED * operand.squared_norm:
         return None
     covariances = np.zeros((1, rank * (rank + 1) // 2, sum(operand.shape)))
-    return Posterior(np.array([squares]), np.zeros((1, len(factors), rank)), covariances)
+    return Posterior(np.array([squares]), covariances)
 
 
 def variational_sweep(
@@ -60,44 +58,44 @@ def variational_sweep(
     factors, (count, rank, _) = list(factors), factors[0].shape
     updates = objective.updates or [least_squares] * len(factors)
     evidence = operand.observed / (heat * min(1, operand.hidden / FULL_STRENGTH) ** 2)
-    moments, variances = [pairs(f) for f in factors], np.zeros((count, len(factors), rank))
-    noise = np.full((count, 1), operand.eps * operand.squared_norm / evidence + TINY)
+    noise = np.full((count, 1, 1), operand.eps * operand.squared_norm / evidence + TINY)
+    moments, sizes = pairs(np.concatenate(factors, axis=2)), np.array(operand.shape)
     if before is not None:
-        noise, variances = noise + before.squares[:, None] / evidence, before.variances.copy()
-        edges = np.cumsum(operand.shape)
-        moments = [
-            m + before.covariances[..., e - m.shape[2] : e]
-            for m, e in zip(moments, edges, strict=True)
-        ]
+        noise += before.squares[:, None, None] / evidence
+        moments += before.covariances
+    starts, identity = np.cumsum(sizes) - sizes, np.eye(rank)
+    spans = [slice(start, start + size) for start, size in zip(starts, sizes, strict=True)]
+    on_diagonal = pack(identity[None])[:, 0] == 1
 
-    spreads, penalty, identity = [], np.zeros(count), np.eye(rank)
-    equations = zip(
-        updates, operand.expected_normals(moments), operand.mttkrps(factors), strict=True
-    )
-    for n, (update, normal, mttkrp) in enumerate(equations):
-        size, gradient = operand.shape[n], mttkrp - times(normal, factors[n])
+    def pulls() -> Array:
+        """(models, R, N): the noise's variance over that of each column's prior."""
+        norms = np.add.reduceat(abs(moments[:, on_diagonal]), starts, axis=2)
+        return noise * sizes / (norms + TINY)
+
+    pull, spreads, hessians = pulls(), np.zeros_like(moments), []
+    normals = operand.expected_normals([moments[..., span] for span in spans])
+    equations = zip(updates, spans, normals, operand.mttkrps(factors), strict=True)
+    for n, (update, span, normal, mttkrp) in enumerate(equations):
         if update is fixed:
-            spreads.append(np.zeros_like(moments[n]))
             continue
+        gradient = mttkrp - times(normal, factors[n]) - pull[..., n, None] * factors[n]
         hessian = damped(normal, *damping(rank, operand.eps))
         if before is None:
             hessian += FIRST_DAMPING * hessian.mean(axis=1, keepdims=True)
-        pull = noise * size / (squared_norms(factors[n]) + variances[:, n] + TINY)
-        hessian += pull[:, None, None] * identity
-        gradient -= pull[..., None] * factors[n]
+        hessian += pull[:, None, None, :, n] * identity
         inverse = np.linalg.inv(hessian)
         if update is least_squares:
             factors[n] = factors[n] + times(inverse, gradient)
         else:
             factors[n] = objective.updated(n, factors[n], gradient, hessian)
-        spreads.append(pack(inverse) * noise[..., None])
-        moments[n] = pairs(factors[n]) + spreads[n]
-        variances[:, n] = noise * abs(inverse.diagonal(0, 2, 3)).sum(axis=1)
-        columns = np.log((squared_norms(factors[n]) + variances[:, n] + TINY) / (size * noise))
-        penalty += size * columns.sum(axis=1) + np.linalg.slogdet(hessian).logabsdet.sum(axis=1)
+        spreads[..., span] = spread = pack(inverse) * noise
+        moments[..., span] = pairs(factors[n]) + spread
+        hessians.append(hessian)
 
-    twice = pack((2 - identity)[None, None])  # each pair off the diagonal stands for two
-    expected = (np.vecdot(moments[-1], pack(normal)).real * twice[..., 0]).sum(axis=1)
+    priors = (sizes * np.log(pulls()))[..., objective.free_modes(len(factors))].sum(axis=(1, 2))
+    penalty = np.linalg.slogdet(np.concatenate(hessians, axis=1)).logabsdet.sum(axis=1) - priors
+    twice = 2 - on_diagonal  # each pair off the diagonal stands for two
+    expected = np.vecdot(moments[..., span], pack(normal)).real @ twice
     squares = operand.squared_norm + expected - 2 * np.vecdot(factors[-1], mttkrp).sum(axis=1).real
     excess = np.exp(np.minimum(penalty / evidence, -math.log(TINY)))
-    return factors, Posterior(squares, variances, np.concatenate(spreads, axis=2)), excess
+    return factors, Posterior(squares, spreads), excess
