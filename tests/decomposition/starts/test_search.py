@@ -9,6 +9,7 @@ import tensorly as tl
 from tt_jbss import DegeneracyWarning, cp_als, tt_cpd, tt_svd
 from tt_jbss.datasets import random_tensor
 from tt_jbss.decomposition.operands import kernels
+from tt_jbss.decomposition.starts import search
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.complex128])
@@ -83,6 +84,22 @@ def test_a_large_noisy_tensor_takes_one_sweep(backend, snr, dtype, passes):
     assert 2 <= sum(passes) / (200 * 210 * 220) < 2.3
     best = cp_als(tensor, 3, init=truth, return_errors=True)[1][-1]
     assert errors[-1] == pytest.approx(best, rel=1e-4 if dtype == "complex64" else 1e-5)
+
+
+@pytest.mark.parametrize(("seed", "sweeps"), [(0, 2), (1, 1), (2, 1)])
+def test_many_short_modes_take_a_second_sweep_only_if_it_gains(seed, sweeps, passes):
+    tensor, truth = random_tensor((8,) * 7 + (5,), 5, snr=20, random_state=seed)
+    errors = tt_cpd(tensor, 5, return_errors=True, random_state=0)[1]
+    assert sum(passes) / tensor.size < 2 * sweeps + 0.3
+    best = cp_als(tensor, 5, init=truth, return_errors=True)[1][-1]
+    assert errors[-1] == pytest.approx(best, rel=2e-6)
+
+
+def test_rounding_to_single_precision_needs_no_restarts(monkeypatch):
+    monkeypatch.setattr(search, "best_restart", lambda *_: pytest.fail("restarted"))
+    tensor = random_tensor((30, 32, 28, 31), 8, random_state=0)[0].astype(np.float32)
+    misfit = tt_cpd(tensor, 8, random_state=0).to_tensor() - tensor
+    assert np.linalg.norm(misfit) < 1e-5 * np.linalg.norm(tensor)
 
 
 def test_a_component_between_the_strides_is_found():

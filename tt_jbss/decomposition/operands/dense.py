@@ -25,8 +25,11 @@ from .sketch import SPARE, Sketch, randomized_svd, sampled_svd
 ON_HOST = 2**17
 """A tensor of up to this many entries costs less to copy to the host than to call a backend on."""
 
-COMPILED_WIDTH = 8
-"""Where each new shape is compiled, the rows of a product are padded to a multiple of this."""
+NARROW = 8
+"""Up to this rank, the host takes less time for the rest of a dimension tree than calls would."""
+
+PADDING = 4
+"""Where each new shape is compiled, a product gets a multiple of this many rows."""
 
 IN_FLIGHT = 2**19
 """The rows and columns of all the chunks that are handed to Dask at once."""
@@ -110,23 +113,21 @@ class Dense(Unfolded):
         return self._whole is not None and not isinstance(self._whole, np.ndarray)
 
     def mttkrps(self, factors: Factors) -> Iterator[Array]:
-        if factors[0].shape[1] > COMPILED_WIDTH and self.is_remote:
+        if factors[0].shape[1] > NARROW and self.is_remote:
             return self._remote_mttkrps(factors)
         return dimension_tree(self.contract, factors, self.split)
 
     def _remote_mttkrps(self, factors: Factors) -> Iterator[Array]:
         """On another backend, the whole dimension tree of a wide model runs beside the tensor."""
-
-        def sent(modes: range) -> list[Tensor]:
-            return [to_backend(factors[n].astype(self.dtype), self._like) for n in modes]
-
-        halves = range(self.split), range(self.split, len(self.shape))
+        sent = [self._sent(factor) for factor in factors]
+        halves = slice(None, self.split), slice(self.split, None)
         for side, half in enumerate(halves):
-            others = sent(halves[1 - side])
+            others = sent[halves[1 - side]]
             partial = kernels.half_product(self._whole, others, split=self.split, side=side)
-            for mode in range(len(half)):
-                mttkrp = to_host(kernels.mttkrp(partial, sent(half), mode=mode))
+            for mode, n in enumerate(range(len(sent))[half]):
+                mttkrp = to_host(kernels.mttkrp(partial, sent[half], mode=mode))
                 yield np.divide(mttkrp, self.scale, dtype=self.dtype)
+                sent[n] = self._sent(factors[n])
 
     def completed(self, model: Factors, step: float = 1.0) -> "tuple[Dense, float] | None":
         """The operand with no entry missing: see `Masked.completed`."""
@@ -136,8 +137,7 @@ class Dense(Unfolded):
         if self._matrix is not None:  # so small that the calls below would take most of the time
             return weights @ (self._matrix if side else self._matrix.T) / self.scale
         if self._whole is not None:
-            rows = weights.astype(self.dtype, copy=False)
-            return self._apply(kernels.product, rows, side, self.scale)
+            return self._apply(kernels.product, weights, side, self.scale)
         halves = slice(None, self.split), slice(self.split, None)
         kept, summed = halves[side], halves[1 - side]
         total = np.zeros((len(weights), *self.shape[kept]), self.dtype)
@@ -208,9 +208,14 @@ class Dense(Unfolded):
         """Run a kernel on the whole tensor, and divide the result `by` a number."""
         count = len(rows)
         if backend.is_compiled(self._whole) and (count > 1 or kernel is kernels.lines):
-            rows = np.resize(rows, (count + -count % COMPILED_WIDTH, *rows.shape[1:]))
-        result = kernel(self._whole, to_backend(rows, self._like), split=self.split, side=side)
+            rows = np.resize(rows, (count + -count % PADDING, *rows.shape[1:]))
+        result = kernel(self._whole, self._sent(rows), split=self.split, side=side)
         return np.divide(to_host(result)[:count], by, dtype=self.dtype, order="C")
+
+    def _sent(self, x: Array) -> Tensor:
+        """An argument for a kernel. A compiled one fetches it faster than it could be sent."""
+        x = x if x.dtype.kind == "i" else x.astype(self._working, copy=False)
+        return x if backend.is_compiled(self._like) else to_backend(x, self._like)
 
     def _map(
         self, kernel: Callable[..., Tensor], arguments: Callable[[Box], tuple[Any, ...]]

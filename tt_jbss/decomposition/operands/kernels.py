@@ -45,13 +45,16 @@ def mttkrp(partial: Tensor, factors: list[Tensor], *, mode: int) -> Tensor:
 @compiled
 def lines(x: Tensor, indices: Tensor, *, split: int, side: int) -> Tensor:
     matrix = _matrix(x, split)
-    return matrix[:, indices].mT if side else matrix[indices]
+    return (matrix.mT if side else matrix)[indices]
 
 
 @compiled
 def row_norms(x: Tensor, *, split: int) -> Tensor:
     """Squared norms by row: one long sum in single precision would lose most of its digits."""
-    return squared_norms(_matrix(x, split))
+    if isinstance(x, np.ndarray):
+        return squared_norms(_matrix(x, split))
+    # The others would make a copy of the tensor for `vecdot`, as NumPy would for this.
+    return namespace(x).linalg.vector_norm(x, axis=tuple(range(split, x.ndim))) ** 2
 
 
 def clean(x: Tensor, mask: Tensor | None, dtype: np.dtype, power: float = 1) -> Tensor:

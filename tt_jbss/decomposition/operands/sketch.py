@@ -26,6 +26,9 @@ SPARE = 3
 MAX_PRODUCTS = 24
 """Only a spectrum without a gap takes so many, and there the last directions matter little."""
 
+ROUNDING = 64
+"""Times the resolution: the relative error that rounding may leave in a skeleton decomposition."""
+
 WHOLE_WORK = 2**13
 """Up to this many multiplications, the whole SVD costs less than the calls of a power step."""
 
@@ -95,7 +98,7 @@ def sampled_svd(dense: "Dense", rank: int, rng: np.random.Generator) -> Sketch |
     probe = (probe + np.copysign(n**-0.5, probe)) / 2  # a weight near 0 would hide its line
     product, found = dense.probe(probe, short), _skeleton(dense, basis, short)
     misfit = squared_norms(product - found.contract(probe, short))[0]
-    return found if misfit <= (64 * dense.resolution) ** 2 * found.squared_norm / n else None
+    return found if misfit <= (ROUNDING * dense.resolution) ** 2 * found.squared_norm / n else None
 
 
 def randomized_svd(
@@ -107,8 +110,8 @@ def randomized_svd(
     If not, power steps follow, until a product gains less than a singular value of the noise would
     hold, divided by `patience`. If `leading` is given, only the gain of so many triplets counts.
     """
-    if found := sampled_svd(dense, rank, rng):
-        return found
+    if sampled := sampled_svd(dense, rank, rng):
+        return sampled
     (n, short, width), m, eps = _plan(dense, rank), min(dense.sides), dense.resolution
     if width == m:
         return Sketch(dense, *product_svd(np.eye(m), dense.probe(np.eye(m), 1 - short), short, eps))

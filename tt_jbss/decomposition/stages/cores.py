@@ -36,7 +36,8 @@ class CoreFactors(NamedTuple):
 def fit_core(core: Array, rank: int, rng: np.random.Generator) -> CoreFactors:
     """CP-ALS of a core, from starts that are exact if it has that `rank`."""
     scale = float(abs(core).max()) or 1.0
-    starts, errors = pencil_starts(core / scale, rank, N_PENCILS, rng)
+    starts = pencil_starts(core / scale, rank, N_PENCILS, rng)
+    errors = _errors(core / scale, starts)
     if errors.min() <= 100 * EXACT:
         best = select(pad(select(starts, errors.argmin(axis=0, keepdims=True)), rank, rng), 0)
     else:
@@ -53,14 +54,17 @@ def solve_core(core: Array, rank: int, count: int, rng: np.random.Generator) -> 
     Each matrix has a leading batch axis.
     """
     tight = core.shape[::2] == (rank, rank)
-    starts, errors = pencil_starts(core, rank, count + N_PENCILS * (rank <= HIGH_RANK), rng, tight)
-    return CoreFactors(*(factor[errors.argsort()[:count]].mT for factor in starts))
+    spare = N_PENCILS * (rank <= HIGH_RANK)
+    starts = pencil_starts(core, rank, count + spare, rng, tight)
+    if spare:
+        starts = select(starts, _errors(core, starts).argsort()[:count])
+    return CoreFactors(*(factor.mT for factor in starts))
 
 
 def pencil_starts(
     core: Array, rank: int, count: int, rng: np.random.Generator, tight: bool = False
-) -> tuple[Factors, Array]:
-    """`count` models, each from the eigenvectors of two mixtures of slices, and their errors.
+) -> Factors:
+    """`count` models, each from the eigenvectors of two mixtures of slices.
 
     Each mixture is L diag(d) Rᵀ, so one divided by another has the eigenvectors L. The models have
     fewer than `rank` components if the core cannot hold more. A `tight` core holds just so many.
@@ -86,7 +90,12 @@ def pencil_starts(
     if core.dtype.kind != "c":  # a conjugate pair stands for the real plane that it spans
         vectors = np.where(values.imag[:, None] < 0, vectors.imag, vectors.real)
     vectors += EPS * rng.standard_normal(vectors.shape)
-    found = [(left @ vectors).mT, *split_rank_one(np.linalg.solve(vectors, rows), cube.shape[1:])]
-    misfit = found[0].mT @ khatri_rao(found[1:], -1) - cube.reshape(len(cube), -1)
-    squares = squared_norms(misfit.reshape(count, -1)) / (squared_norms(core.ravel()) + TINY)
-    return [found[modes.index(n)] for n in range(3)], np.sqrt(squares)
+    found = [(left @ vectors).mT, *split_rank_one(np.linalg.inv(vectors) @ rows, cube.shape[1:])]
+    return [found[modes.index(n)] for n in range(3)]
+
+
+def _errors(core: Array, models: Factors) -> Array:
+    """The relative error of each model."""
+    misfit = models[0].mT @ khatri_rao(models[1:], -1) - core.reshape(len(core), -1)
+    squares = squared_norms(misfit.reshape(len(misfit), -1))
+    return np.sqrt(squares / (squared_norms(core.ravel()) + TINY))

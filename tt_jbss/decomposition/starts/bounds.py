@@ -6,13 +6,16 @@ from ...core.backend import Array
 from ...core.linalg import TINY
 from ..operands.base import COSTLY, Operand, Unfolded
 from ..operands.masked import Masked
-from ..operands.sketch import Sketch
+from ..operands.sketch import ROUNDING, Sketch
 from ..operands.train import Train
 from ..solvers.als import ALS
 from .algebraic import wide_groups
 
 MANY = 10
 """Above this rank, compression saves little."""
+
+GAP = 4
+"""A ratio of neighbouring squared singular values that no smooth spectrum has at such a rank."""
 
 SMALL_ROOM = 0.25
 """Beside the weakest component, a gain that is too small to come from trading it for another."""
@@ -24,6 +27,12 @@ NO_ROOM = 0.01
 def is_costly(operand: Operand, rank: int) -> bool:
     """Whether sweeps are costly, and would be so on a compressed operand too."""
     return rank > MANY and operand.work(rank) > COSTLY
+
+
+def is_low_rank(sketch: Sketch | Train, rank: int) -> bool:
+    """Whether the spectrum ends in rounding, or has a gap after `rank` values."""
+    last, following = -np.diff([sketch.beyond(rank + step) for step in (-1, 0, 1)])
+    return bool(sketch.exact_rank or 0 < GAP * following < last)
 
 
 def usefulness(fit: ALS) -> Array:
@@ -61,7 +70,8 @@ def is_conclusive(fit: ALS, sketch: Sketch | Train, may_miss: int = 1) -> bool:
         return unexplained(fit) < NO_ROOM * usefulness(fit).min()
     if len(sketch.shape) > 2 and not wide_groups(sketch, rank):  # the bound is far too low
         return False
-    bound, noise, values = sketch.beyond(rank), noise_level(fit, sketch), usefulness(fit)
+    bound = sketch.beyond(rank) + (ROUNDING * sketch.resolution) ** 2 * sketch.squared_norm
+    noise, values = noise_level(fit, sketch), usefulness(fit)
     share: float = len(sketch.shape)
     if isinstance(sketch, Sketch):  # each of its directions takes up noise that a CP model cannot
         m, n = (side - rank for side in sketch.sides)

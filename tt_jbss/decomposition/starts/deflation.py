@@ -47,8 +47,7 @@ class Residual(Unfolded):
 
     def __init__(self, source: Unfolded, model: Factors, rng: np.random.Generator) -> None:
         self.source, self.shape, self.split = source, source.shape, source.split
-        self.dtype, self.eps, self.model = source.dtype, source.eps, source.halves(model)
-        self.explained = Kruskal(model)
+        self.dtype, self.eps, self.explained = source.dtype, source.eps, Kruskal(model)
         self.gains, gains = [np.ones(1), np.ones(1)], []
         self.levels: Factors = []
         probes = rng.choice([-1.0, 1.0], (WIDTH, self.sides[1]))
@@ -64,7 +63,7 @@ class Residual(Unfolded):
 
     def contract(self, weights: Array, side: int) -> Array:
         weights = weights * self.gains[1 - side]
-        explained = weights @ self.model[1 - side].T @ self.model[side]
+        explained = self.explained.contract(weights, side, self.split)
         return (self.source.contract(weights, side) - explained) * self.gains[side]
 
     def mttkrps(self, factors: Factors) -> Iterator[Array]:

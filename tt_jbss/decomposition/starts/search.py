@@ -12,7 +12,7 @@ from ..solvers.als import ALS
 from ..solvers.stopping import settled
 from ..solvers.updates import PLAIN, Objective, fixed, least_squares
 from .algebraic import algebraic_start, feasible, papers_start, svd_start
-from .bounds import SMALL_ROOM, is_conclusive, is_costly, usefulness
+from .bounds import SMALL_ROOM, is_conclusive, is_costly, is_low_rank, usefulness
 from .deflation import recover_missed
 from .restarts import SMALL, TINY_TENSOR, best_restart
 from .sampling import WORTH_SAMPLING, fit_by_sample
@@ -27,7 +27,7 @@ NO_FIT = 0.9
 """A start that leaves more than this share of the squared norm has the wrong scale or signs."""
 
 HOST_COST = 4
-"""Work leaves the backend that holds the tensor only if a sketch on the host saves this much."""
+"""Work on a noisy tensor leaves its backend only if a sketch on the host saves this much."""
 
 HALF_COMPLETE = 0.55
 """From this density of a mask, a costly search fills in what is missing. It diverges below 0.5."""
@@ -57,7 +57,7 @@ def first_fit(operand: Operand, rank: int, rng: np.random.Generator, objective: 
         start[0] = start[0] / (1 - operand.hidden)  # the zeros in the sketch shrink it
     elif math.prod(operand.shape) > SMALL and _is_cheaper(sketch, operand, rank):
         operand = sketch
-    if is_costly(operand, rank) and not (operand.hidden or sketch.exact_rank):
+    if is_costly(operand, rank) and not (operand.hidden or is_low_rank(sketch, rank)):
         # No restarts will follow, and far from low rank the singular vectors are the better start.
         both = ALS(operand, stack([start, svd_start(sketch, rank, rng)])).run(DUEL)
         start = select(both.factors, np.array([int(both.losses[0] > HEAD_START * both.losses[1])]))
@@ -92,7 +92,8 @@ def whole_of(operand: Operand, rank: int, rng: np.random.Generator) -> Operand:
 
 
 def _is_cheaper(sketch: Operand, operand: Operand, rank: int) -> bool:
-    return sketch.work(rank) * (HOST_COST if operand.is_remote else 1) < operand.work(rank)
+    host_cost = HOST_COST if operand.is_remote and sketch.tail else 1
+    return sketch.work(rank) * host_cost < operand.work(rank)
 
 
 def unrefined(operand: Operand, rank: int, rng: np.random.Generator) -> ALS:
