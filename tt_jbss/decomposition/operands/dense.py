@@ -66,7 +66,6 @@ class Dense(Unfolded):
         self.eps = float(np.finfo(self._working).eps)
         self.resolution = float(np.finfo(self.precision).eps)
         self.tensor, self.mask = (_permute(x, self.order, small) for x in (tensor, mask))
-        self._like = backend.astype(to_backend(np.zeros(0), self.tensor), self._working)
         self.weighted = mask is not None and backend.dtype_of(mask).kind != "b"
         self._whole = self._ready_for_blas()
         self._matrix = np.reshape(self._whole, self.sides) if small else None
@@ -182,6 +181,11 @@ class Dense(Unfolded):
             lambda box: (self._cut(left, box, rows), self._cut(right, box, columns), scale),
         )
 
+    @cached_property
+    def _like(self) -> Tensor:
+        """An empty array of the working type, where the tensor is."""
+        return backend.astype(to_backend(np.zeros(0), self.tensor), self._working)
+
     def _is_safe(self, norm: float) -> bool:
         """Whether the working type can hold the squares of a tensor of this norm."""
         limit = float(np.finfo(self._working).max) ** 0.25
@@ -197,7 +201,9 @@ class Dense(Unfolded):
         tensor = self.tensor
         if backend.is_lazy(tensor):
             return None
-        if self.mask is None and tensor.dtype == self._like.dtype and is_contiguous(tensor):
+        halved = backend.own_resolution(tensor) > self.eps  # half precision counts as single
+        typed = backend.dtype_of(tensor) == self._working and not halved
+        if self.mask is None and typed and is_contiguous(tensor):
             return tensor
         if math.prod(self.shape) > CHUNK:
             return None
@@ -215,7 +221,7 @@ class Dense(Unfolded):
     def _sent(self, x: Array) -> Tensor:
         """An argument for a kernel. A compiled one fetches it faster than it could be sent."""
         x = x if x.dtype.kind == "i" else x.astype(self._working, copy=False)
-        return x if backend.is_compiled(self._like) else to_backend(x, self._like)
+        return x if backend.is_compiled(self.tensor) else to_backend(x, self._like)
 
     def _map(
         self, kernel: Callable[..., Tensor], arguments: Callable[[Box], tuple[Any, ...]]
