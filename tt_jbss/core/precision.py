@@ -1,18 +1,20 @@
 """The precision in which sums over many samples are taken."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from . import backend
-from .backend import Tensor
+from .backend import Array, Tensor
 
 
-def summing_dtype(*arrays: Tensor) -> np.dtype[Any]:
+def summing_dtype(arrays: Sequence[Tensor] | Array) -> np.dtype[Any]:
     """Double on a CPU, where it costs little. An accelerator may lack it, and keeps its own."""
     least = np.float64 if has_cheap_doubles(arrays[0]) else np.float32
-    return np.result_type(least, *map(backend.float_dtype, arrays))
+    parts = [arrays] if isinstance(arrays, np.ndarray) else arrays
+    return np.result_type(least, *map(backend.float_dtype, parts))
 
 
 def has_cheap_doubles(x: Tensor) -> bool:

@@ -56,7 +56,7 @@ class Reader:
         """The (M, rows, samples) signals, from the `parts` of the arrays that these `runs` hold."""
         line = self.trend and self.trend.line(indices(runs))
         maps = (_beside(x, parts) for x in (self.offset, line, self.projection))
-        x = _prepare(parts, *maps, dtype=summing_dtype(*parts))
+        x = _prepare(parts, *maps, dtype=summing_dtype(parts))
         if self.notch is None:
             return x
         return _beside(self.notch.apply(to_host(x), indices(runs)), parts)
@@ -116,4 +116,4 @@ def _beside(x: Any, arrays: Sequence[Tensor]) -> Any:
         return x
     if isinstance(x, tuple):
         return type(x)(*(_beside(part, arrays) for part in x))
-    return backend.to_backend(x, backend.astype(arrays[0][:1, :0], summing_dtype(*arrays)))
+    return backend.to_backend(x, backend.astype(arrays[0][:1, :0], summing_dtype(arrays)))

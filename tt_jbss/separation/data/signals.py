@@ -76,7 +76,7 @@ class Signals:
     @property
     def is_double(self) -> bool:
         """Whether passes are made in double precision."""
-        return np.finfo(summing_dtype(*self.arrays)).bits >= 64
+        return np.finfo(summing_dtype(self.arrays)).bits >= 64
 
     @cached_property
     def cuts(self) -> Array:
@@ -183,7 +183,7 @@ class Signals:
         times = np.unique(np.linspace(0, self.n_samples - 1, PROBE).astype(int))
         sizes = abs(self.select(times[:, None] + [0, 1]).read()).max(axis=2)
         sizes = np.where(sizes > 0, sizes, sizes.max() or 1)[:, None]
-        identity = np.eye(sizes.shape[2], dtype=summing_dtype(*self.arrays))
+        identity = np.eye(sizes.shape[2], dtype=summing_dtype(self.arrays))
         (rough,) = self.project(identity / sizes).average(products)
         rough = within(rough)[: len(sizes)]
         deviations = np.sqrt(np.einsum("mii->mi", rough).real)[:, None]

@@ -13,7 +13,7 @@ from ..cumulants.moments import augment
 from ..data.signals import Signals
 from ..subspace.folds import halves
 from .newton import Equations, normalize
-from .scores import FLOOR, Geometry, block_length, evaluate, fit_weights, geometry_of
+from .scores import FLOOR, Geometry, Scores, block_length, fit_weights, geometry_of
 
 MAX_PRIVATE_STEPS = 8  # each is a pass over the data, and two or three are usual
 LONGEST_PRIVATE_STEP = 0.3  # beyond this leak, the curvature no longer holds
@@ -74,14 +74,16 @@ def without_private(whitened: Signals, excerpt: Signals, unmixing: Array) -> Arr
 
 @compiled
 def _sums(x: Tensor, geometry: Geometry, weights: Tensor, *, block: int) -> tuple[Tensor, ...]:
-    scores, y = evaluate(x, geometry, weights, block), augment(x)
+    scores, y = Scores(x, geometry, weights, block), augment(x)
     d, r, t = y.shape
     axial = scores.axial.reshape(-1, t) @ adjoint(y.reshape(-1, t))
     # Weighting each slope by the other source's loudness makes the steps right for speech too.
+    loudness = scores.q.reshape(r, t).mT
+    slopes = namespace(x).stack([own @ loudness for own in scores.slopes()])
     return (
         scores.radial @ adjoint(y),
         axial.reshape(r, -1, d, r),
-        scores.slopes @ scores.loudness.mT,
+        slopes / geometry.dimension[:, 0, 0],
     )
 
 
@@ -89,12 +91,12 @@ def _sums(x: Tensor, geometry: Geometry, weights: Tensor, *, block: int) -> tupl
 def _private_sums(
     x: Tensor, unmixing: Tensor, geometry: Geometry, weights: Tensor, *, block: int
 ) -> tuple[Tensor, Tensor]:
-    scores = evaluate(unmixing @ x, geometry, weights, block)
-    slopes = namespace(x).sum(scores.slopes, axis=2, keepdims=True)
-    return scores.total(geometry.axis) @ adjoint(augment(x)), slopes
+    xp, scores = namespace(x), Scores(unmixing @ x, geometry, weights, block)
+    slopes = xp.stack([xp.sum(own, axis=1, keepdims=True) for own in scores.slopes()])
+    return scores.total() @ adjoint(augment(x)), slopes
 
 
 def _score_products(x: Array, geometry: Geometry, weights: Array, *, block: int) -> tuple[Array]:
-    scores = evaluate(x, geometry, weights, block).total(geometry.axis)
+    scores = Scores(x, geometry, weights, block).total()
     blocks = scores.reshape(*scores.shape[:2], -1, block).transpose(2, 0, 1, 3)
     return (blocks @ adjoint(blocks),)

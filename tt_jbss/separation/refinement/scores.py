@@ -10,6 +10,8 @@ Score matching gives their weights, so that one formula covers Gaussian, heavy-t
 modulated sources.
 """
 
+import functools
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -52,21 +54,43 @@ class Geometry(NamedTuple):
         return (slopes[..., None, None] * parts[:, :, None]).sum(axis=0)
 
 
-class Scores(NamedTuple):
-    """The scores on a chunk of the signals."""
+class Scores:
+    """The scores of the sources in a chunk.
 
-    radial: Tensor
-    """(D, R, T): the part from g."""
-    axial: Tensor
-    """(R, 1 or 2, T): h u."""
-    slopes: Tensor
-    """(2, R, T): the derivative across u, and along it."""
-    loudness: Tensor
-    """(R, T): q over its mean."""
+    Attributes
+    ----------
+    radial, axial : (D, R, T) and (R, 1 or 2, T) tensors
+        The part from g, and h u.
+    """
 
-    def total(self, axis: Tensor) -> Tensor:
+    def __init__(self, x: Tensor, geometry: Geometry, weights: Tensor, block: int) -> None:
+        self.geometry, self.xp, r = geometry, namespace(x), len(weights)
+        z, u, q, s = _forms(x, geometry, block)
+        w = self.xp.permute_dims(weights, (1, 0))[..., None, None]
+        self.q, self.s, self.rise = q, s, w[-1]
+        self.divisors = [*(q + width * geometry.dimension for width in WIDTHS), s + 1]
+        self.terms = [a / b for a, b in zip([*w[2:N_G], w[-2]], self.divisors, strict=True)]
+        self.g = _added(*self.terms[:-1], w[0] + w[1] * _steady(q, geometry))
+        self.h = _added(self.terms[-1], w[-1] * s, w[N_G] + w[N_G + 1] * _steady(s, geometry))
+        self.axial = u * self.h.reshape(r, 1, -1)
+        z *= self.g.reshape(r, 1, -1)
+        self.radial = self.xp.permute_dims(adjoint(geometry.whitening) @ z, (1, 0, 2))
+
+    def total(self) -> Tensor:
         """(D, R, T)."""
-        return self.radial + namespace(axis).permute_dims(adjoint(axis) @ self.axial, (1, 0, 2))
+        along = adjoint(self.geometry.axis) @ self.axial
+        return self.radial + self.xp.permute_dims(along, (1, 0, 2))
+
+    def slopes(self) -> list[Tensor]:
+        """The (R, T) derivatives across u, and along it."""
+        r, n_axes, d = self.geometry.axis.shape
+        *bends, soft = (a / b for a, b in zip(self.terms, self.divisors, strict=True))
+        bend = _added(*bends)
+        across, along = self.s - self.q, self.rise - soft
+        across *= bend * (2 / (d - n_axes))
+        along -= bend
+        along *= self.s * (2 / n_axes)
+        return [x.reshape(r, -1) for x in (across + self.g, _added(along, self.g, self.h))]
 
 
 def block_length(sources: Signals) -> int:
@@ -109,27 +133,12 @@ def fit_weights(sources: Signals, *, loudness: bool = True) -> Array:
     return solve(GAUSSIAN | smooth & (SMOOTH | peaked))
 
 
-def evaluate(x: Tensor, geometry: Geometry, weights: Tensor, block: int) -> Scores:
-    """The scores of the sources in a chunk."""
-    xp, (r, n_axes, d) = namespace(x), geometry.axis.shape
-    z, u, q, s = _forms(x, geometry, block)
-    w = xp.permute_dims(weights, (1, 0))[..., None, None]
-    g, bend = w[0] + w[1] * _steady(q, geometry), 0
-    for weight, width in zip(w[2:N_G], WIDTHS, strict=True):
-        peak = 1 / (q + width * geometry.dimension)
-        term = weight * peak
-        g, bend = g + term, bend + term * peak
-    soft = 1 / (s + 1)
-    term = w[-2] * soft
-    h = w[N_G] + w[N_G + 1] * _steady(s, geometry) + term + w[-1] * s
-    across = g - bend * (q - s) * (2 / (d - n_axes))
-    along = g + h + (w[-1] - term * soft - bend) * s * (2 / n_axes)
-    return Scores(
-        xp.permute_dims(adjoint(geometry.whitening) @ (z * g.reshape(r, 1, -1)), (1, 0, 2)),
-        u * h.reshape(r, 1, -1),
-        xp.stack([across, along]).reshape(2, r, -1),
-        (q / geometry.dimension).reshape(r, -1),
-    )
+def _added(first: Tensor, second: Tensor, *others: Tensor) -> Tensor:
+    """A sum that allocates once."""
+    total = first + second
+    for other in others:
+        total += other
+    return total
 
 
 def _forms(x: Tensor, geometry: Geometry, block: int) -> tuple[Tensor, ...]:
@@ -138,7 +147,7 @@ def _forms(x: Tensor, geometry: Geometry, block: int) -> tuple[Tensor, ...]:
     z = geometry.whitening @ xp.permute_dims(augment(x), (1, 0, 2))
     u = z[:, -geometry.axis.shape[1] :]
     q = xp.einsum("rdt,rdt->rt", z.conj() if backend.is_complex(z) else z, z).real
-    s = sum(abs_squared(u[:, k]) for k in range(u.shape[1]))
+    s = functools.reduce(operator.add, (abs_squared(u[:, k]) for k in range(u.shape[1])))
     return z, u, *(xp.reshape(norms, (len(z), -1, block)) for norms in (q, s))
 
 

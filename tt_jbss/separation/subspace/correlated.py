@@ -34,14 +34,14 @@ DEPTH = 12  # Lanczos steps for a statistic, which may lie just outside the nois
 
 
 class Directions(NamedTuple):
-    """Both are (D, rank, rows)."""
+    """Both are (..., D, rank, rows)."""
 
     filters: Array
     patterns: Array
     """The covariances of the rows with what the filters find in the other datasets."""
 
     def projector(self) -> Array:
-        """(D, rows, rows): the part of any filter that sees these directions."""
+        """(..., D, rows, rows): the part of any filter that sees these directions."""
         overlap = self.filters @ adjoint(self.patterns)
         return adjoint(self.patterns) @ np.linalg.pinv(overlap, rtol=1e-12) @ self.filters
 
@@ -72,18 +72,16 @@ class Analysis:
         """
         if not pairwise:
             return Directions(*(x[:, :rank] for x in self._summed))
-        # One step of orthogonal iteration: each dataset looks to the others' first directions.
-        d, rows, _ = self.metric.own.shape
-        heard = by_dataset(self._white_links, adjoint(self._squared[:, :rank])).reshape(d, rows, -1)
-        basis = _descending(heard)[:, :rank]
-        return Directions(basis @ self.metric.own, basis @ adjoint(self._unroot))
+        return Directions(*(x[0] for x in self._pairwise([rank])))
 
     def remainders(self, ranks: Sequence[int]) -> tuple[Array, Array]:
         """The projectors of each rank, summed then pairwise, and the statistic that each leaves."""
-        choices = itertools.product(ranks, (False, True))
-        projectors = np.stack([self.directions(*choice).projector() for choice in choices])
-        left = self.statistics(self.links[None], projectors)
-        return projectors.reshape(len(ranks), 2, *projectors.shape[1:]), left.reshape(-1, 2)
+        within_rank = (np.arange(max(ranks)) < np.array(ranks)[:, None])[:, None, None, :, None]
+        both = zip(self.directions(max(ranks), False), self._pairwise(ranks), strict=True)
+        padded = (np.stack(np.broadcast_arrays(*parts), axis=1) * within_rank for parts in both)
+        projectors = Directions(*padded).projector()
+        left = self.statistics(self.links[None], projectors.reshape(-1, *projectors.shape[2:]))
+        return projectors, left.reshape(-1, 2)
 
     def is_pairwise(self, rank: int) -> bool:
         """Whether the pairwise directions explain so much more that it is not by overfitting."""
@@ -140,6 +138,18 @@ class Analysis:
                     evidence = joined(evidence, compare(observed[chosen], drawn, alpha))
         return evidence, n_plain
 
+    def _pairwise(self, ranks: Sequence[int]) -> Directions:
+        """For each of `ranks`, as many directions as the highest has.
+
+        One step of orthogonal iteration: each dataset looks to the others' first directions.
+        """
+        (d, rows, _), top = self.metric.own.shape, max(ranks)
+        heard = by_dataset(self._white_links, adjoint(self._squared[:, :top]))
+        heard = heard.reshape(d, rows, d, top)
+        first = np.stack([_gram(heard[..., :rank].reshape(d, rows, -1)) for rank in ranks])
+        basis = _descending(first)[..., :top, :]
+        return Directions(basis @ self.metric.own, basis @ adjoint(self._unroot))
+
     @cached_property
     def _summed(self) -> Directions:
         filters, d = components(self.links, self.metric, self.most), len(self.covariance)
@@ -158,9 +168,13 @@ class Analysis:
 
     @cached_property
     def _squared(self) -> Array:
-        return _descending(self._white_links.reshape(*self.metric.own.shape[:2], -1))
+        return _descending(_gram(self._white_links.reshape(*self.metric.own.shape[:2], -1)))
 
 
-def _descending(matrices: Array) -> Array:
-    """The left singular vectors as rows, largest first."""
-    return adjoint(np.linalg.eigh(matrices @ adjoint(matrices))[1][..., ::-1])
+def _gram(matrices: Array) -> Array:
+    return matrices @ adjoint(matrices)
+
+
+def _descending(grams: Array) -> Array:
+    """The eigenvectors as rows, largest first."""
+    return adjoint(np.linalg.eigh(grams)[1][..., ::-1])

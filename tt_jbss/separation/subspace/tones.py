@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import uniform_filter1d
 
 from ...core.backend import Array
 from ...core.linalg import abs_squared
@@ -22,7 +22,7 @@ from ..data.runs import true_runs
 from ..data.signals import Signals
 
 SEGMENT, N_SEGMENTS = 2048, (2, 12)  # the periodogram: fine enough to tell a line from a rhythm
-FLANKS = np.r_[0:5, 12:17]  # the bins that a line in bin 8 is compared with, clear of its skirts
+FLANK, FLANK_WIDTH = 6, 5  # a line is compared with the bins this far off, clear of its skirts
 HEIGHT, DEVIATIONS = 2, 8  # a line's least ratio to them, and more for a noisy periodogram
 MAINS = (50, 60)  # Hz
 LOWEST = 0.02  # cycles per sample: where the rate is unknown, mains at up to 2.5 kHz lies above
@@ -95,9 +95,9 @@ def _lines(segments: Signals, length: int, ranks: Array) -> tuple[Array, Array]:
     x = segments.read().astype(np.float32).reshape(len(ranks), -1, count, length)
     spectra = abs_squared(scipy.fft.rfft(x * np.hanning(length).astype(np.float32))).sum(axis=1)
     # A tone is there in most segments, and the pitch of a voice is not.
-    spectra = np.sort(spectra, axis=1)[:, (count - 1) // 4]
-    around = sliding_window_view(np.pad(spectra, [(0, 0), (8, 8)], "reflect"), 17, axis=1)
-    flanks = around[..., FLANKS].reshape(len(x), -1, 2, len(FLANKS) // 2).mean(axis=3).max(axis=2)
+    spectra = np.sort(spectra, axis=1)[:, (count - 1) // 4] if count > 4 else spectra.min(axis=1)
+    means = uniform_filter1d(np.pad(spectra, [(0, 0), (FLANK, FLANK)], "reflect"), FLANK_WIDTH)
+    flanks = np.maximum(means[:, : -2 * FLANK], means[:, 2 * FLANK :])
     height = HEIGHT + DEVIATIONS / np.sqrt(count * ranks[:, None])
     floor = 1e-3 * spectra.mean(axis=1, keepdims=True)  # rounding has lines too
     return spectra, (spectra > height * (flanks + floor)).sum(axis=0) >= 2
