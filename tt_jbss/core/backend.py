@@ -288,38 +288,6 @@ def _host_threads() -> Any:
     return ThreadpoolController().select(internal_api="openblas")
 
 
-def with_pullback(
-    x: Tensor, outputs: Sequence[Tensor], pullback: Callable[[list[Array]], Tensor]
-) -> list[Tensor]:
-    """`outputs`, found from the values of `x`, as PyTorch or JAX can differentiate in reverse.
-
-    `pullback` takes their cotangents, on the host, to that of `x`.
-    """
-
-    def backward(_: Any, *cotangents: Tensor) -> Tensor:
-        with quiet_host(), outside_mesh():
-            return pullback([to_host(cotangent) for cotangent in cotangents])
-
-    if compat.is_torch_array(x):
-        autograd = sys.modules["torch"].autograd
-        methods = {
-            "forward": staticmethod(lambda _, x: tuple(output.clone() for output in outputs)),
-            "backward": staticmethod(autograd.function.once_differentiable(backward)),
-        }
-        function: Any = type("Pullback", (autograd.Function,), methods)
-        return list(function.apply(x))
-    jax, sharding = sys.modules["jax"], detach(x).sharding
-
-    def placed(_: None, cotangents: list[Tensor]) -> tuple[Tensor]:
-        cotangent = backward(_, *cotangents)
-        with outside_mesh():
-            return (jax.device_put(cotangent, sharding),)
-
-    function = jax.custom_vjp(lambda x: list(outputs))
-    function.defvjp(lambda x: (list(outputs), None), placed)
-    return function(x)
-
-
 def first_leaf(tree: Any) -> Any:
     """The first item of nested lists and tuples."""
     while isinstance(tree, (list, tuple)):

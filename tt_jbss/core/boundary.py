@@ -1,18 +1,19 @@
 """What every public call does about the frameworks: their precision, meshes and gradients."""
 
+import contextlib
 import copy
 import functools
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from tensorly.cp_tensor import CPTensor
 from tensorly.tt_tensor import TTTensor
 
 from . import backend
-from .backend import Tensor, check_readable
-from .errors import InputError
+from .backend import Array, Tensor, check_readable
+from .errors import InputError, InputTypeError
 from .estimator import Estimator
 from .tracing import is_followed
 
@@ -32,7 +33,7 @@ def entry(call: Call) -> Call:
         if backend.active() == "numpy":
             return call(*args, **kwargs)
         mesh = _explicit_mesh((args, kwargs))
-        with backend.full_precision(), backend.outside_mesh():
+        with backend.full_precision(), _eager((args, kwargs)), backend.outside_mesh():
             if mesh is None:
                 return call(*args, **kwargs)
             automatic = sys.modules["jax"].sharding.AbstractMesh(mesh.axis_sizes, mesh.axis_names)
@@ -80,7 +81,7 @@ def barrier(inputs: Any, problem: str, remedy: str = "Detach the input.") -> Ten
     zeros = []
     for x in filter(is_followed, _tensors(inputs)):
         check_readable(backend.detach(x), "The input")
-        zeros += backend.with_pullback(x, [backend.to_backend(0.0, x)], refuse)
+        zeros += with_pullback(x, [backend.to_backend(0.0, x)], refuse)
     return _exportable(sum(zeros)) if zeros else None
 
 
@@ -93,6 +94,62 @@ def behind(stop: Tensor | None, results: Tree) -> Tree:
         return _exportable(x + backend.astype(stop, backend.dtype_of(x)))
 
     return results if stop is None else _mapped(tied, results)
+
+
+def with_pullback(
+    x: Tensor, outputs: Sequence[Tensor], pullback: Callable[[list[Array]], Tensor]
+) -> list[Tensor]:
+    """`outputs`, found from the values of `x`, which a framework can differentiate once in reverse.
+
+    `pullback` takes their cotangents, on the host, to that of `x`.
+    """
+
+    def pulled(cotangents: Sequence[Tensor]) -> Tensor:
+        values = [backend.detach(cotangent) for cotangent in cotangents]
+        if any(map(backend.is_transformed, values)):
+            raise InputTypeError(
+                "This backward pass is traced, but must read its values. "
+                "Take one gradient at a time, outside jit, vmap and jacrev."
+            )
+        with backend.quiet_host(), backend.outside_mesh():
+            return pullback([backend.to_host(value) for value in values])
+
+    def final(*sources: Any, gradient: Tensor) -> Tensor:
+        problem = "An implicit gradient has no gradient of its own"
+        return behind(barrier(sources, problem, "Treat it as a constant."), gradient)
+
+    if backend.owner(x) == "pytorch":
+
+        def forward(context: Any, x: Tensor) -> tuple[Tensor, ...]:
+            context.save_for_backward(x)  # so that PyTorch notices a change in place
+            return tuple(output.clone() for output in outputs)
+
+        def backward(context: Any, *cotangents: Tensor) -> Tensor:
+            return final(context.saved_tensors, cotangents, gradient=pulled(cotangents))
+
+        def jvp(*_: Any) -> None:
+            raise InputTypeError("This call has no gradient in forward mode. Detach the input.")
+
+        methods = {method.__name__: staticmethod(method) for method in (forward, backward, jvp)}
+        function: Any = type("Pullback", (sys.modules["torch"].autograd.Function,), methods)
+        return list(function.apply(x))
+    jax, sharding = sys.modules["jax"], backend.detach(x).sharding
+
+    def placed(x: Tensor, cotangents: list[Tensor]) -> tuple[Tensor]:
+        gradient = pulled(cotangents)
+        with backend.outside_mesh():
+            return (final(x, cotangents, gradient=jax.device_put(gradient, sharding)),)
+
+    function = jax.custom_vjp(lambda x: list(outputs))
+    function.defvjp(lambda x: (function(x), x), placed)
+    return function(x)
+
+
+def _eager(arguments: Any) -> contextlib.AbstractContextManager[Any]:
+    """A context in which steps on constant `arguments` run at once, even inside ``jax.jit``."""
+    if backend.active() != "jax" or is_followed(_tensors(arguments)):
+        return contextlib.nullcontext()
+    return sys.modules["jax"].core.eval_context()
 
 
 def _exportable(x: Tensor) -> Tensor:

@@ -7,17 +7,24 @@ import numpy as np
 from . import backend
 from .backend import Tensor, is_transformed
 
+ORDERS = 2
+"""Derivatives of eigenvectors are exact up to this order: each pass of perturbation adds one."""
+
 
 def is_recorded(x: Tensor) -> bool:
     """Whether PyTorch's autograd records what is done to `x`. Its values can still be read."""
-    return getattr(x, "requires_grad", False) and sys.modules["torch"].is_grad_enabled()
+    if not hasattr(x, "requires_grad"):
+        return False
+    torch = sys.modules["torch"]
+    in_reverse = x.requires_grad and torch.is_grad_enabled()
+    return in_reverse or torch.autograd.forward_ad.unpack_dual(x).tangent is not None
 
 
 def is_followed(x: object) -> bool:
     """Whether a framework will want to compile, batch or differentiate what is made of `x`."""
     if isinstance(x, (list, tuple)):
         return any(is_followed(item) for item in x if not np.isscalar(item))
-    return is_recorded(x) or is_transformed(x)
+    return is_transformed(x) or is_recorded(x)
 
 
 def moveaxis(x: Tensor, source: int, destination: int) -> Tensor:

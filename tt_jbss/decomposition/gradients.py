@@ -15,8 +15,10 @@ from tensorly.cp_tensor import CPTensor
 
 from ..core import backend
 from ..core.backend import Array, Tensor, adjoint, compiled, detach, namespace, to_backend
+from ..core.boundary import with_pullback
 from ..core.errors import InputError
 from ..core.linalg import TINY, signed, squared_norms
+from ..core.tracing import ORDERS
 from .factors import Factors
 from .models import from_cp
 from .operands.dense import Dense
@@ -25,6 +27,9 @@ from .solvers.updates import Objective, least_squares, non_negative, times
 
 CG_STEPS, CG_ACCEPTED = 1000, 2e-3
 """A system that conjugate gradients leave with a larger relative residual has no solution."""
+
+SETTLED = 0.01
+"""A fit has not converged if one more sweep would move its factors by more than this share."""
 
 
 @compiled
@@ -40,13 +45,13 @@ def traceable_tt_svd(tensor: Tensor, *, ranks: tuple[int, ...]) -> list[Tensor]:
 
 
 def _leading_vectors(matrix: Tensor, rank: int) -> Tensor:
-    """Left singular vectors, plus a zero whose derivative is theirs by first-order perturbation.
+    """Left singular vectors, plus a zero whose derivatives are theirs by perturbation theory.
 
     The frameworks' own rule divides by the gaps between singular values. Here a gap within
     rounding counts as no coupling, so gradients stay finite where values repeat or vanish.
     """
     xp = namespace(matrix)
-    vectors, values, _ = xp.linalg.svd(detach(matrix), full_matrices=False)
+    vectors, values, right = xp.linalg.svd(detach(matrix), full_matrices=False)
     largest, eps = values[0] + (values[0] == 0), float(xp.finfo(values.dtype).eps)
     leading, values, matrix = vectors[:, :rank], values / largest, matrix / largest
 
@@ -54,11 +59,18 @@ def _leading_vectors(matrix: Tensor, rank: int) -> Tensor:
         gaps = values[:rank] ** 2 - others**2
         return gaps / (gaps**2 + (10 * eps * (values[:rank] + others) + eps**1.5) ** 2)
 
-    image = matrix @ (adjoint(matrix) @ leading)
-    change = image - detach(image)
-    within = adjoint(vectors) @ change
-    outside = (change - vectors @ within) * inverse(0 * values[:rank])
-    return signed(leading + vectors @ (within * inverse(values[:, None])) + outside)
+    basis, change = leading, matrix - detach(matrix)
+    for _ in range(ORDERS):
+        # The change of MMᴴ, applied to the basis. No term is larger than its singular values.
+        image = change @ (adjoint(matrix) @ basis)
+        mirrored = values[:, None] * (right @ (adjoint(change) @ basis))
+        growth = xp.linalg.diagonal(adjoint(leading) @ image + mirrored[:rank])
+        image = image - (basis - leading) * growth
+        within = adjoint(vectors) @ image
+        outside = (image - vectors @ within) * inverse(0 * values[:rank])
+        basis = leading + vectors @ ((within + mirrored) * inverse(values[:, None])) + outside
+    gram = adjoint(basis) @ basis
+    return signed(basis - basis @ (gram - detach(gram)) / 2)
 
 
 def differentiable(
@@ -71,11 +83,13 @@ def differentiable(
             raise _no_gradient(obstacle)
         return _pull_back(dense, cp, objective, cotangents)
 
-    weights, *factors = backend.with_pullback(source, [cp.weights, *cp.factors], pullback)
+    weights, *factors = with_pullback(source, [cp.weights, *cp.factors], pullback)
     return CPTensor((weights, factors))
 
 
 def _pull_back(dense: Dense, cp: CPTensor, objective: Objective, cotangents: list[Array]) -> Tensor:
+    if not backend.to_host(cp.weights).any():
+        raise _no_gradient("the model is zero")
     free = objective.free_modes(len(dense.shape))
     model, _ = balanced(from_cp(dense, cp, cp.rank, objective, np.random.default_rng(0)), free)
     norms = [np.sqrt(squared_norms(factor) + TINY)[..., None] for factor in model]
@@ -140,13 +154,16 @@ def _solve_hessian(
     def projected(flat: Array) -> Array:
         return np.concatenate(allowed(split(flat.reshape(point.shape))), axis=2)
 
+    def slopes(points: Array) -> Array:
+        factors = split(points)
+        equations = zip(factors, dense.normals(factors), dense.mttkrps(factors), strict=True)
+        return np.concatenate([times(n, f) + ridge * f - m for f, n, m in equations], 2)
+
     def product(flat: Array) -> Array:
         """By central differences of g, a polynomial: one sweep's products on two models."""
         step = projected(flat)
         size = dense.eps ** (1 / 3) * abs(point).max() / (abs(step).max() + TINY)
-        factors = split(np.concatenate([point + size * step, point - size * step]))
-        equations = zip(factors, dense.normals(factors), dense.mttkrps(factors), strict=True)
-        ahead, behind = np.concatenate([times(n, f) + ridge * f - m for f, n, m in equations], 2)
+        ahead, behind = slopes(np.concatenate([point + size * step, point - size * step]))
         return projected((ahead - behind) / (2 * size)).ravel()
 
     def precondition(flat: Array) -> Array:
@@ -154,6 +171,8 @@ def _solve_hessian(
         solved = [least_squares(0 * part, part, block) for part, block in parts]
         return projected(np.concatenate(solved, axis=2)).ravel()
 
+    if np.linalg.norm(precondition(slopes(point))) > SETTLED * np.linalg.norm(point):
+        raise _no_gradient("it was stopped before it converged. Lower tol, or let it run on")
     target, shape = projected(np.concatenate(right_side, axis=2)).ravel(), (point.size,) * 2
     hessian, inverse = (LinearOperator(shape, f, dtype=float) for f in (product, precondition))
     rtol = max(1e-6, dense.eps**0.5)

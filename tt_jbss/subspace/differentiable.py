@@ -10,27 +10,27 @@ import numpy as np
 from ..core import backend
 from ..core.backend import Array, Tensor, adjoint, namespace, to_backend
 from ..core.linalg import signed
-from ..core.tracing import moveaxis
+from ..core.tracing import ORDERS, moveaxis
 from .covariance import precision
 from .states import Exact
 
-ORDERS = 2
-"""Derivatives are exact up to this order: each pass of the perturbation adds one."""
 TIED = 16
-"""Eigenvalues within this many roundings of the largest are equal."""
+"""Eigenvalues within this many roundings are equal."""
 
 
 @backend.compiled
-def lowest_eigenpairs(matrix: Tensor, *, rank: int) -> tuple[Tensor, Tensor]:
-    """The `signed` (..., n, rank) eigenvectors of the smallest eigenvalues, and those."""
-    values, vectors = _eigh(matrix)
+def lowest_eigenpairs(tensor: Tensor, *, rank: int, mode: int | None) -> tuple[Tensor, Tensor]:
+    """The `signed` (..., n, rank) eigenvectors of the smallest eigenvalues, and those.
+
+    With a `mode`, they are those of XXᴴ / N for the N columns of that unfolding X.
+    """
+    if mode is None:
+        values, vectors = _eigh(tensor)
+    else:
+        values, vectors = _eigh_of_samples(
+            moveaxis(tensor, mode, 0).reshape(tensor.shape[mode], -1)
+        )
     return signed(vectors[..., :rank]), values[..., :rank]
-
-
-def mode_gram(tensor: Tensor, mode: int) -> Tensor:
-    """XXᴴ / N for the N columns of the `mode` unfolding X."""
-    rows = moveaxis(tensor, mode, 0).reshape(tensor.shape[mode], -1)
-    return rows @ adjoint(rows) / rows.shape[1]
 
 
 def trajectory(
@@ -55,9 +55,28 @@ def trajectory(
 def _eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
     xp, matrix = namespace(matrix), (matrix + adjoint(matrix)) / 2
     values, vectors = xp.linalg.eigh(backend.detach(matrix))
-    gaps = values[..., None, :] - values[..., None]
-    apart = abs(gaps) > TIED * precision(matrix) * abs(values[..., -1:, None])
-    gaps = xp.where(apart, gaps, xp.full_like(gaps, np.inf))
+    return _perturbed(matrix, values, vectors, precision(matrix) * abs(values[..., -1:, None]))
+
+
+def _eigh_of_samples(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """`_eigh` of XXᴴ / N. Formed as it stands, that would lose its smallest eigenvalues."""
+    xp, (n, length) = namespace(rows), rows.shape
+    axes = xp.flip(xp.linalg.svd(backend.detach(rows), full_matrices=n > length)[0], axis=-1)
+    rows = adjoint(axes) @ rows / length**0.5
+    matrix = rows @ adjoint(rows)
+    values = xp.real(xp.linalg.diagonal(backend.detach(matrix)))
+    noise, sizes = precision(rows) * values[-1] ** 0.5, values**0.5
+    identity = to_backend(np.eye(n, dtype=backend.dtype_of(rows)), rows)
+    values, turn = _perturbed(matrix, values, identity, noise * (sizes + sizes[:, None] + noise))
+    return values, axes @ turn
+
+
+def _perturbed(
+    matrix: Tensor, values: Tensor, vectors: Tensor, rounding: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Constant eigenpairs of `matrix` with its derivatives, given the `rounding` of their gaps."""
+    xp, gaps = namespace(matrix), values[..., None, :] - values[..., None]
+    gaps = xp.where(abs(gaps) > TIED * rounding, gaps, xp.full_like(gaps, np.inf))
     for _ in range(ORDERS):
         change = adjoint(vectors) @ matrix @ vectors
         change = change - backend.detach(change)  # zero, but with a derivative

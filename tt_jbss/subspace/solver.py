@@ -23,7 +23,7 @@ from .covariance import (
     precision,
     to_double,
 )
-from .differentiable import lowest_eigenpairs, mode_gram
+from .differentiable import lowest_eigenpairs
 from .iteration import GUARDS, inverse_iteration
 
 Method: TypeAlias = Literal["auto", "direct", "iterative"]
@@ -98,6 +98,7 @@ def minor_subspace(
     else:
         mode = _check_unfolding(tensor, mode, "tensor")
     if not readable:
+        _check_method(method)
         return _followed(tensor, rank, mode, whiten)
     matrix = to_double(tensor) if mode is None else mode_covariance(tensor, mode, "tensor")
     basis, eigenvalues, _ = solve(matrix, rank, precision(tensor), method)
@@ -112,8 +113,8 @@ def minor_subspace(
 def _followed(tensor: Tensor, rank: int, mode: int | None, whiten: bool) -> Subspace:
     """`minor_subspace` in the operations of the tensor's framework, and in its precision."""
     tensor = backend.astype(tensor, backend.float_dtype(tensor))
-    matrix = tensor if mode is None else mode_gram(tensor, mode)
-    basis, eigenvalues = lowest_eigenpairs(matrix, rank=check_rank(rank, matrix.shape[-1]))
+    rank = check_rank(rank, tensor.shape[-1 if mode is None else mode])
+    basis, eigenvalues = lowest_eigenpairs(tensor, rank=rank, mode=mode)
     return Subspace(_whitened(basis, eigenvalues) if whiten else basis, eigenvalues)
 
 
@@ -250,10 +251,7 @@ def solve(
     matrix: Array, rank: int, eps: float, method: Method = "auto"
 ) -> tuple[Array, Array, int]:
     """The basis, eigenvalues and steps for host matrices that were rounded to precision `eps`."""
-    if method not in METHODS:
-        raise InputError(
-            f"$argument is {method!r}. Choose from {', '.join(METHODS)}.", argument="method"
-        )
+    _check_method(method)
     if method == "iterative" and matrix.ndim > 2:
         raise ValueError("method='iterative' takes one covariance. For a batch, leave method out.")
     n = matrix.shape[-1]
@@ -283,6 +281,13 @@ def _rounding(matrix: Array, source: Tensor, from_samples: bool) -> Array:
 
 def _whitened(basis: Tensor, eigenvalues: Tensor) -> Tensor:
     return basis / eigenvalues[..., None, :] ** 0.5
+
+
+def _check_method(method: Method) -> None:
+    if method not in METHODS:
+        raise InputError(
+            f"$argument is {method!r}. Choose from {', '.join(METHODS)}.", argument="method"
+        )
 
 
 def _check_regular(eigenvalues: Array, rounding: Array) -> None:
