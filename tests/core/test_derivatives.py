@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorly as tl
 
-from tt_jbss import MinorSubspaceTracker, datasets, minor_subspace, tt_cpd, tt_svd
+from tt_jbss import JBSS, MinorSubspaceTracker, datasets, minor_subspace, tt_cpd, tt_svd
 
 
 @pytest.fixture
@@ -106,3 +106,30 @@ def test_a_constant_can_be_read_inside_jit(jax, call):
 def test_the_method_is_checked_under_jit(jax):
     with pytest.raises(ValueError, match="method is 'best'"):
         jax.jit(lambda x: minor_subspace(x, 1, method="best"))(tl.eye(3))
+
+
+@pytest.mark.parametrize("scale", [1e-22, 1e20])
+def test_the_gradient_of_a_subspace_holds_at_any_scale(torch, scale):
+    x = torch.tensor(noise(3, 50)).float()
+    gradient = torch.func.grad(lambda x, s: minor_subspace(s * x, 1, mode=0).basis.sum())
+    torch.testing.assert_close(gradient(x, scale), gradient(x, 1.0))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # of the breaks in the graph
+@pytest.mark.parametrize("loss", [weights, cores, minor])
+def test_a_model_under_torch_compile_may_call_the_package(torch, loss):
+    x = torch.tensor(noisy()).requires_grad_()
+    found = torch.compile(loss, backend="eager")(x)
+    torch.testing.assert_close(torch.autograd.grad(found, x), torch.autograd.grad(loss(x), x))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_model_under_torch_compile_may_fit_a_separation(torch):
+    def unmixing(x):
+        return JBSS(2, random_state=0).fit(x).unmixing_[0]
+
+    x = torch.as_tensor(
+        np.asarray(datasets.separation_problem("laplace", 3, 2, 999, random_state=0)[0])
+    )
+    x.requires_grad_()
+    torch.testing.assert_close(torch.compile(unmixing, backend="eager")(x), unmixing(x))

@@ -40,7 +40,7 @@ def entry(call: Call) -> Call:
             args, kwargs = _mapped(functools.partial(_moved, automatic), (args, kwargs))
             return _mapped(functools.partial(_moved, mesh), call(*args, **kwargs))
 
-    return cast(Call, enter)
+    return cast(Call, _uncompiled(enter))
 
 
 def without_gradient(call: Call) -> Call:
@@ -66,7 +66,7 @@ def without_gradient(call: Call) -> Call:
         vars(result).update(behind(stop, fitted))
         return result
 
-    return cast(Call, enter)
+    return cast(Call, _uncompiled(enter))
 
 
 def barrier(inputs: Any, problem: str, remedy: str = "Detach the input.") -> Tensor | None:
@@ -130,7 +130,8 @@ def with_pullback(
         def jvp(*_: Any) -> None:
             raise InputTypeError("This call has no gradient in forward mode. Detach the input.")
 
-        methods = {method.__name__: staticmethod(method) for method in (forward, backward, jvp)}
+        steps: Any = forward, backward, jvp
+        methods = {step.__name__: staticmethod(step) for step in steps}
         function: Any = type("Pullback", (sys.modules["torch"].autograd.Function,), methods)
         return list(function.apply(x))
     jax, sharding = sys.modules["jax"], backend.detach(x).sharding
@@ -143,6 +144,18 @@ def with_pullback(
     function = jax.custom_vjp(lambda x: list(outputs))
     function.defvjp(lambda x: (function(x), x), placed)
     return function(x)
+
+
+def _uncompiled(call: Callable[..., Any]) -> Callable[..., Any]:
+    """`call`, kept out of ``torch.compile``, which would turn NumPy's steps into PyTorch's."""
+
+    @functools.wraps(call)
+    def enter(*args: Any, **kwargs: Any) -> Any:
+        if (torch := sys.modules.get("torch")) and torch.compiler.is_compiling():
+            return torch.compiler.disable(call)(*args, **kwargs)
+        return call(*args, **kwargs)
+
+    return enter
 
 
 def _eager(arguments: Any) -> contextlib.AbstractContextManager[Any]:

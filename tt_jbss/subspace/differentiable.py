@@ -61,14 +61,15 @@ def _eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
 def _eigh_of_samples(rows: Tensor) -> tuple[Tensor, Tensor]:
     """`_eigh` of XXᴴ / N. Formed as it stands, that would lose its smallest eigenvalues."""
     xp, (n, length) = namespace(rows), rows.shape
-    axes = xp.flip(xp.linalg.svd(backend.detach(rows), full_matrices=n > length)[0], axis=-1)
-    rows = adjoint(axes) @ rows / length**0.5
+    axes, sizes, _ = xp.linalg.svd(backend.detach(rows), full_matrices=n > length)
+    axes, largest = xp.flip(axes, axis=-1), sizes[0] + (sizes[0] == 0)
+    rows = adjoint(axes) @ rows / largest
     matrix = rows @ adjoint(rows)
     values = xp.real(xp.linalg.diagonal(backend.detach(matrix)))
-    noise, sizes = precision(rows) * values[-1] ** 0.5, values**0.5
+    noise, sizes = precision(rows), values**0.5
     identity = to_backend(np.eye(n, dtype=backend.dtype_of(rows)), rows)
     values, turn = _perturbed(matrix, values, identity, noise * (sizes + sizes[:, None] + noise))
-    return values, axes @ turn
+    return values * largest / length * largest, axes @ turn
 
 
 def _perturbed(
