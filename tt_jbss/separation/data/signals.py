@@ -41,7 +41,7 @@ class Signals:
     """
 
     arrays: Any
-    """A list with a (channels, samples) array per dataset; or one such host array, in doubles."""
+    """A list with a (channels, samples) array per dataset; or one (M, rows, T) host array."""
     runs: Array
     """The (start, stop) of each stretch of chosen samples."""
     offset: Array | None = None

@@ -64,13 +64,16 @@ def phases(covariance: Array, mixing: Array) -> Array:
 
 def _modulation(sources: Array) -> Array:
     """(R, M): the correlation of each source's squares with those in the other datasets."""
-    own = standard_squares(sources)
-    others = own.sum(axis=0) - own
-    return (np.vecdot(own, others) / np.sqrt(np.vecdot(others, others) + 1e-200)).T
+    own = standard_squares(sources).swapaxes(0, 1)
+    links = own @ own.mT
+    total, selves = links.sum(axis=2), np.einsum("rmm->rm", links)
+    others = total.sum(axis=1, keepdims=True) - 2 * total + selves  # their sum's squared norm
+    return (total - selves) / np.sqrt(others.clip(1e-12))
 
 
 def standard_squares(sources: Array) -> Array:
     """The squares, centred and of unit norm."""
     squares = abs_squared(sources)
     squares -= squares.mean(axis=2, keepdims=True)
-    return squares / np.sqrt(np.vecdot(squares, squares) + 1e-200)[..., None]
+    squares /= np.sqrt(np.vecdot(squares, squares) + 1e-200)[..., None]
+    return squares

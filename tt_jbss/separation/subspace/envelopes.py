@@ -79,14 +79,17 @@ def _envelopes(squares: Array, block: int, *, detrend: bool) -> Array:
     if block > 1:
         squares = block_sums(squares, block) / block
     logs = np.log(squares + QUIET)
-    logs -= uniform_filter1d(logs, TREND, mode="wrap") if detrend else 0
+    if detrend:
+        logs -= uniform_filter1d(logs, TREND, mode="wrap")
     logs -= logs.mean(axis=2, keepdims=True)
-    return logs.astype(float) / np.sqrt(np.vecdot(logs, logs)[..., None] / logs.shape[2] + 1e-12)
+    logs /= np.sqrt(np.vecdot(logs, logs)[..., None] / logs.shape[2] + 1e-12)
+    return logs
 
 
 def _is_slow(squares: Array) -> bool:
     """Whether the squares of neighbouring samples are related, so that blocks of them are."""
-    centred = np.sqrt(squares) - np.sqrt(squares).mean(axis=2, keepdims=True)
+    centred = np.sqrt(squares)
+    centred -= centred.mean(axis=2, keepdims=True)
     memory = np.vecdot(centred[..., 1:], centred[..., :-1]) / (np.vecdot(centred, centred) + 1e-12)
     return bool(np.median(memory.max(axis=1)) > SLOW + 3 / np.sqrt(squares.shape[2]))
 
@@ -109,9 +112,10 @@ def _separating(x: Array, block: int) -> Array:
                 y.shape
             )
         gain = 1 / (variances + 2 * QUIET)
-        slope = gain - gain * gain * squares * ((1 if np.iscomplexobj(x) else 2) / block)
+        weighted = gain * squares
+        slope = gain * (1 - weighted * ((1 if np.iscomplexobj(x) else 2) / block))
         gradient = (y * gain) @ adjoint(y) / y.shape[2]
-        curvature = (slope @ squares.mT - np.vecdot(gain, squares)[..., None]) / y.shape[2]
+        curvature = (slope @ squares.mT - weighted.sum(axis=2, keepdims=True)) / y.shape[2]
         step = (adjoint(gradient) - gradient) / np.maximum(abs(curvature + curvature.mT), FLATTEST)
         rotation = polar(rotation + step @ rotation)
         if abs(step).max() < SETTLED:

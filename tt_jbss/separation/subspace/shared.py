@@ -139,7 +139,8 @@ def _search(
     penalty, n_placed, is_void = best_penalty(folds, layout)
     analysis = Analysis(notched.covariance + tones.own, m, layout, penalty, most)
     evidence, n_plain = analysis.test(notched, rng, is_void=is_void)
-    if n_rhythms and n_plain < most and not len(signals.cuts) and np.isrealobj(analysis.links):
+    is_doubtful = n_plain < most and not is_void  # a rhythm would hold on held-out samples
+    if n_rhythms and is_doubtful and not len(signals.cuts) and np.isrealobj(analysis.links):
         doubtful = analysis.directions(n_plain + 1, pairwise=False).filters[:, -1:]
         if len(rhythm := shared_rhythm((doubtful @ notched.read())[:, 0])):
             return _search(signals, layout, most, np.append(lines, rhythm), n_rhythms - 1, rng)
