@@ -9,7 +9,7 @@ from ...core.linalg import EPS, TINY, khatri_rao, leading_vectors, numerical_ran
 from ..factors import Factors, pad, random_factors, select, split_rank_one, stack
 from ..operands.base import EXACT
 from ..operands.dense import Dense
-from ..solvers.als import ALS
+from ..solvers.als import ALS, Stop
 from ..solvers.stopping import settled
 
 N_PENCILS = 4
@@ -33,7 +33,9 @@ class CoreFactors(NamedTuple):
     """R_n, (r', R): along the bond to the right."""
 
 
-def fit_core(core: Array, rank: int, rng: np.random.Generator) -> CoreFactors:
+def fit_core(
+    core: Array, rank: int, rng: np.random.Generator, stop: Stop = CORE_RULE
+) -> CoreFactors:
     """CP-ALS of a core, from starts that are exact if it has that `rank`."""
     scale = float(abs(core).max()) or 1.0
     starts = pencil_starts(core / scale, rank, N_PENCILS, rng)
@@ -44,7 +46,7 @@ def fit_core(core: Array, rank: int, rng: np.random.Generator) -> CoreFactors:
         if starts[0].shape[1] < rank:
             guesses = random_factors(core.shape, rank, N_PENCILS, core.dtype, rng)
             starts = stack([pad(starts, rank, rng), guesses])
-        best = ALS(Dense(core, scale=scale), starts).run(CORE_RULE).best().model
+        best = ALS(Dense(core, scale=scale), starts).run(stop).best().model
     return CoreFactors(best[0].T, best[1].T * scale, best[2].T)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
 from ...core.linalg import abs_squared, signed
 from ...decomposition.pipeline import decompose
+from ...decomposition.solvers.stopping import settled
 from ...decomposition.stages.cores import fit_core
 from ..algebra import apart, within
 from ..data.signals import Signals
@@ -21,6 +22,7 @@ MAX_FEATURES = 512  # products of the partners' channels
 SECOND_ORDER_WEIGHT = 3  # covariances are less noisy than fourth-order cumulants
 WHITENESS_WEIGHT = 0.1  # just enough to place a source that nothing else does
 MAX_ORDER_4_ROWS = 16  # beyond this, a tensor of order 4 is too large to estimate well
+SAMPLED = settled(200, 1e-3)  # further sweeps change far less than the cumulants' sampling error
 QUIET = 1e-3  # the least loudness of a block, as a share of the mean
 
 
@@ -48,7 +50,7 @@ def anchored_mixing(signals: Signals, rng: np.random.Generator) -> Array:
     _, values, vectors = np.linalg.svd(np.concatenate(slices).reshape(-1, r * r), False)
     tensor = (signed(vectors[:r].T) * np.sqrt(values[:r])).reshape(r, r, -1)
     # A tensor of order 3 is the one core of its train.
-    return tie(signals, {anchor: fit_core(tensor, r, rng).incoming})
+    return tie(signals, {anchor: fit_core(tensor, r, rng, SAMPLED).incoming})
 
 
 def papers_mixing(
@@ -106,7 +108,11 @@ def pair_cumulants(group: Signals) -> Array:
 
 @compiled
 def _pair_moments(x: Tensor, a: Tensor, b: Tensor, c: Tensor, e: Tensor) -> tuple[Tensor]:
-    return ((x[1:, c] * x[1:, e].conj()) @ (x[0, a] * x[0, b].conj()).mT,)
+    xp = namespace(x)
+    partners, anchor = xp.take(x[1:], c, axis=1), xp.take(x[0], a, axis=0)
+    partners *= xp.take(x[1:], e, axis=1).conj()
+    anchor *= xp.take(x[0], b, axis=0).conj()
+    return (partners @ anchor.mT,)
 
 
 @compiled

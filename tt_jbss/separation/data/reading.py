@@ -45,7 +45,9 @@ class Reader:
 
         def result(samples: slice) -> list[Array]:
             span = np.array([[samples.start, samples.stop]])
-            x = self._corrected(_cut(arrays, locate(self.cuts, span)), locate(self.runs, span))
+            cuts = locate(self.cuts, span)
+            runs = cuts if self.runs is self.cuts else locate(self.runs, span)
+            x = self._corrected(_cut(arrays, cuts), runs)
             return [to_host(part) * np.float64(1) for part in kernel(x, *rest)]
 
         with np.errstate(all="ignore"):  # NaN shows in the sums

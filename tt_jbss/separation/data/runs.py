@@ -22,6 +22,8 @@ def indices(runs: Array) -> Array:
 
 def locate(chosen: Array, runs: Array) -> Array:
     """Where `runs` lie in the arrays, if they are counted in the samples of the `chosen` runs."""
+    if runs.tolist() == [[0, length(chosen)]]:
+        return chosen
     runs = runs[runs[:, 1] > runs[:, 0]]
     if len(chosen) == 1:
         return runs + chosen[0, 0]

@@ -216,7 +216,7 @@ class Signals:
 
     @cached_property
     def _is_lazy(self) -> bool:
-        return any(map(backend.is_lazy, self.arrays))
+        return not isinstance(self.arrays, np.ndarray) and any(map(backend.is_lazy, self.arrays))
 
 
 def _read(arrays: Any, reader: Reader) -> Array:

@@ -23,8 +23,7 @@ UNNOTICED = 1e-5  # a squared leak of -50 dB
 def likelihood_equations(sources: Signals, weights: Array) -> Equations:
     """E[score_i y_j] in each dataset, and its derivatives."""
     geometry = geometry_of(sources)
-    radial, axial, slopes = sources.average(_sums, geometry, weights, block=block_length(sources))
-    gradient = radial + np.einsum("iad,iadj->dij", geometry.axis.conj(), axial)
+    gradient, slopes = sources.average(_sums, geometry, weights, block=block_length(sources))
     identity = np.eye(len(gradient))
     own = geometry.derivative(slopes) * (patterns(sources.covariance).conj() + FLOOR * identity)
     return Equations(gradient, own, np.broadcast_to(identity, own.shape))
@@ -74,17 +73,11 @@ def without_private(whitened: Signals, excerpt: Signals, unmixing: Array) -> Arr
 
 @compiled
 def _sums(x: Tensor, geometry: Geometry, weights: Tensor, *, block: int) -> tuple[Tensor, ...]:
-    scores, y = Scores(x, geometry, weights, block), augment(x)
-    d, r, t = y.shape
-    axial = scores.axial.reshape(-1, t) @ adjoint(y.reshape(-1, t))
+    scores = Scores(x, geometry, weights, block)
     # Weighting each slope by the other source's loudness makes the steps right for speech too.
-    loudness = scores.q.reshape(r, t).mT
+    loudness = scores.q.reshape(x.shape[1:]).mT
     slopes = namespace(x).stack([own @ loudness for own in scores.slopes()])
-    return (
-        scores.radial @ adjoint(y),
-        axial.reshape(r, -1, d, r),
-        slopes / geometry.dimension[:, 0, 0],
-    )
+    return scores.values @ adjoint(augment(x)), slopes / geometry.dimension[:, 0, 0]
 
 
 @compiled
@@ -93,10 +86,10 @@ def _private_sums(
 ) -> tuple[Tensor, Tensor]:
     xp, scores = namespace(x), Scores(unmixing @ x, geometry, weights, block)
     slopes = xp.stack([xp.sum(own, axis=1, keepdims=True) for own in scores.slopes()])
-    return scores.total() @ adjoint(augment(x)), slopes
+    return scores.values @ adjoint(augment(x)), slopes
 
 
 def _score_products(x: Array, geometry: Geometry, weights: Array, *, block: int) -> tuple[Array]:
-    scores = Scores(x, geometry, weights, block).total()
+    scores = Scores(x, geometry, weights, block).values
     blocks = scores.reshape(*scores.shape[:2], -1, block).transpose(2, 0, 1, 3)
     return (blocks @ adjoint(blocks),)

@@ -55,31 +55,23 @@ class Geometry(NamedTuple):
 
 
 class Scores:
-    """The scores of the sources in a chunk.
-
-    Attributes
-    ----------
-    radial, axial : (D, R, T) and (R, 1 or 2, T) tensors
-        The part from g, and h u.
-    """
+    """The scores of the sources in a chunk: their (D, R, T) `values`, and their slopes."""
 
     def __init__(self, x: Tensor, geometry: Geometry, weights: Tensor, block: int) -> None:
-        self.geometry, self.xp, r = geometry, namespace(x), len(weights)
+        self.geometry, xp, r = geometry, namespace(x), len(weights)
         z, u, q, s = _forms(x, geometry, block)
-        w = self.xp.permute_dims(weights, (1, 0))[..., None, None]
+        w = xp.permute_dims(weights, (1, 0))[..., None, None]
         self.q, self.s, self.rise = q, s, w[-1]
         self.divisors = [*(q + width * geometry.dimension for width in WIDTHS), s + 1]
         self.terms = [a / b for a, b in zip([*w[2:N_G], w[-2]], self.divisors, strict=True)]
         self.g = _added(*self.terms[:-1], w[0] + w[1] * _steady(q, geometry))
         self.h = _added(self.terms[-1], w[-1] * s, w[N_G] + w[N_G + 1] * _steady(s, geometry))
-        self.axial = u * self.h.reshape(r, 1, -1)
+        along = u * self.h.reshape(r, 1, -1)
         z *= self.g.reshape(r, 1, -1)
-        self.radial = self.xp.permute_dims(adjoint(geometry.whitening) @ z, (1, 0, 2))
-
-    def total(self) -> Tensor:
-        """(D, R, T)."""
-        along = adjoint(self.geometry.axis) @ self.axial
-        return self.radial + self.xp.permute_dims(along, (1, 0, 2))
+        first = z.shape[1] - u.shape[1]  # u is the last of the coordinates
+        along += z[:, first:]
+        z = backend.put_columns(z.mT, first, along.mT).mT
+        self.values = xp.permute_dims(adjoint(geometry.whitening) @ z, (1, 0, 2))
 
     def slopes(self) -> list[Tensor]:
         """The (R, T) derivatives across u, and along it."""
