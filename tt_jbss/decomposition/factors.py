@@ -4,7 +4,7 @@ Each is (models, R, I_n), so that many models cost the same number of calls as o
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -24,6 +24,19 @@ def unit(x: Array) -> Array:
 def gram(factor: Tensor) -> Tensor:
     """The inner products of rows: (..., R, I) to (..., R, R)."""
     return factor.conj() @ factor.mT
+
+
+def normal_matrices(factors: Factors) -> Iterator[Tensor]:
+    """For each mode in turn, the product of the others' Gram matrices as they are by then."""
+    later = [gram(factors[-1])]
+    for factor in factors[-2:0:-1]:
+        later.append(later[-1] * gram(factor))
+    yield later.pop()
+    earlier = gram(factors[0])
+    for n in range(1, len(factors) - 1):
+        yield earlier * later.pop()
+        earlier = earlier * gram(factors[n])
+    yield earlier
 
 
 def split_rank_one(rows: Array, shape: Sequence[int]) -> Factors:

@@ -15,7 +15,7 @@ import numpy as np
 
 from ...core.backend import Array, Tensor
 from ...core.linalg import EPS, khatri_rao
-from ..factors import Factors, gram
+from ..factors import Factors, gram, normal_matrices
 
 EXACT = 1e-12
 """A relative error that counts as none in double precision."""
@@ -57,15 +57,7 @@ class Operand(ABC):
 
     def normals(self, factors: Factors) -> Iterator[Tensor]:
         """Likewise each mode's normal matrix, (models, R, R), or (models, I_n, R, R) if by row."""
-        later = [gram(factors[-1])]
-        for factor in factors[-2:0:-1]:
-            later.append(later[-1] * gram(factor))
-        yield later.pop()
-        earlier = gram(factors[0])
-        for n in range(1, len(factors) - 1):
-            yield earlier * later.pop()
-            earlier = earlier * gram(factors[n])
-        yield earlier
+        return normal_matrices(factors)
 
     @abstractmethod
     def squared_error(self, model: Factors) -> float:

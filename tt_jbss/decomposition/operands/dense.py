@@ -111,22 +111,23 @@ class Dense(Unfolded):
     def is_remote(self) -> bool:
         return self._whole is not None and not isinstance(self._whole, np.ndarray)
 
-    def mttkrps(self, factors: Factors) -> Iterator[Array]:
-        if factors[0].shape[1] > NARROW and self.is_remote:
-            return self._remote_mttkrps(factors)
-        return dimension_tree(self.contract, factors, self.split)
+    def keeps_remote(self, factors: Factors) -> bool:
+        """Whether the work on these models is done beside the tensor, and not only its products."""
+        return factors[0].shape[1] > NARROW and self.is_remote
 
-    def _remote_mttkrps(self, factors: Factors) -> Iterator[Array]:
-        """On another backend, the whole dimension tree of a wide model runs beside the tensor."""
+    def mttkrps(self, factors: Factors) -> Iterator[Array]:
+        if not self.keeps_remote(factors):
+            yield from dimension_tree(self.contract, factors, self.split)
+            return
         sent = [self._sent(factor) for factor in factors]
-        halves = slice(None, self.split), slice(self.split, None)
-        for side, half in enumerate(halves):
-            others = sent[halves[1 - side]]
-            partial = kernels.half_product(self._whole, others, split=self.split, side=side)
-            for mode, n in enumerate(range(len(sent))[half]):
-                mttkrp = to_host(kernels.mttkrp(partial, sent[half], mode=mode))
-                yield np.divide(mttkrp, self.scale, dtype=self.dtype)
-                sent[n] = self._sent(factors[n])
+        for n, mttkrp in enumerate(kernels.mttkrps(self._whole, sent, self.split)):
+            yield np.divide(to_host(mttkrp), self.scale, dtype=self.dtype)
+            sent[n] = self._sent(factors[n])
+
+    def run(self, kernel: Callable[..., list[Tensor]], arrays: list[Array]) -> list[Array]:
+        """``kernel(tensor, scale, arrays, split=)`` beside a remote tensor."""
+        results = kernel(self._whole, self.scale, [*map(self._sent, arrays)], split=self.split)
+        return [to_host(result).astype(self.dtype, copy=False) for result in results]
 
     def completed(self, model: Factors, step: float = 1.0) -> "tuple[Dense, float] | None":
         """The operand with no entry missing: see `Masked.completed`."""

@@ -4,6 +4,7 @@ Each sees a tensor, or a chunk of one, as the matrix whose rows are its first `s
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -21,8 +22,17 @@ def product(x: Tensor, weights: Tensor, *, split: int, side: int) -> Tensor:
     return weights @ (matrix if side else matrix.mT)
 
 
+def mttkrps(x: Tensor, factors: list[Tensor], split: int) -> Iterator[Tensor]:
+    """As `Operand.mttkrps`, with the whole dimension tree beside the tensor."""
+    halves = slice(None, split), slice(split, None)
+    for side, half in enumerate(halves):
+        partial = _half_product(x, factors[halves[1 - side]], split=split, side=side)
+        for mode in range(len(factors[half])):
+            yield _mttkrp(partial, factors[half], mode=mode)
+
+
 @compiled
-def half_product(x: Tensor, factors: list[Tensor], *, split: int, side: int) -> Tensor:
+def _half_product(x: Tensor, factors: list[Tensor], *, split: int, side: int) -> Tensor:
     """The product with the Khatri-Rao matrix of the other side's factors, which is formed here."""
     weights = khatri_rao(factors, -1).conj()
     rows = product(x, weights.reshape(-1, weights.shape[2]), split=split, side=side)
@@ -30,8 +40,8 @@ def half_product(x: Tensor, factors: list[Tensor], *, split: int, side: int) -> 
 
 
 @compiled
-def mttkrp(partial: Tensor, factors: list[Tensor], *, mode: int) -> Tensor:
-    """That of one mode, from the `half_product` and the factors of its side."""
+def _mttkrp(partial: Tensor, factors: list[Tensor], *, mode: int) -> Tensor:
+    """That of one mode, from the `_half_product` and the factors of its side."""
     batch = partial.shape[:2]
     if before := factors[:mode]:
         vectors = khatri_rao(before, -1).conj()[..., None, :]

@@ -1,38 +1,71 @@
 """One sweep of alternating least squares: lower an `Objective` over each factor in turn."""
 
 import math
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
 
-from ...core.backend import Array
+from ...core.backend import Array, Tensor, compiled
 from ...core.linalg import TINY, squared_norms
-from ..factors import Factors, gram
+from ..factors import Factors, gram, normal_matrices
+from ..operands import kernels
 from ..operands.base import Operand
-from .updates import Objective, times
+from ..operands.dense import Dense
+from .updates import PLAIN, Objective, times
 
 DAMPING = 1e-13
 """Damps each step, relative to the diagonal, so that dependent components leave it finite."""
+
+FLOOR = 1e-30
+"""Added to that diagonal in single precision too, for components that are zero."""
 
 
 def sweep(operand: Operand, factors: Factors, objective: Objective) -> tuple[Factors, Array, Array]:
     """The new factors; for each model Y, <X, Y>; and the inner products of its components."""
     factors, rank = list(factors), factors[0].shape[1]
-    loading, floor = damping(rank, operand.eps)
-    equations = zip(operand.normals(factors), operand.mttkrps(factors), strict=True)
-    for n, (normal, mttkrp) in enumerate(equations):
-        # Solving for the change leaves the damping without effect on the fixed point.
-        gradient, hessian = mttkrp - times(normal, factors[n]), damped(normal, loading, floor)
-        if objective.ridge:
-            gradient = gradient - objective.ridge * factors[n]
-            hessian = hessian + objective.ridge * np.eye(rank)
-        factors[n] = objective.updated(n, factors[n], gradient, hessian)
+    if objective == PLAIN and type(operand) is Dense and operand.keeps_remote(factors):
+        # There the normal matrices are rounded too, by up to `rank` times as much.
+        loading = damping(rank, rank * operand.eps)[0]
+        *factors, mttkrp = operand.run(_remote_sweep, [*factors, loading, FLOOR * np.eye(rank)])
+        normal = math.prod(map(gram, factors[:-1]))
+    else:
+        equations = zip(operand.normals(factors), operand.mttkrps(factors), strict=True)
+        normal, mttkrp = _update(factors, equations, objective, *damping(rank, operand.eps))
     last = factors[-1]
     if normal.ndim == 3:
         overlaps = normal * gram(last)
     else:
         overlaps = np.sum(last.mT.conj()[..., None] * normal * last.mT[..., None, :], axis=1)
     return factors, np.vecdot(last, mttkrp).sum(1).real, overlaps
+
+
+def _update(
+    factors: Factors,
+    equations: Iterable[tuple[Tensor, Tensor]],
+    objective: Objective,
+    loading: Tensor,
+    floor: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """Replace each of `factors` by its normal matrix and MTTKRP, and return the last of those."""
+    for n, (normal, mttkrp) in enumerate(equations):
+        # Solving for the change leaves the damping without effect on the fixed point.
+        gradient, hessian = mttkrp - times(normal, factors[n]), damped(normal, loading, floor)
+        if objective.ridge:
+            gradient = gradient - objective.ridge * factors[n]
+            hessian = hessian + objective.ridge * np.eye(len(loading))
+        factors[n] = objective.updated(n, factors[n], gradient, hessian)
+    return normal, mttkrp
+
+
+@compiled
+def _remote_sweep(x: Tensor, scale: float, arrays: list[Tensor], *, split: int) -> list[Tensor]:
+    """A plain sweep that never waits for the host: the new factors, and the last MTTKRP."""
+    *factors, loading, floor = arrays
+    mttkrps = (mttkrp / scale for mttkrp in kernels.mttkrps(x, factors, split))
+    equations = zip(normal_matrices(factors), mttkrps, strict=True)
+    _, mttkrp = _update(factors, equations, PLAIN, loading, floor)
+    return [*factors, mttkrp]
 
 
 def balanced(factors: Factors, modes: list[int]) -> tuple[Factors, Array]:

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...core.backend import Array
+from ...core.backend import Array, Tensor, namespace
 
 Update: TypeAlias = Callable[[Array, Array, Array], Array]
 
@@ -20,15 +20,16 @@ HALS_PASSES = 3
 """Passes over the components cost far less than the MTTKRP that they share."""
 
 
-def least_squares(factor: Array, gradient: Array, hessian: Array) -> Array:
-    """The exact minimum."""
+def least_squares(factor: Tensor, gradient: Tensor, hessian: Tensor) -> Tensor:
+    """The exact minimum, on any backend."""
+    linalg = namespace(hessian).linalg
     if hessian.shape[-1] == 1:
         return factor + times(1 / hessian, gradient)
     if hessian.ndim == 4:
-        return factor + np.linalg.solve(hessian, gradient.mT[..., None])[..., 0].mT
+        return factor + linalg.solve(hessian, gradient.mT[..., None])[..., 0].mT
     if factor.shape[2] <= max(factor.shape[1], FEW_COLUMNS):
-        return factor + np.linalg.solve(hessian, gradient)
-    return factor + np.linalg.inv(hessian) @ gradient
+        return factor + linalg.solve(hessian, gradient)
+    return factor + linalg.inv(hessian) @ gradient
 
 
 def non_negative(factor: Array, gradient: Array, hessian: Array) -> Array:
