@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -81,8 +82,8 @@ def leading_vectors(matrix: Array, count: int | None = None) -> tuple[Array, Arr
     if min(m, n) > 4 * (count + OVERSAMPLING):
         start = np.random.default_rng(0).random((count + OVERSAMPLING, n)) - 0.5  # any one serves
         steps = subspace_iteration(lambda rows, side: rows @ (matrix.T, matrix)[side], start, 1)
-        (left, _), values = next(itertools.islice(steps, HALF_STEPS - 1, None))
-        return signed(left[:count].T), values[:count]
+        ((turn, rows), _), values = next(itertools.islice(steps, HALF_STEPS - 1, None))
+        return signed((turn[:count] @ rows).T), values[:count]
     if m <= n:
         squares, vectors = np.linalg.eigh(matrix @ matrix.conj().T)
         # The Gram matrix is several times cheaper, but blurs directions below 1e-6 of the first.
@@ -93,30 +94,46 @@ def leading_vectors(matrix: Array, count: int | None = None) -> tuple[Array, Arr
     return signed(vectors[:, :count]), values[:count]
 
 
-def product_svd(
-    basis: Array, image: Array, side: int, eps: float = EPS
-) -> tuple[tuple[Array, Array], Array]:
+class Triplets(NamedTuple):
+    """A truncated SVD whose vectors are ``turn @ rows``, which is costly and often not needed."""
+
+    sides: Sequence[tuple[Array, Array]]
+    """The turn and the rows of side 0, the left one, and of side 1."""
+    values: Array
+
+    def vectors(self) -> tuple[Array, Array]:
+        """As rows."""
+        left, right = (turn @ rows for turn, rows in self.sides)
+        return left, right
+
+
+def product_svd(basis: Array, image: Array, side: int, eps: float = EPS) -> Triplets:
     """The SVD of a matrix that is known as orthonormal rows `basis` on `side` and their `image`.
 
-    Side 0 is that of the left singular vectors. Both come back as rows, less those whose singular
-    values are only rounding of size `eps`.
+    Singular values that are only rounding of size `eps` are left out.
     """
     rotation, values = leading_vectors(image)
     keep = numerical_rank(values, eps)
     rotation, values = rotation[:, :keep], values[:keep]
-    near, far = rotation.T @ basis, (rotation / (values + TINY)).conj().T @ image
-    return (far, near) if side else (near, far), values
+    sides = (rotation.T, basis), ((rotation / (values + TINY)).conj().T, image)
+    return Triplets(sides[::-1] if side else sides, values)
 
 
 def subspace_iteration(
     product: Callable[[Array, int], Array], basis: Array, side: int, eps: float = EPS
-) -> Iterator[tuple[tuple[Array, Array], Array]]:
-    """Ever better truncated SVDs of a matrix M, as `product_svd` gives them: one a product.
+) -> Iterator[Triplets]:
+    """Ever better truncated SVDs of a matrix M: one a product.
 
     ``product(rows, 0)`` is ``rows @ M.T``, and ``product(rows, 1)`` is ``rows @ M``.
     """
+    found = product_svd(basis, product(basis.conj(), 1 - side), side, eps)
     while True:
-        vectors, values = product_svd(basis, product(basis.conj(), 1 - side), side, eps)
-        yield vectors, values
-        side = 1 - side
-        basis = vectors[side]
+        yield found
+        (_, other), (turn, rows) = found.sides[side], found.sides[side := 1 - side]
+        if rows.shape[1] <= other.shape[1]:
+            found = product_svd(rows := turn @ rows, product(rows.conj(), 1 - side), side, eps)
+            continue
+        # Long rows are turned after their product, which is short.
+        found = product_svd(turn, turn.conj() @ product(rows.conj(), 1 - side), side, eps)
+        sides = [(a @ b, rows) if n == side else (a, b) for n, (a, b) in enumerate(found.sides)]
+        found = Triplets(sides, found.values)

@@ -13,7 +13,14 @@ import numpy as np
 
 from ...core.backend import Array
 from ...core.checks import check_memory
-from ...core.linalg import TINY, numerical_rank, product_svd, squared_norms, subspace_iteration
+from ...core.linalg import (
+    TINY,
+    Triplets,
+    numerical_rank,
+    product_svd,
+    squared_norms,
+    subspace_iteration,
+)
 from ..factors import gram
 from .base import Unfolded
 
@@ -36,10 +43,10 @@ WHOLE_WORK = 2**13
 class Sketch(Unfolded):
     """``vectors[0].T @ diag(values) @ vectors[1]``, which stands in for the operand `source`."""
 
-    def __init__(self, source: Unfolded, vectors: tuple[Array, Array], values: Array) -> None:
+    def __init__(self, source: Unfolded, svd: Triplets) -> None:
         self.shape, self.split, self.dtype = source.shape, source.split, source.dtype
-        self.vectors, self.values, self.resolution = vectors, values, source.resolution
-        self.squared_norm = float(values @ values)
+        self.vectors, self.values, self.resolution = svd.vectors(), svd.values, source.resolution
+        self.squared_norm = float(svd.values @ svd.values)
 
     @property
     def exact_rank(self) -> int | None:
@@ -114,20 +121,21 @@ def randomized_svd(
         return sampled
     (n, short, width), m, eps = _plan(dense, rank), min(dense.sides), dense.resolution
     if width == m:
-        return Sketch(dense, *product_svd(np.eye(m), dense.probe(np.eye(m), 1 - short), short, eps))
+        return Sketch(dense, product_svd(np.eye(m), dense.probe(np.eye(m), 1 - short), short, eps))
     basis = _row_space(dense.probe(_probes(width, n, rng), short), eps)
     if len(basis) < width:
         return _skeleton(dense, basis if len(basis) else np.eye(1, m), short)
 
     steps, rank = subspace_iteration(dense.contract, basis, short, eps), leading or rank
-    for (_, before), (vectors, values) in pairwise(islice(steps, MAX_PRODUCTS)):
-        found, captured = Sketch(dense, vectors, values), float(squared_norms(values[:rank]))
+    for (_, before), svd in pairwise(islice(steps, MAX_PRODUCTS)):
+        captured = float(squared_norms(svd.values[:rank]))
         noise = max(dense.squared_norm - captured, 0.0) * (m + n) / (m * n)
         if captured - squared_norms(before[:rank]) <= noise / patience + 16 * dense.eps * captured:
             break
+    found = Sketch(dense, svd)
     found.tail = dense.squared_norm - found.squared_norm
     if found.tail < 1e3 * dense.eps * dense.squared_norm:  # the difference is mostly rounding
-        found.tail = dense.distance(vectors[0] * values[:, None], vectors[1])
+        found.tail = dense.distance(found.vectors[0] * svd.values[:, None], found.vectors[1])
     return found
 
 
@@ -143,7 +151,7 @@ def _skeleton(dense: "Dense", basis: Array, side: int) -> Sketch:
     """The SVD of a matrix whose `side` is spanned by `basis`, from as many of its lines."""
     pivots = _pivots(basis)
     image = np.linalg.inv(basis[:, pivots].T) @ dense.lines(pivots, side)
-    return Sketch(dense, *product_svd(basis, image, side, dense.resolution))
+    return Sketch(dense, product_svd(basis, image, side, dense.resolution))
 
 
 def _row_space(rows: Array, eps: float) -> Array:

@@ -129,10 +129,11 @@ def strongest_terms(
     residual, shape, split = Residual(operand, model, rng), operand.shape, operand.split
     steps = subspace_iteration(residual.contract, residual.hints, 1)
     for share in REACHED:
-        _, ((left, right), values) = next(steps), next(steps)
-        if values[0] ** 2 < share * to_beat:  # no rank-1 term exceeds it
+        _, svd = next(steps), next(steps)
+        if svd.values[0] ** 2 < share * to_beat:  # no rank-1 term exceeds it
             return None
-    rows, columns = left[:, None], (right * values[:, None])[:, None]
+    left, right = svd.vectors()
+    rows, columns = left[:, None], (right * svd.values[:, None])[:, None]
     spectral = split_rank_one(rows, shape[:split]) + split_rank_one(columns, shape[split:])
     count = min(MOST_GUESSES, GUESS_WORK // math.prod(shape))
     starts = stack([spectral, random_factors(shape, 1, count, operand.dtype, rng)])
