@@ -8,6 +8,7 @@ precision. So the backends agree to rounding, and JAX has only a few kernels to 
 import contextlib
 import functools
 import inspect
+import math
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -27,6 +28,9 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 """A NumPy array on the host."""
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+
+ON_HOST = 2**17
+"""An array of up to this many entries costs less to copy to the host than to call a backend on."""
 
 _QUIET_LOCK, _QUIET_CALLS = threading.Lock(), list[Any]()
 
@@ -80,6 +84,11 @@ def check_readable(x: object, name: str) -> None:
 def is_compiled(x: Tensor) -> bool:
     """Whether kernels on `x` are compiled anew for each shape of their arguments."""
     return _on_jax(x)
+
+
+def belongs_on_host(x: Tensor) -> bool:
+    """Whether `x` is so small that the work on it should leave its backend."""
+    return math.prod(x.shape) <= ON_HOST
 
 
 def strides(x: Tensor) -> Sequence[int] | None:
@@ -193,6 +202,11 @@ def compiled(kernel: Kernel) -> Kernel:
         return (jitted() if _on_jax(args) else kernel)(*args, **kwargs)
 
     return cast(Kernel, dispatch)
+
+
+def fenced(x: Tensor) -> Tensor:
+    """`x` of JAX, with its compiler kept from merging the steps before it with those after."""
+    return sys.modules["jax"].lax.optimization_barrier(x)
 
 
 def scan(

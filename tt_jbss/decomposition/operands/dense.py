@@ -22,9 +22,6 @@ from .base import Unfolded, dimension_tree
 from .layout import is_contiguous
 from .sketch import SPARE, Sketch, randomized_svd, sampled_svd
 
-ON_HOST = 2**17
-"""A tensor of up to this many entries costs less to copy to the host than to call a backend on."""
-
 NARROW = 8
 """Up to this rank, the host takes less time for the rest of a dimension tree than calls would."""
 
@@ -61,7 +58,7 @@ class Dense(Unfolded):
         self.dtype = np.promote_types(self.precision, np.float64)
         self._scale, self._sketches = scale, dict[int, Sketch]()
 
-        small = math.prod(self.shape) <= ON_HOST
+        small = backend.belongs_on_host(tensor)
         self._working = self.dtype if small else self.precision
         self.eps = float(np.finfo(self._working).eps)
         self.resolution = float(np.finfo(self.precision).eps)
@@ -127,7 +124,7 @@ class Dense(Unfolded):
     def run(self, kernel: Callable[..., list[Tensor]], arrays: list[Array]) -> list[Array]:
         """``kernel(tensor, scale, arrays, split=)`` beside a remote tensor."""
         results = kernel(self._whole, self.scale, [*map(self._sent, arrays)], split=self.split)
-        return [to_host(result).astype(self.dtype, copy=False) for result in results]
+        return [np.array(to_host(result)) for result in results]
 
     def completed(self, model: Factors, step: float = 1.0) -> "tuple[Dense, float] | None":
         """The operand with no entry missing: see `Masked.completed`."""

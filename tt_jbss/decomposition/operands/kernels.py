@@ -18,7 +18,7 @@ def product(x: Tensor, weights: Tensor, *, split: int, side: int) -> Tensor:
     """Every large product goes through here. BLAS is fastest with the thin matrix on the left."""
     matrix = _matrix(x, split)
     if backend.is_compiled(x) and not side:  # XLA would copy the tensor to transpose it
-        return (matrix @ weights.mT).mT
+        return backend.fenced(matrix @ backend.fenced(weights.mT)).mT
     return weights @ (matrix if side else matrix.mT)
 
 

@@ -6,11 +6,11 @@ from functools import cached_property, reduce
 import numpy as np
 from opt_einsum import contract
 
-from ...core.backend import Array, to_host
+from ...core.backend import ON_HOST, Array, to_host
 from ...core.linalg import EPS, TINY, squared_norms
 from ..factors import Factors
 from ..operands.base import Operand
-from ..operands.dense import ON_HOST, Dense
+from ..operands.dense import Dense
 from ..solvers.als import ALS
 
 PENALTY = 0.8

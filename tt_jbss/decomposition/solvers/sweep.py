@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, reduce
+from operator import mul
 
 import numpy as np
 
 from ...core.backend import Array, Tensor, compiled
-from ...core.linalg import TINY, squared_norms
+from ...core.linalg import EPS, TINY, squared_norms
 from ..factors import Factors, gram, normal_matrices
 from ..operands import kernels
 from ..operands.base import Operand
@@ -17,21 +18,18 @@ from .updates import PLAIN, Objective, times
 DAMPING = 1e-13
 """Damps each step, relative to the diagonal, so that dependent components leave it finite."""
 
-FLOOR = 1e-30
-"""Added to that diagonal in single precision too, for components that are zero."""
-
 
 def sweep(operand: Operand, factors: Factors, objective: Objective) -> tuple[Factors, Array, Array]:
     """The new factors; for each model Y, <X, Y>; and the inner products of its components."""
-    factors, rank = list(factors), factors[0].shape[1]
-    if objective == PLAIN and type(operand) is Dense and operand.keeps_remote(factors):
-        # There the normal matrices are rounded too, by up to `rank` times as much.
-        loading = damping(rank, rank * operand.eps)[0]
-        *factors, mttkrp = operand.run(_remote_sweep, [*factors, loading, FLOOR * np.eye(rank)])
-        normal = math.prod(map(gram, factors[:-1]))
+    factors, dampers = list(factors), damping(factors[0].shape[1], operand.eps)
+    # Normal equations in single precision would stall where components are nearly parallel.
+    is_plain = objective == PLAIN and operand.eps == EPS
+    if is_plain and type(operand) is Dense and operand.keeps_remote(factors):
+        *factors, mttkrp = operand.run(_remote_sweep, [*factors, *dampers])
+        normal = reduce(mul, map(gram, factors[:-1]))
     else:
         equations = zip(operand.normals(factors), operand.mttkrps(factors), strict=True)
-        normal, mttkrp = _update(factors, equations, objective, *damping(rank, operand.eps))
+        normal, mttkrp = _update(factors, equations, objective, *dampers)
     last = factors[-1]
     if normal.ndim == 3:
         overlaps = normal * gram(last)

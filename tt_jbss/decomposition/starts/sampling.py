@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ...core.backend import ON_HOST
 from ...core.linalg import TINY
 from ..factors import Factors, select
-from ..operands.dense import ON_HOST, Dense
+from ..operands.dense import Dense
 from ..operands.kruskal import Kruskal
 from ..solvers.als import ALS
 from ..solvers.stopping import settled
