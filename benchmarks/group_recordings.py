@@ -1,5 +1,6 @@
 """JBSS on real EEG, scored on samples that the fit has not seen."""
 
+import itertools
 import warnings
 
 import mne
@@ -17,6 +18,7 @@ from .harness import DATA, Table, fresh_seeds, median_time
 
 SHRINKAGES = (0.003, 0.03, 0.1, 0.3)
 N_COMPONENTS = 10
+DEPTHS = {"envelope": 0.5, "faint envelope": 0.25}
 
 
 def _ours(x):
@@ -143,8 +145,9 @@ def _planted(rng, background, kind):
     starts = 1600 * np.arange(6) + rng.integers(200, size=6)
     x = np.array([np.roll(background[rng.permutation(64)[:30]], k, 1)[:, :5400] for k in starts])
     x -= x.mean(axis=2, keepdims=True)
-    if kind == "envelope":
-        sources = np.exp(0.7 * band(7400, 0.1, 1))[1000:-1000] * band((6, 5400), 15, 25)
+    if kind in DEPTHS:
+        slow = band(7400, 0.1, 1)[1000:-1000]  # clear of the filter's start
+        sources = np.exp(DEPTHS[kind] * slow / slow.std()) * band((6, 5400), 15, 25)
         sources, sizes = sources / sources.std(axis=1, keepdims=True), np.full(6, 2.2)
     else:
         sources, sizes = np.tile(band(5400, 2, 12), (6, 1)), np.repeat([1.0, 0.0], 3)
@@ -164,12 +167,12 @@ def planted_sources(draws=16):
         "Sources planted in real EEG",
         "Six stretches of a resting recording, 30 channels each, fitted on 25 s and scored on the "
         f"next 9 s by the correlation with the true source; means of {draws} draws. One source is "
-        "noise of 15-25 Hz that shares only its envelope; the best possible filter reaches about "
-        "0.91. The other is noise of 2-12 Hz in three of the six, where it reaches about 0.71. "
-        "The peers are set as above.",
+        "noise of 15-25 Hz that shares only its envelope, whose logarithm has a deviation of 0.5, "
+        "or 0.25 if faint. The best possible filter reaches about 0.91. The other is noise of "
+        "2-12 Hz in three of the six, where it reaches about 0.71. The peers are set as above.",
         ["source", "background", "JBSS", "refused", *PEERS],
     )
-    for kind in ("envelope", "in half"):
+    for kind in (*DEPTHS, "in half"):
         for name, filtered in {"1-40 Hz": True, "as recorded": False}.items():
             rngs, background = map(np.random.default_rng, fresh_seeds(draws)), _resting(filtered)
             table.add(kind, name, *_row([_planted(rng, background, kind) for rng in rngs]))
@@ -181,7 +184,7 @@ def false_alarms(draws=40):
         "False alarms",
         f"{draws} sets a row, each of 2 to 6 stretches from different times of one recording, with "
         "a random length and a random choice of channels. An alarm is a fit that counts a source.",
-        ["recording", "channels", "alarms"],
+        ["recording", "channels", "samples", "alarms"],
     )
     headband = pd.read_csv(DATA / "eeg" / "muse_subject1.csv").iloc[:, 1:5].to_numpy().T
     recordings = {
@@ -190,15 +193,17 @@ def false_alarms(draws=40):
         "headband, as recorded": headband,
         "headband, 1-30 Hz": _band(headband, 1, 30, 256),
     }
-    for name, signals in recordings.items():
+    for (name, signals), is_short in itertools.product(recordings.items(), (False, True)):
         alarms, fewest = 0, min(len(signals), 8)
         for rng in map(np.random.default_rng, fresh_seeds(draws)):
             m, n = rng.integers([2, fewest], [7, len(signals) + 1])
-            length = int(signals.shape[1] // m * rng.uniform(0.5, 1))
-            start = rng.integers(signals.shape[1] - m * length + 1)
-            chosen = signals[rng.permutation(len(signals))[:n], start : start + m * length]
-            alarms += _ours(np.split(chosen, m, axis=1)) is not None
-        table.add(name, " to ".join(map(str, sorted({fewest, len(signals)}))), alarms)
+            spacing = int(signals.shape[1] // m * rng.uniform(0.5, 1))
+            start = rng.integers(signals.shape[1] - m * spacing + 1)
+            chosen = signals[rng.permutation(len(signals))[:n], start : start + m * spacing]
+            length = rng.integers(160, 800) if is_short else spacing
+            alarms += _ours([x[:, :length] for x in np.split(chosen, m, axis=1)]) is not None
+        channels = " to ".join(map(str, sorted({fewest, len(signals)})))
+        table.add(name, channels, "160 to 800" if is_short else "800 or more", alarms)
     return table
 
 

@@ -49,6 +49,20 @@ def test_stretches_of_one_recording_share_nothing(eeg, filtered, n_datasets):
         JBSS(random_state=0).fit(np.split(signals, n_datasets, axis=1))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_seconds_of_unfiltered_eeg_share_nothing(eeg, seed):
+    """Many channels can match any slow wave, and better than a shifted one, which has a seam."""
+    seconds = eeg.get_data().reshape(64, 24, 400).swapaxes(0, 1)
+    with pytest.raises(ValueError, match="Nothing is shared"):
+        JBSS(random_state=0).fit(np.random.default_rng(seed).permutation(seconds)[:8])
+
+
+def test_a_filtered_response_is_no_steady_rhythm(visual):
+    evoked = sosfiltfilt(butter(4, [3, 30], "band", fs=256, output="sos"), visual).mean(axis=1)
+    model = JBSS(random_state=0).fit(evoked)
+    assert model.tones_ == [] and model.evidence_.strength[0] > 10
+
+
 def test_a_notched_pulse_leaves_nothing_to_share(eeg):
     signals = eeg.filter(1, 40, verbose="error").get_data()
     for length in (1250, 1450, 1700):

@@ -17,8 +17,6 @@ from ...core.lanczos import leading
 from ..data.signals import Signals
 from .cca import Layout, Metric, Penalty, by_dataset, components, links_of, metric_of
 from .surrogates import (
-    ALPHA_FLIPS,
-    ALPHA_SHIFTS,
     NO_EVIDENCE,
     Evidence,
     compare,
@@ -110,13 +108,13 @@ class Analysis:
         plain: float = PLAIN,
         *,
         is_void: bool = False,
-    ) -> tuple[Evidence, int]:
-        """Test one rank after another until one fails. Also gives how many were plain.
+    ) -> Evidence:
+        """Test one rank after another until one fails.
 
         Only a case that stands `plain` times above the lenient surrogates is left to them. If
         held-out samples have shown the analysis to be void, no others are drawn.
         """
-        alpha = ALPHA_FLIPS if len(signals.cuts) else ALPHA_SHIFTS
+        judged = partial(compare, are_flips=len(signals.cuts) > 0)
         lenient, strict = surrogates(signals, rng)
         strict = iter(()) if is_void else strict
         evidence, first, n_plain = NO_EVIDENCE, next(lenient), 0
@@ -135,8 +133,8 @@ class Analysis:
                     # What the lenient surrogates already match needs no strict ones.
                     counts = rounds is lenient or is_void or observed[n] <= chance[:, n].max()
                     drawn = itertools.chain([chance[:, chosen]] * bool(counts), null)
-                    evidence = joined(evidence, compare(observed[chosen], drawn, alpha))
-        return evidence, n_plain
+                    evidence = joined(evidence, judged(observed[chosen], drawn))
+        return evidence
 
     def _pairwise(self, ranks: Sequence[int]) -> Directions:
         """For each of `ranks`, as many directions as the highest has.

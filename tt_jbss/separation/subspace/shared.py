@@ -133,18 +133,25 @@ def _search(
     n_rhythms: int,
     rng: np.random.Generator,
 ) -> Search:
-    """If the first doubtful direction is a steady rhythm, set that aside too and start again."""
+    """If the first direction to fail is a steady rhythm, notch it too, if that shows more."""
     m, (notched, tones) = len(signals.arrays), without_tones(signals, lines)
     folds = folds_of(notched, tones.own)
     penalty, n_placed, is_void = best_penalty(folds, layout)
     analysis = Analysis(notched.covariance + tones.own, m, layout, penalty, most)
-    evidence, n_plain = analysis.test(notched, rng, is_void=is_void)
-    is_doubtful = n_plain < most and not is_void  # a rhythm would hold on held-out samples
-    if n_rhythms and is_doubtful and not len(signals.cuts) and np.isrealobj(analysis.links):
-        doubtful = analysis.directions(n_plain + 1, pairwise=False).filters[:, -1:]
+    search = Search(analysis, analysis.test(notched, rng, is_void=is_void), tones, folds, n_placed)
+    n = search.evidence.n_sources
+    # A rhythm would hold on held-out samples, so a void analysis has none.
+    if (
+        n_rhythms
+        and n < most
+        and not (is_void or len(signals.cuts))
+        and np.isrealobj(folds.training)
+    ):
+        doubtful = analysis.directions(n + 1, pairwise=False).filters[:, -1:]
         if len(rhythm := shared_rhythm((doubtful @ notched.read())[:, 0])):
-            return _search(signals, layout, most, np.append(lines, rhythm), n_rhythms - 1, rng)
-    return Search(analysis, evidence, tones, folds, n_placed)
+            again = _search(signals, layout, most, np.append(lines, rhythm), n_rhythms - 1, rng)
+            return again if again.evidence.n_sources > n else search
+    return search
 
 
 def _nothing_shared(rejected: Evidence, tones: Tones, sample_rate: float | None) -> InputError:
@@ -178,7 +185,7 @@ def tested_alone(
     covariance = sources.covariance
     layout = Layout(within(covariance), False)
     analysis = Analysis(covariance, len(sources.arrays), layout, Penalty(), covariance.shape[1])
-    return analysis, analysis.test(sources, rng, plain)[0]
+    return analysis, analysis.test(sources, rng, plain)
 
 
 def _tonal(

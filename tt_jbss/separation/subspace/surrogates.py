@@ -22,6 +22,9 @@ ROUND, MAX_SURROGATES = 4, 24
 # The levels are nominal: real recordings have heavier tails than Student's, most of all under
 # shifts, which have a seam. Both aim at false alarms in about 1% of sets of unrelated EEG.
 ALPHA_SHIFTS, ALPHA_FLIPS = 2e-5, 5e-3
+# A shift puts a seam in slow waves. Where there are few of them, and so chance correlations are
+# high, that lowers a surrogate's statistic by up to this share times the correlation.
+SEAM = 0.3
 DOUBT = 1.1  # over the root of their number: how far further surrogates may raise a strength
 MAX_BLOCK = 2**14  # longer signals are shifted block by block, in one pass
 SEGMENT, MAX_SEGMENTS = 500, 4  # the fewest samples that are shifted together; in a block
@@ -145,19 +148,20 @@ def _flipped(signals: Signals, rng: np.random.Generator, parts: int) -> Iterator
         yield links_of(flipped, m)
 
 
-def compare(observed: Array, rounds: Iterator[Array], alpha: float = ALPHA_SHIFTS) -> Evidence:
+def compare(observed: Array, rounds: Iterator[Array], *, are_flips: bool = False) -> Evidence:
     """Test the `observed` statistics of some candidates, in order, up to the first that fails.
 
     Each of `rounds` has those of a few surrogates: (surrogates, candidates or 1).
     """
-    drawn = []
+    drawn, (alpha, seam) = [], (ALPHA_FLIPS, 0) if are_flips else (ALPHA_SHIFTS, SEAM)
     for statistics in rounds:
         drawn.append(statistics)
         null = np.concatenate(drawn)
         n, spread = len(null), np.sqrt(1 + 1 / len(null))
         mean = null.mean(axis=0)
         # A few surrogates can agree closely by luck.
-        strength = (observed - mean) / np.maximum(null.std(axis=0, ddof=1), abs(mean) / n**2 + 1e-9)
+        deviation = np.maximum(null.std(axis=0, ddof=1), abs(mean) / n**2 + 1e-9)
+        strength = (observed - mean * (1 + seam * np.tanh(mean))) / deviation
         needed, in_the_end = (
             -stdtrit(k - 1, alpha) * np.sqrt(1 + 1 / k) for k in (n, MAX_SURROGATES)
         )
