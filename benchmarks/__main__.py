@@ -30,14 +30,14 @@ SECTIONS = {
 }
 PACKAGES = [
     *["numpy", "scipy", "tensorly", "torch", "jax", "dask", "pyttb", "multiviewica", "cca-zoo"],
-    *["independent-vector-analysis", "pyroomacoustics", "python-picard", "mne"],
+    *["independent-vector-analysis", "pyroomacoustics", "python-picard", "scikit-learn", "mne"],
 ]
 HEAD = """# Benchmarks
 
 `python -m benchmarks` writes this page. It needs the extras `bench`, `torch`, `jax` and `dask`, and
 the [recordings](development.md#recordings). A module or a table, such as `separation` or
-`subspace.solver`, can be run alone. Every call has default arguments and fresh seeds, and each
-ratio comes from one run. GPUs are untested.
+`subspace.solver`, can be run alone. Our calls have default arguments unless a table says otherwise.
+Seeds are fresh, and each ratio comes from one run. GPUs are untested.
 
 Measured on {cores} cores ({machine}), with Python {python}, {packages}.
 """
