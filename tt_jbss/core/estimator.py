@@ -46,7 +46,18 @@ class Estimator:
 
     def summary(self) -> dict[str, str]:
         """A few facts about the fit, by label; empty before it."""
+        return self._facts() if self._is_fitted() else {}
+
+    def _facts(self) -> dict[str, str]:
         return {}
+
+    def _is_fitted(self) -> bool:
+        """As in scikit-learn, a fit leaves attributes whose names end in an underscore."""
+        return any(name.endswith("_") and not name.startswith("_") for name in vars(self))
+
+    def _check_fitted(self) -> None:
+        if not self._is_fitted():
+            raise ValueError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def __sklearn_tags__(self) -> Any:
         """Only scikit-learn calls this, so it is there to import."""

@@ -280,8 +280,7 @@ class TTCPD(Estimator):
         >>> TTCPD(2).fit_transform(tensor).rank
         2
         """
-        self._fit(tensor, self.get_params()).warn()
-        return self.decomposition_
+        return self.fit(tensor).decomposition_
 
     @entry
     def _fit(self, tensor: Any, options: dict[str, Any]) -> Result:
@@ -300,22 +299,7 @@ class TTCPD(Estimator):
         self.spectra_ = behind(stop, [to_backend(values, operand.like) for values in spectra])
         return result
 
-    def summary(self) -> dict[str, str]:
-        """The facts of the fit, for display.
-
-        Returns
-        -------
-        dict of str to str
-            The shape, rank, relative error and sweeps. Empty before `fit`.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> TTCPD(1).fit(np.ones((2, 3, 4))).summary()["Shape"]
-        '2 x 3 x 4'
-        """
-        if not hasattr(self, "decomposition_"):
-            return {}
+    def _facts(self) -> dict[str, str]:
         return {
             "Shape": " x ".join(map(str, self.decomposition_.shape)),
             "Rank": f"{self.rank_} (estimated)" if self.rank == "auto" else str(self.rank_),

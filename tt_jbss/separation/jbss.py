@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -34,6 +34,7 @@ ECHOES = (
 )
 
 
+@dataclass(eq=False, repr=False)
 class JBSS(Estimator):
     """Separate the sources that several datasets share, in one order for all of them.
 
@@ -105,28 +106,16 @@ class JBSS(Estimator):
     True
     """
 
-    def __init__(
-        self,
-        n_sources: int | None = None,
-        *,
-        order: int | None = None,
-        n_blocks: int = 10,
-        whiten: bool = True,
-        refine: bool = True,
-        n_iter_max: int = 100,
-        tol: float = 0.5,
-        random_state: Seed = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_sources = n_sources
-        self.order = order
-        self.n_blocks = n_blocks
-        self.whiten = whiten
-        self.refine = refine
-        self.n_iter_max = n_iter_max
-        self.tol = tol
-        self.random_state = random_state
-        self.verbose = verbose
+    n_sources: int | None = None
+    _: KW_ONLY
+    order: int | None = None
+    n_blocks: int = 10
+    whiten: bool = True
+    refine: bool = True
+    n_iter_max: int = 100
+    tol: float = 0.5
+    random_state: Seed = None
+    verbose: bool = False
 
     @without_gradient
     def fit(self, recordings: Any, y: None = None) -> Self:
@@ -332,9 +321,7 @@ class JBSS(Estimator):
         vars(model).update(fitted)
         return model
 
-    def summary(self) -> dict[str, str]:
-        if not hasattr(self, "mixing_"):
-            return {}
+    def _facts(self) -> dict[str, str]:
         channels = sorted({len(matrix) for matrix in self.mixing_})
         facts = {
             "Datasets": f"{len(self.mixing_)}, of {' or '.join(map(str, channels))} channels",
@@ -384,20 +371,14 @@ class JBSS(Estimator):
         self.unmixing_ = [to_backend(unmixing[m, :, : len(x)], x) for m, x in like]
         self.mixing_ = [to_backend(mixing[m, : len(x)], x) for m, x in like]
         self.sharing_ = to_backend(result.sharing, data.arrays[0])
-        self.n_sources_, self.evidence_ = (
-            len(result.sharing),
-            None if self.n_sources else result.evidence,
-        )
+        self.n_sources_ = len(result.sharing)
+        self.evidence_ = None if self.n_sources else result.evidence
         self.method_, self.n_iter_, _, ambiguous = result.diagnosis
         self.ambiguous_ = list(ambiguous)
         self.metadata_: dict[str, Any] = {}
         self.channel_names_, self.sample_rate_ = data.channel_names, data.sample_rate
         self.positions_ = data.positions
         self.tones_ = result.tonal
-
-    def _check_fitted(self) -> None:
-        if not hasattr(self, "mixing_"):
-            raise ValueError("This JBSS is not fitted yet. Call fit first.")
 
     def _indices(self, datasets: Sequence[int] | None, given: Any) -> list[int]:
         """Which fitted dataset each of the `given` ones is."""

@@ -219,8 +219,7 @@ class MinorSubspace(Estimator):
         tensor
             Of the same shape, but with `rank` entries along `mode`.
         """
-        if not hasattr(self, "basis_"):
-            raise ValueError("This MinorSubspace is not fitted yet. Call fit first.")
+        self._check_fitted()
         samples = as_tensor(samples, "samples")
         mode, n = _check_mode(samples, self.mode, "samples"), self.basis_.shape[0]
         if samples.shape[mode] != n:
@@ -236,9 +235,7 @@ class MinorSubspace(Estimator):
         basis = backend.astype(backend.detach(self.basis_), dtype)
         return moveaxis(rows @ basis.conj(), -1, mode)
 
-    def summary(self) -> dict[str, str]:
-        if not hasattr(self, "basis_"):
-            return {}
+    def _facts(self) -> dict[str, str]:
         values = backend.to_host(self.eigenvalues_)
         return {
             "Subspace": f"{len(values)} of {self.basis_.shape[0]} dimensions",

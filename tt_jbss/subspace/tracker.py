@@ -179,9 +179,7 @@ class MinorSubspaceTracker(Estimator):
         values = np.maximum(values, 0) / self._total_weight()
         return behind(self._stop, to_backend(values, self._like))
 
-    def summary(self) -> dict[str, str]:
-        if not hasattr(self, "_state"):
-            return {}
+    def _facts(self) -> dict[str, str]:
         *streams, n = self._shape
         return {
             "Subspace": f"{self._rank} of {n} dimensions",
