@@ -16,8 +16,9 @@ from ..core.errors import InputError, InputWarning
 from ..core.estimator import Estimator
 from .algebra import padded_stack
 from .convolutive.detection import is_convolutive
-from .data.inputs import Recordings, as_datasets, as_indices, check_shapes, read
+from .data.inputs import as_datasets, as_indices, check_shapes, read
 from .data.mne_data import as_mne
+from .data.recordings import Recordings
 from .data.runs import true_runs
 from .data.signals import Signals
 from .data.storage import MATRICES, read_model, write_model

@@ -1,54 +1,20 @@
 """Checks on recordings as users pass them."""
 
-import itertools
 from collections.abc import Sequence, Set
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...core import backend
-from ...core.backend import Array, Tensor, to_backend, to_host
+from ...core.backend import Tensor, to_backend, to_host
 from ...core.checks import as_tensor, check_count, is_sparse
 from ...core.chunks import first_not_finite
 from ...core.errors import InputError
 from .mne_data import is_mne, read_mne
+from .recordings import Recordings
 
 MAX_CHANNELS = 16_384
 MIN_SAMPLES = 64
-SAME = 0.6  # the share of all named channels that each dataset needs, to have the same ones
-
-
-class Recordings(NamedTuple):
-    """Arrays or MNE objects, as tensors. The lists have one entry per dataset."""
-
-    arrays: list[Tensor]
-    """(channels, samples), with every sample."""
-    paired: list[Array | slice]
-    """The samples that line up across the datasets."""
-    usable: Array | None = None
-    """Which of the paired samples lie outside bad segments."""
-    channel_names: list[list[str]] | None = None
-    sample_rate: float | None = None
-    positions: list[Array] | None = None
-    epoch: int | None = None
-    """The samples in an epoch, if that is what the recordings hold."""
-
-    def common_channels(self) -> list[Array] | None:
-        """Each dataset's channels, numbered alike; None unless most of them are the same in all.
-
-        Arrays with equally many channels may have the same ones. The fit tests whether that helps.
-        """
-        names: Any = self.channel_names or [range(len(x)) for x in self.arrays]
-        numbers = {name: k for k, name in enumerate(dict.fromkeys(itertools.chain(*names)))}
-        if min(map(len, names)) < len(numbers) * (1 if self.channel_names is None else SAME):
-            return None
-        return [np.array([numbers[name] for name in own]) for own in names]
-
-    def aligned(self) -> list[Tensor]:
-        return [
-            x if isinstance(samples, slice) else x[:, samples]
-            for x, samples in zip(self.arrays, self.paired, strict=True)
-        ]
 
 
 def read(recordings: Any, names: list[list[str]] | None = None, *, least: int = 2) -> Recordings:
@@ -58,8 +24,7 @@ def read(recordings: Any, names: list[list[str]] | None = None, *, least: int = 
         return Recordings(arrays, [slice(None)] * len(arrays))
     _check_enough(len(recordings), "recordings", least)
     data = read_mne(recordings, names)
-    arrays = [to_backend(x) for x in data.arrays]
-    return Recordings(arrays, *data[1:])
+    return data._replace(arrays=[to_backend(x) for x in data.arrays])
 
 
 def as_datasets(recordings: Any, *, name: str = "recordings", least: int = 2) -> list[Tensor]:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ...core.backend import Array, to_host
 from ...core.checks import check_memory
 from ...core.errors import InputError, InputTypeError
 from .pairing import pair_epochs
+from .recordings import Recordings
 
 Instance: TypeAlias = Any
 """An ``mne.io.Raw``, an ``mne.Epochs`` or an ``mne.Evoked``."""
@@ -19,22 +20,6 @@ MAPPED_TYPES = ("eeg", "csd", "mag")  # those with one value at each place on th
 MIN_MAPPED = 4  # fewer channels make no map
 
 
-class MNEData(NamedTuple):
-    """Recordings as arrays, and how they line up. The lists have one entry per dataset."""
-
-    arrays: list[Array]
-    """(channels, samples): the good data channels with every sample, epochs end to end."""
-    paired: list[Array | slice]
-    """The samples of each array that line up across the datasets."""
-    usable: Array
-    """Over the paired samples: False where any dataset has a bad segment."""
-    channel_names: list[list[str]]
-    sample_rate: float
-    positions: list[Array] | None
-    """(channels, 3), in metres, with zeros for the channels that a scalp map leaves out."""
-    epoch: int | None
-
-
 def is_mne(recording: object) -> bool:
     """Whether `recording` is an MNE Raw, Epochs or Evoked object."""
     return _kind(recording) != "an array"
@@ -42,7 +27,7 @@ def is_mne(recording: object) -> bool:
 
 def read_mne(
     recordings: Sequence[Instance], channel_names: Sequence[Sequence[str]] | None = None
-) -> MNEData:
+) -> Recordings:
     """Take the signals of `recordings`, which are all of one kind.
 
     Each gives its good data channels, or exactly its entry of `channel_names`. Samples are paired
@@ -69,7 +54,7 @@ def read_mne(
         paired = [(own[:, None] * len(window) + window).ravel() for own in rows]
     bad = [bad_samples(r)[samples] for r, samples in zip(recordings, paired, strict=True)]
     positions = [_positions(*each) for each in picked]
-    return MNEData(
+    return Recordings(
         arrays,
         paired,
         usable=~np.any(bad, axis=0),

@@ -7,8 +7,9 @@ import numpy as np
 
 from ...core import backend
 from ...core.backend import Array, Tensor, adjoint, is_transformed, namespace, to_backend, to_host
-from ..data.inputs import Recordings, check_samples
+from ..data.inputs import check_samples
 from ..data.mne_data import write_mne
+from ..data.recordings import Recordings
 from .wiener import wiener_filter
 
 MAX_OFFSET = 10  # in deviations of the output
