@@ -26,7 +26,8 @@ def estimate(seen: Observation, geometry: Geometry, n_sources: int | None) -> Ar
     rank, seen = count(seen) if n_sources is None or (seen.n_snapshots or 0) >= n else (0, seen)
     wanted = rank if n_sources is None else n_sources
     angles = _music(seen, geometry, wanted)
-    if wanted and not (rank >= wanted == len(angles) and _fits(seen, geometry, rank, angles)):
+    resolved = rank >= wanted == len(angles)
+    if wanted and not (resolved and _misfit(seen, geometry, rank, angles)[0] < POOR_FIT):
         angles = _coherent(seen, geometry, wanted)
         if n_sources is None:
             angles = _add_hidden(seen, geometry, rank, angles)
@@ -79,10 +80,6 @@ def _add_hidden(seen: Observation, geometry: Geometry, rank: int, angles: Array)
         if misfit > rival_misfit * max(POOR_FIT, fdtri(freedom, rival_freedom, 0.999)):
             angles, misfit, freedom = rival, rival_misfit, rival_freedom
     return angles
-
-
-def _fits(seen: Observation, geometry: Geometry, rank: int, angles: Array) -> bool:
-    return _misfit(seen, geometry, rank, angles)[0] < POOR_FIT
 
 
 def _misfit(seen: Observation, geometry: Geometry, rank: int, angles: Array) -> tuple[float, int]:

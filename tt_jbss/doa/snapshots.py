@@ -5,16 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core import backend
-from ..core.backend import Array, Tensor, check_readable
+from ..core.backend import Array, Tensor, check_readable, own_resolution
 from ..core.checks import as_tensor
 from ..core.errors import InputError
-from ..subspace.covariance import (
-    check_covariance,
-    is_hermitian,
-    mode_covariance,
-    precision,
-    to_double,
-)
+from ..subspace.covariance import is_hermitian, mode_covariance, to_double
 
 
 class Observation(NamedTuple):
@@ -28,7 +22,7 @@ class Observation(NamedTuple):
 
     @property
     def eps(self) -> float:
-        return precision(self.like)
+        return own_resolution(self.like)
 
 
 def check_signals(signals: Tensor, n_sensors: int | None, name: str) -> Tensor:
@@ -83,7 +77,6 @@ def observe(snapshots: Tensor, n_sensors: int | None) -> Observation:
     if n_sensors is not None:
         check_complex(snapshots)
     if is_hermitian(snapshots):
-        check_covariance(snapshots)
         seen = Observation(to_double(snapshots), None, snapshots)
     elif _resembles_covariance(snapshots):
         raise InputError(

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from ..core.backend import Array, Tensor, to_backend
+from ..core.backend import Array, Tensor, own_resolution, to_backend
 from ..core.boundary import without_gradient
 from ..core.checks import as_float_tensor, check_count, check_finite
 from ..core.errors import InputError
-from .covariance import is_hermitian, precision, to_double
+from .covariance import is_hermitian, to_double
 from .solver import solve
 
 
@@ -81,7 +81,9 @@ def total_least_squares(x: Tensor, y: Tensor, *, fit_intercept: bool = True) -> 
     check_count(points.shape[1], "the number of samples", minimum=len(points) - (not fit_intercept))
     centre = points.mean(axis=1) * bool(fit_intercept)
     points -= centre[:, None]
-    normal = _minor_pair(points @ points.conj().T, precision(x), "fit: x is degenerate")[0].conj()
+    normal = _minor_pair(points @ points.conj().T, own_resolution(x), "fit: x is degenerate")[
+        0
+    ].conj()
     if abs(normal[-1]) < 1e-12:
         raise ValueError("The best fit is parallel to y, and has no slope. Is x constant?")
     slope = -normal[:-1] / normal[-1]
@@ -123,7 +125,7 @@ def pisarenko(autocorrelation: Tensor) -> Harmonics:
         raise ValueError(
             "Lag 0 of autocorrelation must be real, and the largest. Pass lags, not the signal."
         )
-    vector, noise = _minor_pair(matrix, precision(given), "answer: pass fewer lags")
+    vector, noise = _minor_pair(matrix, own_resolution(given), "answer: pass fewer lags")
     frequencies = np.sort(np.angle(np.roots(vector[::-1].conj())))
     waves = np.exp(1j * np.outer(np.arange(1, len(lags)), frequencies))
     powers = np.linalg.solve(waves, lags[1:]).real

@@ -26,11 +26,6 @@ def to_double(x: Tensor) -> Array:
     return backend.to_host(x).astype(double_dtype(x), copy=False)
 
 
-def precision(x: Tensor) -> float:
-    """The machine epsilon of the type in which `x` came."""
-    return backend.own_resolution(x)
-
-
 def is_hermitian(x: Tensor) -> bool:
     """Whether `x` is a finite square matrix, or a stack, that equals its adjoint to rounding."""
     if x.ndim < 2 or x.shape[-1] != x.shape[-2] or 0 in x.shape:
@@ -40,7 +35,7 @@ def is_hermitian(x: Tensor) -> bool:
     if not np.isfinite(sizes).all():
         return False
     asymmetry = abs(matrix - adjoint(matrix)).max(axis=(-2, -1))
-    return bool((asymmetry <= precision(x) ** 0.5 * sizes).all())
+    return bool((asymmetry <= backend.own_resolution(x) ** 0.5 * sizes).all())
 
 
 def check_covariance(covariance: Tensor, *, readable: bool = True) -> None:
@@ -61,17 +56,6 @@ def check_covariance(covariance: Tensor, *, readable: bool = True) -> None:
         raise InputError(
             "$argument is not Hermitian (symmetric, if real). From snapshots X, form "
             "X @ X.conj().T / samples; to remove a small asymmetry, pass (R + R.conj().T) / 2.",
-            argument="covariance",
-        )
-
-
-def check_semidefinite(lowest: Array, rounding: Array) -> None:
-    """Refuse a smallest eigenvalue that is negative by more than `rounding`."""
-    if (lowest < -rounding).any():
-        raise InputError(
-            f"$argument has the negative eigenvalue {np.min(lowest):.3g}, so it is not positive "
-            "semidefinite. Pass a covariance, or add a multiple of the identity: that keeps the "
-            "eigenvectors.",
             argument="covariance",
         )
 

@@ -8,10 +8,9 @@ gradient, and then given one by perturbation theory, which leaves out the turns 
 import numpy as np
 
 from ..core import backend
-from ..core.backend import Array, Tensor, adjoint, namespace, to_backend
+from ..core.backend import Array, Tensor, adjoint, namespace, own_resolution, to_backend
 from ..core.linalg import signed
 from ..core.tracing import ORDERS, moveaxis
-from .covariance import precision
 from .states import Exact
 
 TIED = 16
@@ -55,7 +54,7 @@ def trajectory(
 def _eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
     xp, matrix = namespace(matrix), (matrix + adjoint(matrix)) / 2
     values, vectors = xp.linalg.eigh(backend.detach(matrix))
-    return _perturbed(matrix, values, vectors, precision(matrix) * abs(values[..., -1:, None]))
+    return _perturbed(matrix, values, vectors, own_resolution(matrix) * abs(values[..., -1:, None]))
 
 
 def _eigh_of_samples(rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -66,7 +65,7 @@ def _eigh_of_samples(rows: Tensor) -> tuple[Tensor, Tensor]:
     rows = adjoint(axes) @ rows / largest
     matrix = rows @ adjoint(rows)
     values = xp.real(xp.linalg.diagonal(backend.detach(matrix)))
-    noise, sizes = precision(rows), values**0.5
+    noise, sizes = own_resolution(rows), values**0.5
     identity = to_backend(np.eye(n, dtype=backend.dtype_of(rows)), rows)
     values, turn = _perturbed(matrix, values, identity, noise * (sizes + sizes[:, None] + noise))
     return values * largest / length * largest, axes @ turn

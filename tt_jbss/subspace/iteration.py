@@ -3,8 +3,6 @@
 Where WᴴRW = I, the preconditioned step W + R⁻¹∇J·WᴴW equals R⁻¹W(WᴴW)⁻¹, which spans R⁻¹W.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 import scipy.linalg
 
@@ -14,18 +12,12 @@ GUARDS = 4
 """Spare vectors. With them, the rate depends on the gap to eigenvalue rank + 5, not rank + 1."""
 
 
-class Iterate(NamedTuple):
-    """Ascending Ritz values, their vectors, the steps taken, and whether they sufficed."""
-
-    values: Array
-    vectors: Array
-    n_iter: int
-    converged: bool
-
-
-def inverse_iteration(matrix: Array, rank: int, load: float, n_iter_max: int) -> Iterate:
+def inverse_iteration(
+    matrix: Array, rank: int, load: float, n_iter_max: int
+) -> tuple[Array, Array, int] | None:
     """The `rank` lowest eigenpairs of a Hermitian `matrix` of unit trace, to rounding.
 
+    Gives the values, the vectors and the steps taken, or None if `n_iter_max` steps are too few.
     Raises LinAlgError unless ``matrix + load * I`` is positive definite.
     """
     n, width = len(matrix), min(rank + GUARDS, len(matrix))
@@ -47,5 +39,5 @@ def inverse_iteration(matrix: Array, rank: int, load: float, n_iter_max: int) ->
         history = np.hstack([current, previous])
         residual = image @ rotation[:, :rank] - current[:, :rank] * values[:rank]
         if np.linalg.norm(residual, axis=0).max() <= tol:
-            return Iterate(values[:rank], current[:, :rank], n_iter, True)
-    return Iterate(values[:rank], current[:, :rank], n_iter_max, False)
+            return values[:rank], current[:, :rank], n_iter
+    return None

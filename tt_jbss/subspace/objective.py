@@ -3,11 +3,11 @@
 import numpy as np
 
 from ..core import backend
-from ..core.backend import Tensor, adjoint, is_lazy, is_transformed, to_host
+from ..core.backend import Tensor, adjoint, is_lazy, is_transformed, own_resolution, to_host
 from ..core.boundary import entry
 from ..core.checks import as_float_tensor, check_finite
 from ..core.errors import InputError
-from .covariance import check_covariance, precision, to_double
+from .covariance import check_covariance, to_double
 
 
 @entry
@@ -86,7 +86,7 @@ def _criterion(weights: Tensor, covariance: Tensor) -> Tensor:
 def check_domain(weights: Tensor, covariance: Tensor, name: str) -> None:
     """Refuse a W outside the paper's domain, where WᴴRW is positive definite."""
     spectrum = np.linalg.eigvalsh(products(to_double(weights), to_double(covariance))[2])
-    if np.any(spectrum[..., 0] <= precision(weights) * spectrum[..., -1]):
+    if np.any(spectrum[..., 0] <= own_resolution(weights) * spectrum[..., -1]):
         raise ValueError(
             f"WᴴRW is singular for these {name}, and the criterion is undefined there. "
             "Pass independent columns, and a positive definite covariance."

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..core.backend import Array, Tensor, adjoint, to_backend
+from ..core.backend import Array, Tensor, adjoint, own_resolution, to_backend
 from ..core.boundary import entry, without_gradient
 from ..core.checks import (
     Seed,
@@ -16,7 +16,7 @@ from ..core.checks import (
     warn,
 )
 from ..core.errors import ConvergenceWarning, InputError
-from .covariance import check_covariance, check_rank, precision, to_double
+from .covariance import check_covariance, check_rank, to_double
 from .objective import ascent, check_domain, products
 
 Rule: TypeAlias = Literal["xu", "ojam", "douglas"]
@@ -120,7 +120,9 @@ def learn(
 
     metric = matrix if rule == "xu" else np.eye(len(matrix))
     # Eigenvectors that tie with the last minor one are as good as it is.
-    major = vectors[:, spectrum > spectrum[rank - 1] + 10 * precision(covariance) * spectrum[-1]]
+    major = vectors[
+        :, spectrum > spectrum[rank - 1] + 10 * own_resolution(covariance) * spectrum[-1]
+    ]
     path = _start(init, rank, metric, random_state)[None]
     curves, n_iter = [_measure(path, metric, major)], 0
     while n_iter < n_iter_max and curves[-1][-1, :2].max() >= tol:
@@ -185,7 +187,7 @@ def _decompose(covariance: Tensor, rank: int, rule: Rule) -> tuple[Array, Array,
     matrix = to_double(covariance)
     check_rank(rank, len(matrix))
     spectrum, vectors = np.linalg.eigh(matrix)
-    if spectrum[0] <= precision(covariance) * spectrum[-1]:
+    if spectrum[0] <= own_resolution(covariance) * spectrum[-1]:
         raise InputError(
             f"$argument has the eigenvalue {spectrum[0]:.3g}, but the learning rules need a "
             "positive definite one. For a singular covariance, use minor_subspace.",

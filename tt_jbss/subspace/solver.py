@@ -7,22 +7,14 @@ import numpy as np
 import scipy.linalg
 
 from ..core import backend
-from ..core.backend import Array, Tensor, check_readable, is_transformed, to_backend
+from ..core.backend import Array, Tensor, check_readable, is_transformed, own_resolution, to_backend
 from ..core.boundary import entry
 from ..core.checks import as_tensor, check_count, check_finite
 from ..core.errors import InputError
 from ..core.estimator import Estimator
 from ..core.linalg import signed
 from ..core.tracing import is_recorded, moveaxis
-from .covariance import (
-    check_covariance,
-    check_rank,
-    check_semidefinite,
-    is_hermitian,
-    mode_covariance,
-    precision,
-    to_double,
-)
+from .covariance import check_covariance, check_rank, is_hermitian, mode_covariance, to_double
 from .differentiable import lowest_eigenpairs
 from .iteration import GUARDS, inverse_iteration
 
@@ -101,7 +93,7 @@ def minor_subspace(
         _check_method(method)
         return _followed(tensor, rank, mode, whiten)
     matrix = to_double(tensor) if mode is None else mode_covariance(tensor, mode, "tensor")
-    basis, eigenvalues, _ = solve(matrix, rank, precision(tensor), method)
+    basis, eigenvalues, _ = solve(matrix, rank, own_resolution(tensor), method)
     if whiten:
         _check_regular(eigenvalues, _rounding(matrix, tensor, mode is not None))
         basis = _whitened(basis, eigenvalues)
@@ -177,7 +169,9 @@ class MinorSubspace(Estimator):
             )
         mode = _check_unfolding(samples, self.mode, "samples")
         matrix = mode_covariance(samples, mode, "samples")
-        basis, eigenvalues, self.n_iter_ = solve(matrix, self.rank, precision(samples), self.method)
+        basis, eigenvalues, self.n_iter_ = solve(
+            matrix, self.rank, own_resolution(samples), self.method
+        )
         found = Subspace(to_backend(basis, samples), to_backend(eigenvalues, samples))
         if is_recorded(samples):
             found = _followed(samples, self.rank, mode, whiten=False)
@@ -258,20 +252,27 @@ def solve(
     n_iter = 0
     if method != "direct" and matrix.ndim == 2 and budget >= 50 and trace > 0:
         with contextlib.suppress(np.linalg.LinAlgError):  # indefinite: refused below, with figures
-            values, basis, n_iter, done = inverse_iteration(matrix / trace, rank, 10 * eps, budget)
-            if done:
+            if found := inverse_iteration(matrix / trace, rank, 10 * eps, budget):
+                values, basis, n_iter = found
                 return signed(basis), np.maximum(values, 0) * trace, n_iter
+            n_iter = budget
     if matrix.ndim == 2 and n >= 32 and rank <= n // 4:
         values, basis = scipy.linalg.eigh(matrix, subset_by_index=(0, rank - 1), check_finite=False)
     else:
         values, basis = np.linalg.eigh(matrix)
-    check_semidefinite(values[..., 0], eps**0.5 * trace)
+    if (values[..., 0] < -(eps**0.5) * trace).any():
+        raise InputError(
+            f"$argument has the negative eigenvalue {values[..., 0].min():.3g}, so it is not "
+            "positive semidefinite. Pass a covariance, or add a multiple of the identity: that "
+            "keeps the eigenvectors.",
+            argument="covariance",
+        )
     return signed(basis[..., :rank]), np.maximum(values[..., :rank], 0), n_iter + 1
 
 
 def _rounding(matrix: Array, source: Tensor, from_samples: bool) -> Array:
     """The size of the eigenvalues that rounding alone gives. Rounded samples enter squared."""
-    eps, trace = precision(source), np.linalg.trace(matrix).real
+    eps, trace = own_resolution(source), np.linalg.trace(matrix).real
     own = eps**2 * trace if from_samples else eps * np.linalg.matrix_norm(matrix)
     return np.maximum(own, np.finfo(float).eps * trace)
 

@@ -27,12 +27,10 @@ FACTS = (
 def write_model(
     path: str | os.PathLike[str], params: dict[str, Any], fitted: dict[str, Any]
 ) -> None:
-    header = {name: fitted[name] for name in (*FACTS, "ambiguous_", "evidence_")}
-    header["positions_"] = fitted["positions_"]
+    header = {name: fitted[name] for name in (*FACTS, "ambiguous_", "evidence_", "positions_")}
     arrays = {f"{name}{m}": to_host(x) for name in MATRICES for m, x in enumerate(fitted[name])}
-    write_archive(
-        path, FORMAT, VERSION, params, header, arrays | {"sharing_": to_host(fitted["sharing_"])}
-    )
+    arrays["sharing_"] = to_host(fitted["sharing_"])
+    write_archive(path, FORMAT, VERSION, params, header, arrays)
 
 
 def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Any]]:
