@@ -12,7 +12,7 @@ import numpy as np
 from . import backend
 from .backend import Tensor
 from .chunks import first_not_finite
-from .errors import InputError, InputTypeError
+from .errors import InputTypeError, refusal
 from .tracing import is_followed
 
 Seed: TypeAlias = int | np.integer | np.random.Generator | np.random.RandomState | None
@@ -82,29 +82,28 @@ def as_float_tensor(x: Any, name: str) -> Tensor:
 def check_finite(x: Tensor, name: str, remedy: str = "Remove or fill it first.") -> None:
     """Refuse NaN and infinity, naming the first such entry. This reads all of `x`."""
     if not backend.is_traced(x) and (index := first_not_finite(x)) is not None:
-        raise InputError(f"$argument has NaN or infinity at index {index}. {remedy}", argument=name)
+        raise refusal(name, f"has NaN or infinity at index {index}. {remedy}")
 
 
 def check_count(value: Any, name: str, *, minimum: int = 1) -> int:
     """An integer of at least `minimum`. Floats are refused: TensorLy reads 2.0 as a fraction."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise InputTypeError(
-            f"$argument must be a whole number, not {value!r}. Pass an int >= {minimum}.",
-            argument=name,
+        raise refusal(
+            name,
+            f"must be a whole number, not {value!r}. Pass an int >= {minimum}.",
+            InputTypeError,
         )
     if int(value) < minimum:
-        raise InputError(f"$argument is {value}. Pass an int >= {minimum}.", argument=name)
+        raise refusal(name, f"is {value}. Pass an int >= {minimum}.")
     return int(value)
 
 
 def check_number(value: Any, name: str, *, low: float = 0.0, high: float = math.inf) -> float:
     """A finite real number from `low` to `high`, both included."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise InputTypeError(f"$argument must be a number, not {value!r}.", argument=name)
+        raise refusal(name, f"must be a number, not {value!r}.", InputTypeError)
     if not (math.isfinite(value) and low <= float(value) <= high):
-        raise InputError(
-            f"$argument is {value}. Pass a finite number from {low:g} to {high:g}.", argument=name
-        )
+        raise refusal(name, f"is {value}. Pass a finite number from {low:g} to {high:g}.")
     return float(value)
 
 

@@ -79,3 +79,8 @@ class InputWarning(Complaint, UserWarning):
 
 class ConvergenceWarning(Complaint, UserWarning):
     """An iteration reached its limit before its tolerance."""
+
+
+def refusal(argument: str, problem: str, kind: type[Complaint] = InputError) -> Complaint:
+    """An error whose message begins with the name of `argument`."""
+    return kind(f"$argument {problem}", argument=argument)

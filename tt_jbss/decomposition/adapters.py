@@ -12,9 +12,9 @@ from tensorly.tenalg.svd import SVD_FUNS
 from ..core.backend import Tensor, detach, namespace, to_backend, to_host
 from ..core.boundary import barrier, behind, entry
 from ..core.checks import Seed, check_count, check_number
-from ..core.errors import ConvergenceWarning
+from ..core.errors import ConvergenceWarning, refusal
 from .cpd import fit_cp
-from .inputs import check_input, refusal
+from .inputs import check_input
 from .pipeline import Result
 
 

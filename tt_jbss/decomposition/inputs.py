@@ -12,7 +12,7 @@ from ..core import backend
 from ..core.backend import Array, Tensor, check_readable, to_host
 from ..core.checks import as_tensor, check_finite, check_memory, check_number
 from ..core.chunks import CHUNK
-from ..core.errors import Complaint, InputError, InputTypeError
+from ..core.errors import InputTypeError, refusal
 from .masks import check_mask, unwrap
 from .operands.base import Operand
 from .operands.dense import Dense
@@ -23,11 +23,6 @@ from .solvers import updates
 from .solvers.updates import PLAIN, Objective
 from .starts.algebraic import needed_rank
 from .starts.grouping import chain_groups, choose_unfolding, splits
-
-
-def refusal(argument: str, problem: str, kind: type[Complaint] = InputError) -> Complaint:
-    """An error whose message begins with the name of `argument`."""
-    return kind(f"$argument {problem}", argument=argument)
 
 
 def check_input(tensor: Any, mask: Any = None, *, min_order: int = 3) -> tuple[Any, Tensor | None]:

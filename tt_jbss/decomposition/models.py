@@ -7,10 +7,10 @@ import numpy as np
 from tensorly.cp_tensor import CPTensor
 
 from ..core.backend import float_dtype, to_backend
-from ..core.errors import InputTypeError
+from ..core.errors import InputTypeError, refusal
 from ..core.linalg import TINY, peak_signs, squared_norms
 from .factors import Factors
-from .inputs import host_array, refusal
+from .inputs import host_array
 from .operands.base import Operand
 from .solvers.updates import PLAIN, Objective, fixed, least_squares
 

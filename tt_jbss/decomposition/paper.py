@@ -10,10 +10,10 @@ from tensorly.tt_tensor import TTTensor
 from ..core.backend import Tensor, quiet_host, to_backend
 from ..core.boundary import entry, without_gradient
 from ..core.checks import Seed, as_float_tensor, as_generator, as_tensor, check_count, check_number
-from ..core.errors import InputTypeError
+from ..core.errors import InputTypeError, refusal
 from ..core.tracing import is_followed, is_transformed
 from .gradients import traceable_tt_svd
-from .inputs import as_operand, check_dense, check_input, check_shape, host_array, refusal
+from .inputs import as_operand, check_dense, check_input, check_shape, host_array
 from .masks import unwrap
 from .models import to_cp
 from .operands.dense import Dense

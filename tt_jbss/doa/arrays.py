@@ -7,7 +7,7 @@ import numpy as np
 from ..core.backend import Array, Tensor, to_backend, to_host
 from ..core.boundary import without_gradient
 from ..core.checks import check_count, check_finite, check_number
-from ..core.errors import InputError, InputTypeError
+from ..core.errors import InputError, InputTypeError, refusal
 
 
 def linear_array(n_sensors: int, spacing: float = 0.5) -> Array:
@@ -102,17 +102,15 @@ class Geometry(NamedTuple):
         if positions.ndim == 1:
             positions = np.outer(positions, [0, 1])
         if positions.ndim != 2 or positions.shape[1] not in (2, 3) or len(positions) < 2:
-            raise InputError(
-                f"$argument has shape {positions.shape}. Pass the positions of two or more sensors "
+            raise refusal(
+                name,
+                f"has shape {positions.shape}. Pass the positions of two or more sensors "
                 "as (sensors, 2) or (sensors, 3), or use linear_array or circular_array.",
-                argument=name,
             )
         flat = positions[:, :2] - positions[:, :2].mean(axis=0)
         _, extents, axes = np.linalg.svd(flat, full_matrices=False)
         if extents[0] <= 1e-12 * abs(positions).max():
-            raise InputError(
-                "$argument has one x and y for all sensors. Spread them out.", argument=name
-            )
+            raise refusal(name, "has one x and y for all sensors. Spread them out.")
         if extents[1] > 1e-5 * extents[0]:
             return cls(positions, None, None)
         broadside = broadside_of(axes[0])
@@ -165,7 +163,7 @@ def check_angles(angles: Any, name: str) -> Array:
     """Finite degrees on the host, with at least one axis."""
     degrees = np.atleast_1d(_real_array(angles, name))
     if degrees.size == 0:
-        raise InputError("$argument is empty. Pass at least one angle, in degrees.", argument=name)
+        raise refusal(name, "is empty. Pass at least one angle, in degrees.")
     return degrees
 
 
@@ -183,16 +181,12 @@ def check_sources(n_sources: Any, n_sensors: int) -> int:
 def _real_array(x: Any, name: str) -> Array:
     array = to_host(x)
     if array.dtype.kind not in "iuf":
-        raise InputTypeError(
-            f"$argument holds {array.dtype} values. Pass real numbers.", argument=name
-        )
+        raise refusal(name, f"holds {array.dtype} values. Pass real numbers.", InputTypeError)
     check_finite(array, name)
     return array.astype(float)
 
 
 def _check_length(value: Any, name: str) -> float:
     if check_number(value, name) == 0:
-        raise InputError(
-            "$argument is 0, which puts all sensors in one place. Pass a length.", argument=name
-        )
+        raise refusal(name, "is 0, which puts all sensors in one place. Pass a length.")
     return float(value)

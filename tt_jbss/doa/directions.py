@@ -7,7 +7,7 @@ import numpy as np
 from ..core.backend import Array, Tensor, to_backend, to_host
 from ..core.boundary import without_gradient
 from ..core.checks import check_count, check_number
-from ..core.errors import InputError
+from ..core.errors import refusal
 from ..subspace import MinorSubspaceTracker
 from ..subspace.covariance import to_double
 from . import narrowband
@@ -223,10 +223,7 @@ def track_directions(
     if hop is None:
         hop = min(10 if rate is None else round(rate / 10), length)
     if check_count(hop, "hop") > length:
-        raise InputError(
-            f"$argument is {hop}, but there are {length} samples. Pass a smaller one.",
-            argument="hop",
-        )
+        raise refusal("hop", f"is {hop}, but there are {length} samples. Pass a smaller one.")
     ends = np.arange(hop, length + 1, hop)
 
     if rate is None:
@@ -256,8 +253,6 @@ def _filled(steps: list[Array], n_sources: int) -> Array:
     """A full table. Steps that found nothing take the directions of the next that did."""
     found = np.flatnonzero([len(angles) for angles in steps])
     if found.size == 0:
-        raise InputError(
-            "$argument shows no direction at any step. Is it silent?", argument="signals"
-        )
+        raise refusal("signals", "shows no direction at any step. Is it silent?")
     nearest = found[np.minimum(np.searchsorted(found, np.arange(len(steps))), len(found) - 1)]
     return np.sort([np.resize(steps[step], n_sources) for step in nearest], axis=1)

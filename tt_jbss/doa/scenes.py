@@ -7,7 +7,7 @@ import numpy as np
 from ..core.backend import Array, Tensor, adjoint, to_backend
 from ..core.boundary import without_gradient
 from ..core.checks import Seed, as_generator, check_count, check_memory, check_number
-from ..core.errors import InputError
+from ..core.errors import refusal
 from .arrays import Geometry, check_angles, check_sources
 
 
@@ -47,10 +47,10 @@ def simulate(
     geometry, angles = Geometry.of(array), check_angles(directions, "directions")
     length, rng = check_count(n_snapshots, "n_snapshots"), as_generator(random_state)
     if angles.shape[1:] not in ((), (length,)):
-        raise InputError(
-            f"$argument has shape {angles.shape}. Pass (sources,), or (sources, {length}) for "
+        raise refusal(
+            "directions",
+            f"has shape {angles.shape}. Pass (sources,), or (sources, {length}) for "
             "one angle per snapshot.",
-            argument="directions",
         )
     check_memory(16 * geometry.n_sensors * length, "The snapshots", "Ask for fewer.")
     snapshots = _noise_power(snr) ** 0.5 * _gaussian(rng, geometry.n_sensors, length)
@@ -90,9 +90,7 @@ def cramer_rao_bound(
     """
     geometry, angles = Geometry.of(array), check_angles(directions, "directions")
     if angles.ndim != 1:
-        raise InputError(
-            f"$argument has shape {angles.shape}. Pass one angle per source.", argument="directions"
-        )
+        raise refusal("directions", f"has shape {angles.shape}. Pass one angle per source.")
     check_sources(len(angles), geometry.n_sensors)
     length, noise = check_count(n_snapshots, "n_snapshots"), _noise_power(snr)
     steering = geometry.steering(angles)

@@ -3,7 +3,7 @@
 from ..core.backend import Array, Tensor, to_backend
 from ..core.boundary import without_gradient
 from ..core.checks import check_count
-from ..core.errors import InputError
+from ..core.errors import refusal
 from .snapshots import observe
 
 
@@ -34,10 +34,7 @@ def smooth_covariance(snapshots: Tensor, n_subarrays: int) -> Tensor:
     seen = observe(snapshots, None)
     n = len(seen.covariance)
     if check_count(n_subarrays, "n_subarrays") >= n:
-        raise InputError(
-            f"$argument is {n_subarrays}, but {n} sensors allow at most {n - 1}.",
-            argument="n_subarrays",
-        )
+        raise refusal("n_subarrays", f"is {n_subarrays}, but {n} sensors allow at most {n - 1}.")
     return to_backend(smooth(seen.covariance, n_subarrays), seen.like)
 
 

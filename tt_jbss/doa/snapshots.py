@@ -7,7 +7,7 @@ import numpy as np
 from ..core import backend
 from ..core.backend import Array, Tensor, check_readable, own_resolution
 from ..core.checks import as_tensor
-from ..core.errors import InputError
+from ..core.errors import InputError, refusal
 from ..subspace.covariance import is_hermitian, mode_covariance, to_double
 
 
@@ -31,20 +31,16 @@ def check_signals(signals: Tensor, n_sensors: int | None, name: str) -> Tensor:
     check_readable(signals, name)
     shape = tuple(signals.shape)
     if len(shape) != 2 or 0 in shape:
-        raise InputError(
-            f"$argument has shape {shape}. Pass a (sensors, samples) matrix.", argument=name
-        )
+        raise refusal(name, f"has shape {shape}. Pass a (sensors, samples) matrix.")
     if shape[0] > shape[1] if n_sensors is None else shape[0] != n_sensors == shape[1]:
-        raise InputError(
-            f"$argument has shape {shape}, and looks transposed. "
-            f"Pass (sensors, samples): {name}.T.",
-            argument=name,
+        raise refusal(
+            name, f"has shape {shape}, and looks transposed. Pass (sensors, samples): {name}.T."
         )
     if n_sensors not in (None, shape[0]):
-        raise InputError(
-            f"$argument has {shape[0]} channels, but the array has {n_sensors} sensors. "
+        raise refusal(
+            name,
+            f"has {shape[0]} channels, but the array has {n_sensors} sensors. "
             "Pass one row per sensor, in the order of the positions.",
-            argument=name,
         )
     return signals
 
@@ -53,10 +49,10 @@ def check_audio(signals: Tensor, n_microphones: int, name: str) -> Tensor:
     """Real (microphones, samples) signals, without their gradient history."""
     signals = check_signals(signals, n_microphones, name)
     if backend.is_complex(signals):
-        raise InputError(
-            "$argument is complex, but audio is real. For snapshots, call find_directions "
+        raise refusal(
+            name,
+            "is complex, but audio is real. For snapshots, call find_directions "
             "without sample_rate.",
-            argument=name,
         )
     return backend.detach(signals)
 
@@ -64,10 +60,10 @@ def check_audio(signals: Tensor, n_microphones: int, name: str) -> Tensor:
 def check_complex(snapshots: Tensor) -> None:
     """Refuse real snapshots, in which a direction cannot be told from its opposite."""
     if not backend.is_complex(snapshots):
-        raise InputError(
-            "$argument is real, but a direction lies in the phases. For audio, pass sample_rate= "
+        raise refusal(
+            "snapshots",
+            "is real, but a direction lies in the phases. For audio, pass sample_rate= "
             "and positions in metres to find_directions. For one tone, pass its analytic signal.",
-            argument="snapshots",
         )
 
 
@@ -79,10 +75,10 @@ def observe(snapshots: Tensor, n_sensors: int | None) -> Observation:
     if is_hermitian(snapshots):
         seen = Observation(to_double(snapshots), None, snapshots)
     elif _resembles_covariance(snapshots):
-        raise InputError(
-            "$argument is square with a real, positive diagonal, like a covariance, but is not "
+        raise refusal(
+            "snapshots",
+            "is square with a real, positive diagonal, like a covariance, but is not "
             "Hermitian. From snapshots X, form X @ X.conj().T / samples, or pass X itself.",
-            argument="snapshots",
         )
     else:
         covariance = mode_covariance(snapshots, 0, "snapshots")

@@ -8,7 +8,7 @@ import scipy.linalg
 from ..core.backend import Array, Tensor, own_resolution, to_backend
 from ..core.boundary import without_gradient
 from ..core.checks import as_float_tensor, check_count, check_finite
-from ..core.errors import InputError
+from ..core.errors import refusal
 from .covariance import is_hermitian, to_double
 from .solver import solve
 
@@ -70,10 +70,10 @@ def total_least_squares(x: Tensor, y: Tensor, *, fit_intercept: bool = True) -> 
     """
     x, y = as_float_tensor(x, "x"), as_float_tensor(y, "y")
     if x.ndim not in (1, 2) or tuple(y.shape) != tuple(x.shape[-1:]):
-        raise InputError(
-            f"$argument has shape {tuple(x.shape)} and y has {tuple(y.shape)}. "
+        raise refusal(
+            "x",
+            f"has shape {tuple(x.shape)} and y has {tuple(y.shape)}. "
             "Pass x as (samples,) or (variables, samples), and y as (samples,).",
-            argument="x",
         )
     check_finite(x, "x")
     check_finite(y, "y")
@@ -114,9 +114,8 @@ def pisarenko(autocorrelation: Tensor) -> Harmonics:
     """
     given = as_float_tensor(autocorrelation, "autocorrelation")
     if given.ndim != 1 or len(given) < 2:
-        raise InputError(
-            f"$argument has shape {tuple(given.shape)}. Pass lags 0 to p for p sinusoids.",
-            argument="autocorrelation",
+        raise refusal(
+            "autocorrelation", f"has shape {tuple(given.shape)}. Pass lags 0 to p for p sinusoids."
         )
     check_finite(given, "autocorrelation")
     lags = to_double(given)

@@ -10,7 +10,7 @@ from ..core import backend
 from ..core.backend import Array, Tensor, adjoint, check_readable, to_backend
 from ..core.checks import check_count, check_finite, check_memory
 from ..core.chunks import map_reduce, spans
-from ..core.errors import InputError
+from ..core.errors import InputError, refusal
 
 CHUNK_ENTRIES = 2**19
 """Samples are read in chunks of this many entries, so that no copy of them is large."""
@@ -42,31 +42,31 @@ def check_covariance(covariance: Tensor, *, readable: bool = True) -> None:
     """Refuse anything but finite Hermitian matrices; if they are not `readable`, only by shape."""
     shape = tuple(covariance.shape)
     if len(shape) < 2 or shape[-1] != shape[-2] or 0 in shape:
-        raise InputError(
-            f"$argument has shape {shape}, which is not square. If these are snapshots X, "
+        raise refusal(
+            "covariance",
+            f"has shape {shape}, which is not square. If these are snapshots X, "
             "(channels, samples), pass X @ X.conj().T / samples, or use MinorSubspace(rank).fit(X) "
             "or minor_subspace(X, rank, mode=0).",
-            argument="covariance",
         )
     if not readable:
         return
     check_readable(covariance, "covariance")
     if not is_hermitian(covariance):
         check_finite(backend.to_host(covariance), "covariance")
-        raise InputError(
-            "$argument is not Hermitian (symmetric, if real). From snapshots X, form "
+        raise refusal(
+            "covariance",
+            "is not Hermitian (symmetric, if real). From snapshots X, form "
             "X @ X.conj().T / samples; to remove a small asymmetry, pass (R + R.conj().T) / 2.",
-            argument="covariance",
         )
 
 
 def check_rank(rank: Any, n_channels: int) -> int:
     """The dimension of a proper subspace of `n_channels` dimensions."""
     if check_count(rank, "rank") >= n_channels:
-        raise InputError(
-            f"$argument is {rank}, but there are only {n_channels} channels. Pass a rank below "
+        raise refusal(
+            "rank",
+            f"is {rank}, but there are only {n_channels} channels. Pass a rank below "
             "their number; signals are (channels, samples).",
-            argument="rank",
         )
     return int(rank)
 

@@ -6,7 +6,7 @@ from ..core import backend
 from ..core.backend import Tensor, adjoint, is_lazy, is_transformed, own_resolution, to_host
 from ..core.boundary import entry
 from ..core.checks import as_float_tensor, check_finite
-from ..core.errors import InputError
+from ..core.errors import refusal
 from .covariance import check_covariance, to_double
 
 
@@ -100,10 +100,10 @@ def _checked(weights: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
     readable = not (is_transformed(weights) or is_transformed(covariance))
     check_covariance(covariance, readable=readable)
     if weights.ndim < 2 or weights.shape[-2] != covariance.shape[-1] or 0 in weights.shape:
-        raise InputError(
-            f"$argument has shape {tuple(weights.shape)}. Pass a ({covariance.shape[-1]}, rank) "
+        raise refusal(
+            "weights",
+            f"has shape {tuple(weights.shape)}. Pass a ({covariance.shape[-1]}, rank) "
             "matrix; a single vector is a column.",
-            argument="weights",
         )
     if readable:
         check_finite(to_host(weights), "weights")

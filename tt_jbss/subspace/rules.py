@@ -15,7 +15,7 @@ from ..core.checks import (
     check_number,
     warn,
 )
-from ..core.errors import ConvergenceWarning, InputError
+from ..core.errors import ConvergenceWarning, refusal
 from .covariance import check_covariance, check_rank, to_double
 from .objective import ascent, check_domain, products
 
@@ -176,22 +176,18 @@ def step_limit(covariance: Tensor, rank: int, *, rule: Rule = "xu") -> float:
 def _decompose(covariance: Tensor, rank: int, rule: Rule) -> tuple[Array, Array, Array]:
     """The checked covariance on the host, its ascending eigenvalues and its eigenvectors."""
     if rule not in DIRECTIONS:
-        raise InputError(
-            f"$argument is {rule!r}. Choose from {', '.join(DIRECTIONS)}.", argument="rule"
-        )
+        raise refusal("rule", f"is {rule!r}. Choose from {', '.join(DIRECTIONS)}.")
     check_covariance(covariance)
     if covariance.ndim != 2:
-        raise InputError(
-            f"$argument has {covariance.ndim} axes. Pass one (n, n) matrix.", argument="covariance"
-        )
+        raise refusal("covariance", f"has {covariance.ndim} axes. Pass one (n, n) matrix.")
     matrix = to_double(covariance)
     check_rank(rank, len(matrix))
     spectrum, vectors = np.linalg.eigh(matrix)
     if spectrum[0] <= own_resolution(covariance) * spectrum[-1]:
-        raise InputError(
-            f"$argument has the eigenvalue {spectrum[0]:.3g}, but the learning rules need a "
+        raise refusal(
+            "covariance",
+            f"has the eigenvalue {spectrum[0]:.3g}, but the learning rules need a "
             "positive definite one. For a singular covariance, use minor_subspace.",
-            argument="covariance",
         )
     return matrix, spectrum, vectors
 
@@ -213,9 +209,7 @@ def _start(init: Tensor | None, rank: int, metric: Array, random_state: Seed) ->
         return adjoint(np.linalg.solve(root, adjoint(weights)))
     init = as_float_tensor(init, "init")
     if tuple(init.shape) != shape:
-        raise InputError(
-            f"$argument has shape {tuple(init.shape)}. Pass a {shape} matrix.", argument="init"
-        )
+        raise refusal("init", f"has shape {tuple(init.shape)}. Pass a {shape} matrix.")
     check_finite(init, "init")
     check_domain(init, metric, "initial weights")
     return to_double(init).copy()

@@ -10,7 +10,7 @@ from ..core import backend
 from ..core.backend import Array, Tensor, check_readable, is_transformed, own_resolution, to_backend
 from ..core.boundary import entry
 from ..core.checks import as_tensor, check_count, check_finite
-from ..core.errors import InputError
+from ..core.errors import refusal
 from ..core.estimator import Estimator
 from ..core.linalg import signed
 from ..core.tracing import is_recorded, moveaxis
@@ -162,10 +162,10 @@ class MinorSubspace(Estimator):
         samples = as_tensor(samples, "samples")
         check_readable(samples, "samples")
         if samples.ndim == 2 and is_hermitian(samples):
-            raise InputError(
-                "$argument is a square Hermitian matrix, like a covariance. Pass (channels, "
+            raise refusal(
+                "samples",
+                "is a square Hermitian matrix, like a covariance. Pass (channels, "
                 "samples) signals, or call minor_subspace(covariance, rank).",
-                argument="samples",
             )
         mode = _check_unfolding(samples, self.mode, "samples")
         matrix = mode_covariance(samples, mode, "samples")
@@ -217,10 +217,10 @@ class MinorSubspace(Estimator):
         samples = as_tensor(samples, "samples")
         mode, n = _check_mode(samples, self.mode, "samples"), self.basis_.shape[0]
         if samples.shape[mode] != n:
-            raise InputError(
-                f"$argument has {samples.shape[mode]} channels along mode {mode}. "
+            raise refusal(
+                "samples",
+                f"has {samples.shape[mode]} channels along mode {mode}. "
                 f"Pass the {n} that were fitted.",
-                argument="samples",
             )
         if not is_transformed(samples):
             check_finite(samples, "samples")
@@ -261,11 +261,11 @@ def solve(
     else:
         values, basis = np.linalg.eigh(matrix)
     if (values[..., 0] < -(eps**0.5) * trace).any():
-        raise InputError(
-            f"$argument has the negative eigenvalue {values[..., 0].min():.3g}, so it is not "
+        raise refusal(
+            "covariance",
+            f"has the negative eigenvalue {values[..., 0].min():.3g}, so it is not "
             "positive semidefinite. Pass a covariance, or add a multiple of the identity: that "
             "keeps the eigenvectors.",
-            argument="covariance",
         )
     return signed(basis[..., :rank]), np.maximum(values[..., :rank], 0), n_iter + 1
 
@@ -283,9 +283,7 @@ def _whitened(basis: Tensor, eigenvalues: Tensor) -> Tensor:
 
 def _check_method(method: Method) -> None:
     if method not in METHODS:
-        raise InputError(
-            f"$argument is {method!r}. Choose from {', '.join(METHODS)}.", argument="method"
-        )
+        raise refusal("method", f"is {method!r}. Choose from {', '.join(METHODS)}.")
 
 
 def _check_regular(eigenvalues: Array, rounding: Array) -> None:
@@ -298,26 +296,21 @@ def _check_regular(eigenvalues: Array, rounding: Array) -> None:
 
 def _check_mode(tensor: Tensor, mode: int, name: str) -> int:
     if tensor.ndim < 2 or 0 in tensor.shape:
-        raise InputError(
-            f"$argument has shape {tuple(tensor.shape)}. "
-            "Pass (channels, samples) signals or a tensor.",
-            argument=name,
+        raise refusal(
+            name, f"has shape {tuple(tensor.shape)}. Pass (channels, samples) signals or a tensor."
         )
     if check_count(mode, "mode", minimum=-tensor.ndim) >= tensor.ndim:
-        raise InputError(
-            f"$argument is {mode}, but {name} has {tensor.ndim} modes, counted from 0.",
-            argument="mode",
-        )
+        raise refusal("mode", f"is {mode}, but {name} has {tensor.ndim} modes, counted from 0.")
     return int(mode) % tensor.ndim
 
 
 def _check_unfolding(tensor: Tensor, mode: int, name: str) -> int:
     mode = _check_mode(tensor, mode, name)
     if tensor.ndim == 2 and tensor.shape[mode] > tensor.shape[1 - mode]:
-        raise InputError(
-            f"$argument has {tensor.shape[mode]} channels but only {tensor.shape[1 - mode]} "
+        raise refusal(
+            name,
+            f"has {tensor.shape[mode]} channels but only {tensor.shape[1 - mode]} "
             f"samples, so it looks transposed. Pass its transpose, or mode={1 - mode}. If the "
             "shape is meant, give its covariance to minor_subspace.",
-            argument=name,
         )
     return mode

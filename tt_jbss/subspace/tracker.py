@@ -10,7 +10,7 @@ from ..core import backend
 from ..core.backend import Array, Tensor, adjoint, check_readable, is_transformed, to_backend
 from ..core.boundary import barrier, behind, entry
 from ..core.checks import as_tensor, check_count, check_finite, check_memory, check_number
-from ..core.errors import InputError, InputTypeError
+from ..core.errors import InputTypeError, refusal
 from ..core.estimator import Estimator
 from ..core.tracing import is_recorded
 from .covariance import CHUNK_ENTRIES, check_rank, double_dtype
@@ -191,10 +191,10 @@ class MinorSubspaceTracker(Estimator):
         """`track` in the operations of the signals' framework. It absorbs nothing."""
         started, shape = hasattr(self, "_state"), tuple(signals.shape[:-1])
         if not shape or (started and shape != self._shape):
-            raise InputError(
-                f"$argument has shape {tuple(signals.shape)}. Pass (..., channels, samples), with "
+            raise refusal(
+                "signals",
+                f"has shape {tuple(signals.shape)}. Pass (..., channels, samples), with "
                 "the streams and channels that the tracker follows.",
-                argument="signals",
             )
         if started:
             self._take_new_parameters()
@@ -213,23 +213,21 @@ class MinorSubspaceTracker(Estimator):
         if block.ndim == 1 or (started and block.shape == self._shape):
             block = block[..., None]
         if block.ndim == 0 or (block.size == 0 and not started):
-            raise InputError(
-                "$argument is empty. Pass (channels,) or (..., channels, samples).",
-                argument="samples",
-            )
+            raise refusal("samples", "is empty. Pass (channels,) or (..., channels, samples).")
         if started and block.shape[:-1] != self._shape:
             shape = ", ".join(map(str, self._shape))
-            raise InputError(
-                f"$argument has shape {tuple(samples.shape)}, but the tracker follows "
+            raise refusal(
+                "samples",
+                f"has shape {tuple(samples.shape)}, but the tracker follows "
                 f"{self._shape[-1]} channels and takes ({shape}, samples). Is it transposed? "
                 "To start afresh, call fit.",
-                argument="samples",
             )
         if started and block.dtype.kind == "c" != self._queue.dtype.kind:
-            raise InputTypeError(
-                "$argument is complex, but the tracker started on real samples. "
+            raise refusal(
+                "samples",
+                "is complex, but the tracker started on real samples. "
                 "Make the first ones complex too, or call fit to start afresh.",
-                argument="samples",
+                InputTypeError,
             )
         _check_values(block)
         if not started:
@@ -251,10 +249,10 @@ class MinorSubspaceTracker(Estimator):
 
     def _take_new_parameters(self) -> None:
         if self.rank != self._rank:
-            raise InputError(
-                f"$argument is now {self.rank}, but the tracker started with {self._rank}. "
+            raise refusal(
+                "rank",
+                f"is now {self.rank}, but the tracker started with {self._rank}. "
                 "Call fit to start afresh, or set it back.",
-                argument="rank",
             )
         forgetting = _check_forgetting(self.forgetting)
         self._flush()
@@ -310,10 +308,7 @@ def _check_steps(signals: Tensor, hop: int, width: int) -> None:
     """Refuse a trajectory of bases this wide that has no step, or too many to hold."""
     *shape, length = signals.shape
     if hop > length:
-        raise InputError(
-            f"$argument is {hop}, but there are {length} samples. Pass a smaller hop.",
-            argument="hop",
-        )
+        raise refusal("hop", f"is {hop}, but there are {length} samples. Pass a smaller hop.")
     check_memory(
         math.prod(shape) * (length // hop) * width * backend.float_dtype(signals).itemsize,
         "The trajectory",
@@ -323,9 +318,7 @@ def _check_steps(signals: Tensor, hop: int, width: int) -> None:
 
 def _check_forgetting(forgetting: object) -> float:
     if check_number(forgetting, "forgetting", high=1) == 0:
-        raise InputError(
-            "$argument is 0, which keeps nothing. Pass a number like 0.99.", argument="forgetting"
-        )
+        raise refusal("forgetting", "is 0, which keeps nothing. Pass a number like 0.99.")
     return check_number(forgetting, "forgetting")
 
 
@@ -333,10 +326,10 @@ def _check_orientation(signals: Tensor, rank: int) -> None:
     """A block may be short, but a whole signal that is far taller than long is transposed."""
     n, length = (1, 1, *as_tensor(signals, "signals").shape)[-2:]
     if n > 10 * length and length > check_count(rank, "rank"):
-        raise InputError(
-            f"$argument has {n} channels but only {length} samples, so it looks transposed. "
+        raise refusal(
+            "signals",
+            f"has {n} channels but only {length} samples, so it looks transposed. "
             "Pass (..., channels, samples); if the shape is meant, start with partial_fit.",
-            argument="signals",
         )
 
 
@@ -346,6 +339,4 @@ def _check_values(block: Tensor) -> None:
         return
     check_finite(block, "samples", "The tracker is unchanged; drop or fill that sample.")
     if np.finfo(backend.float_dtype(block)).bits > 32:
-        raise InputError(
-            "$argument is too large to square. Divide it by its largest entry.", argument="samples"
-        )
+        raise refusal("samples", "is too large to square. Divide it by its largest entry.")

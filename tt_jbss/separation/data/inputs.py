@@ -9,7 +9,7 @@ from ...core import backend
 from ...core.backend import Tensor, to_backend, to_host
 from ...core.checks import as_tensor, check_count, is_sparse
 from ...core.chunks import first_not_finite
-from ...core.errors import InputError
+from ...core.errors import InputError, refusal
 from .mne_data import is_mne, read_mne
 from .recordings import Recordings
 
@@ -66,9 +66,7 @@ def as_indices(values: Any, count: int, name: str) -> list[int]:
     listed = sorted(values) if isinstance(values, Set) else np.ravel(values).tolist()
     indices = [check_count(v, f"each index in {name}", minimum=0) for v in listed]
     if max(indices, default=0) >= count:
-        raise InputError(
-            f"$argument holds {max(indices)}. Pass indices from 0 to {count - 1}.", argument=name
-        )
+        raise refusal(name, f"holds {max(indices)}. Pass indices from 0 to {count - 1}.")
     return indices
 
 
