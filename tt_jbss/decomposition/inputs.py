@@ -51,10 +51,8 @@ def as_operand(tensor: Any, mask: Tensor | None, rank: int | None = None) -> Ope
         check_memory(size, f"Fitting at rank {rank}", "Ask for a lower rank.")
     if isinstance(tensor, TTTensor):
         train = Train(host_cores(tensor))
-        train.like, train.resolution = (
-            tensor[0],
-            float(np.finfo(backend.float_dtype(tensor[0])).eps),
-        )
+        train.like = tensor[0]
+        train.resolution = float(np.finfo(backend.float_dtype(train.like)).eps)
         if not rank or chain_groups(shape, needed_rank(train, rank)) or math.prod(shape) > CHUNK:
             return train
         # Too short to hold the rank between its ends. As one block, its modes can be reordered.

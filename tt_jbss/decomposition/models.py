@@ -23,10 +23,8 @@ def to_cp(
     In every factor but the last unconstrained one, each column's largest entry is real and
     positive. Fixed factors stay as they are, and keep the components in their order.
     """
-    frozen, places = (
-        objective.modes(fixed),
-        sorted(range(len(factors)), key=operand.order.__getitem__),
-    )
+    frozen = objective.modes(fixed)
+    places = sorted(range(len(factors)), key=operand.order.__getitem__)
     carrier = max(objective.modes(least_squares) or places, key=operand.order.__getitem__)
     weights, columns = np.ones(factors[0].shape[1]), {n: factors[n][0].T for n in frozen}
     phases = np.ones(len(weights))

@@ -66,10 +66,8 @@ def count(seen: Observation) -> tuple[int, Observation]:
 
     # What the other sensors cannot predict of one is at least its noise. In that unit, only
     # sources exceed 1, but for sampling (Guttman's bound), so most scenes need no fit.
-    covariance, noise = (
-        (vectors * values) @ adjoint(vectors),
-        1 / (abs(vectors) ** 2 @ (1 / values)),
-    )
+    covariance = (vectors * values) @ adjoint(vectors)
+    noise = 1 / (abs(vectors) ** 2 @ (1 / values))
     edge = (1 + (n / length) ** 0.5) ** 2 * length / (length - n + 1)
     fewest = int((np.linalg.eigvalsh(_in_units(covariance, noise)) > edge).sum())
     for rank in range(fewest, min(n_sources, fewest + RANKS_TRIED, int(np.ceil(n - n**0.5)))):

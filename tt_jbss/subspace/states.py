@@ -50,9 +50,8 @@ class Exact(NamedTuple):
         block, power = _aged(block, forgetting), self.matrix.diagonal(0, -2, -1).real.sum(-1)
         decay = _decay(detach(power), forgetting ** block.shape[-1], faint)
         matrix = _outer(block, block)
-        matrix += self.matrix * (
-            decay[..., None, None] if decay.ndim else decay
-        )  # a scalar is cheap
+        # For one stream the decay stays a scalar, which is cheaper.
+        matrix += self.matrix * (decay[..., None, None] if decay.ndim else decay)
         return Exact(matrix)
 
     def basis(self, rank: int, principal: bool) -> Tensor:
@@ -203,11 +202,8 @@ class RankOne:
 
     def __init__(self, state: LowRank, forgetting: float) -> None:
         (n, k), dtype = state.factor.shape, state.factor.dtype
-        self.forgetting, self.floor, self.powers = (
-            forgetting,
-            state.floor.item(),
-            state.powers[0].tolist(),
-        )
+        self.forgetting, self.floor = forgetting, state.floor.item()
+        self.powers = state.powers[0].tolist()
         self.decay = _decay(self.powers[-1], forgetting)
         self.rows, self.spare = np.empty((2, k + 1, n), dtype)
         self.rows[:k] = state.factor.T * self.decay**0.5

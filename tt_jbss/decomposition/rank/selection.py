@@ -161,16 +161,8 @@ class Selection:
 
         while last > first and self._gain(last) < FAINT and not stands_out(last, DISTINCT):
             last -= 1  # consistent by chance
-        last = max(
-            [
-                last,
-                *(
-                    rank
-                    for rank in range(last + 1, top)
-                    if stands_out(rank, ELBOW) and self._gain(rank) > FAINT
-                ),
-            ]
-        )
+        elbows = (rank for rank in range(last + 1, top) if stands_out(rank, ELBOW))
+        last = max((rank for rank in elbows if self._gain(rank) > FAINT), default=last)
         if last < first or best < last + RESIDUE - 1:
             return None
         if math.isnan(self.trial(last + 1).consistency) and not stands_out(last, ELBOW):

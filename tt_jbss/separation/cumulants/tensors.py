@@ -46,10 +46,8 @@ def cross_cumulants(recordings: Sequence[Tensor] | Tensor, *, n_blocks: int = 10
     half = math.prod(size + 1 for size in sizes[: (len(sizes) + 1) // 2])
 
     def moments_of(samples: slice) -> Tensor:
-        block, n = (
-            [backend.astype(x[:, samples], dtype) for x in arrays],
-            samples.stop - samples.start,
-        )
+        block = [backend.astype(x[:, samples], dtype) for x in arrays]
+        n = samples.stop - samples.start
         means = [namespace(x).mean(x, axis=1, keepdims=True) for x in block]
         calls = (([x[:, s] for x in block], means) for s in spans(n, max(CHUNK // half, 256)))
         return map_reduce(_centred_moments, calls)[0] / n

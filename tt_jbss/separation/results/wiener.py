@@ -93,10 +93,10 @@ def _fit(covariances: Array, spread: Array) -> Model:
     covariances = covariances[:: -(-len(covariances) // N_TRAINING_BLOCKS)]
     r, n, _ = spread.shape
     owners = (spread != 0).any(axis=0)
-    same_dataset = owners @ owners.T
+    same_dataset, floor = owners @ owners.T, LEAST_NOISE * np.eye(n)
     by_loudness = covariances[np.argsort(np.einsum("kii->k", covariances).real)]
     quietest = by_loudness[: len(covariances) // 10 + 1].mean(axis=0)
-    noise = same_dataset * quietest * NOISE_START + LEAST_NOISE * np.eye(n)
+    noise = same_dataset * quietest * NOISE_START + floor
     patterns = _start_patterns(covariances.mean(axis=0) - noise, spread)
     loudness = np.ones((len(covariances), r))
     for _ in range(N_SWEEPS):
@@ -105,9 +105,7 @@ def _fit(covariances: Array, spread: Array) -> Model:
         pull = adjoint(spread) @ np.tensordot(loudness.T, excess, 1) @ spread / len(covariances)
         level = updated.mean(axis=0)
         patterns = (patterns + patterns @ pull @ patterns) * level[:, None, None]
-        noise = same_dataset * (noise + noise @ excess.mean(axis=0) @ noise) + LEAST_NOISE * np.eye(
-            n
-        )
+        noise = same_dataset * (noise + noise @ excess.mean(axis=0) @ noise) + floor
         loudness = updated / level
     return Model(patterns, noise)
 
