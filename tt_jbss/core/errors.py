@@ -78,7 +78,18 @@ class InputWarning(Complaint, UserWarning):
 
 
 class ConvergenceWarning(Complaint, UserWarning):
-    """An iteration reached its limit before its tolerance."""
+    """An iteration reached its limit before its tolerance.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from tt_jbss import cp_als, datasets
+    >>> tensor, _ = datasets.random_tensor((5, 6, 7), 3, random_state=0)
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     cp = cp_als(tensor, 3, n_iter_max=2, random_state=0)
+    >>> caught[0].category.__name__, caught[0].message.argument
+    ('ConvergenceWarning', 'n_iter_max')
+    """
 
 
 def refusal(argument: str, problem: str, kind: type[Complaint] = InputError) -> Complaint:

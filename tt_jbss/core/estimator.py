@@ -45,7 +45,20 @@ class Estimator:
         return self
 
     def summary(self) -> dict[str, str]:
-        """A few facts about the fit, by label; empty before it."""
+        """A few facts about the fit, for display.
+
+        Returns
+        -------
+        dict of str to str
+            A line of text for each label. It is empty before a fit.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from tt_jbss import TTCPD
+        >>> TTCPD(1).fit(np.ones((2, 3, 4))).summary()["Shape"]
+        '2 x 3 x 4'
+        """
         return self._facts() if self._is_fitted() else {}
 
     def _facts(self) -> dict[str, str]:

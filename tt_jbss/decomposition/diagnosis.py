@@ -24,7 +24,20 @@ NAMED = 8
 
 
 class DegeneracyWarning(InputWarning):
-    """Components grow and cancel each other: the tensor may have no best fit at this rank."""
+    """Components grow and cancel each other: the tensor may have no best fit at this rank.
+
+    Examples
+    --------
+    This tensor has rank 3, but models of rank 2 come ever closer to it as their weights grow.
+
+    >>> import warnings
+    >>> from tt_jbss import tt_cpd
+    >>> tensor = np.array([[[0.0, 1.0], [1.0, 0.0]], [[1.0, 0.0], [0.0, 0.0]]])
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     cp = tt_cpd(tensor, 2, random_state=0)
+    >>> DegeneracyWarning in [warning.category for warning in caught]
+    True
+    """
 
 
 def empty_slices(operand: Operand) -> list[InputWarning]:

@@ -18,8 +18,27 @@ MAX_OFFSET = 10  # in deviations of the output
 class Sources(list[Tensor]):
     """A list with the (R, T) sources of each dataset, which remembers where they came from.
 
-    That lets `JBSS.inverse_transform` restore what the sources do not hold. The recordings are
-    referred to, not copied.
+    That lets `JBSS.inverse_transform` restore what the sources do not hold.
+
+    Attributes
+    ----------
+    recordings : list of tensors or of MNE objects, or one tensor
+        What `JBSS.transform` was given. They are referred to, not copied.
+    datasets : list of int
+        Which of the fitted datasets each entry belongs to.
+    wiener : bool or None
+        The argument of `JBSS.transform`.
+
+    Examples
+    --------
+    >>> from tt_jbss import JBSS, datasets
+    >>> recordings, _, _ = datasets.separation_problem("laplace", 4, 3, random_state=0)
+    >>> model = JBSS(3, random_state=0).fit(recordings)
+    >>> sources = model.transform(recordings[2:], datasets=[2, 3])
+    >>> sources.datasets, len(sources[0])
+    ([2, 3], 3)
+    >>> np.allclose(model.inverse_transform(sources), recordings[2:])
+    True
     """
 
     def __init__(
