@@ -81,9 +81,7 @@ def total_least_squares(x: Tensor, y: Tensor, *, fit_intercept: bool = True) -> 
     check_count(points.shape[1], "the number of samples", minimum=len(points) - (not fit_intercept))
     centre = points.mean(axis=1) * bool(fit_intercept)
     points -= centre[:, None]
-    normal = _minor_pair(points @ points.conj().T, own_resolution(x), "fit: x is degenerate")[
-        0
-    ].conj()
+    normal = _minor_pair(points @ points.conj().T, x, "fit: x is degenerate")[0].conj()
     if abs(normal[-1]) < 1e-12:
         raise ValueError("The best fit is parallel to y, and has no slope. Is x constant?")
     slope = -normal[:-1] / normal[-1]
@@ -124,16 +122,16 @@ def pisarenko(autocorrelation: Tensor) -> Harmonics:
         raise ValueError(
             "Lag 0 of autocorrelation must be real, and the largest. Pass lags, not the signal."
         )
-    vector, noise = _minor_pair(matrix, own_resolution(given), "answer: pass fewer lags")
+    vector, noise = _minor_pair(matrix, given, "answer: pass fewer lags")
     frequencies = np.sort(np.angle(np.roots(vector[::-1].conj())))
     waves = np.exp(1j * np.outer(np.arange(1, len(lags)), frequencies))
     powers = np.linalg.solve(waves, lags[1:]).real
     return Harmonics(*(to_backend(x, given) for x in (frequencies, powers, noise)))
 
 
-def _minor_pair(matrix: Array, eps: float, problem: str) -> tuple[Array, float]:
+def _minor_pair(matrix: Array, source: Tensor, problem: str) -> tuple[Array, float]:
     """The lowest eigenvector and eigenvalue, which must be simple."""
-    basis, eigenvalues, _ = solve(matrix, 1, eps)
+    basis, eigenvalues, _ = solve(matrix, 1, own_resolution(source))
     lowest, second = np.linalg.eigvalsh(matrix)[:2]
     if second - lowest <= 10 * np.finfo(float).eps * np.trace(matrix).real:
         raise ValueError(f"The smallest eigenvalue is repeated, so there is no single {problem}.")

@@ -120,9 +120,8 @@ def learn(
 
     metric = matrix if rule == "xu" else np.eye(len(matrix))
     # Eigenvectors that tie with the last minor one are as good as it is.
-    major = vectors[
-        :, spectrum > spectrum[rank - 1] + 10 * own_resolution(covariance) * spectrum[-1]
-    ]
+    rounding = 10 * own_resolution(covariance) * spectrum[-1]
+    major = vectors[:, spectrum > spectrum[rank - 1] + rounding]
     path = _start(init, rank, metric, random_state)[None]
     curves, n_iter = [_measure(path, metric, major)], 0
     while n_iter < n_iter_max and curves[-1][-1, :2].max() >= tol:

@@ -168,10 +168,8 @@ class MinorSubspace(Estimator):
                 "samples) signals, or call minor_subspace(covariance, rank).",
             )
         mode = _check_unfolding(samples, self.mode, "samples")
-        matrix = mode_covariance(samples, mode, "samples")
-        basis, eigenvalues, self.n_iter_ = solve(
-            matrix, self.rank, own_resolution(samples), self.method
-        )
+        matrix, eps = mode_covariance(samples, mode, "samples"), own_resolution(samples)
+        basis, eigenvalues, self.n_iter_ = solve(matrix, self.rank, eps, self.method)
         found = Subspace(to_backend(basis, samples), to_backend(eigenvalues, samples))
         if is_recorded(samples):
             found = _followed(samples, self.rank, mode, whiten=False)
