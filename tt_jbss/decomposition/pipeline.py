@@ -12,12 +12,12 @@ from tensorly.tt_tensor import TTTensor
 
 from ..core.backend import Tensor, quiet_host
 from ..core.checks import Seed, as_generator, check_count
-from ..core.errors import Complaint, ConvergenceWarning, InputTypeError
+from ..core.errors import Complaint, ConvergenceWarning, InputTypeError, refusal
 from ..core.tracing import is_followed
 from .diagnosis import degeneracy, empty_slices, vanished
 from .factors import Factors, pad, random_factors
 from .gradients import differentiable
-from .inputs import as_objective, as_operand, check_input, refusal
+from .inputs import as_objective, as_operand, check_input
 from .models import from_cp, to_cp
 from .operands.base import Operand
 from .operands.masked import Masked

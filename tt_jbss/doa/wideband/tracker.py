@@ -198,9 +198,7 @@ class DirectionTracker(Estimator):
         """Their identities, ascending. Sources are numbered from 0 as they first appear."""
         return self._export(self._report().ids)
 
-    def summary(self) -> dict[str, str]:
-        if not hasattr(self, "_tracks"):
-            return {}
+    def _facts(self) -> dict[str, str]:
         now = self._report()
         sources = (f"{n} at {angle:.0f}°" for n, angle in zip(now.ids, now.azimuth, strict=True))
         return {

@@ -214,16 +214,7 @@ class ConvolutiveJBSS(Estimator):
             vars(self).update({name: header[name] for name in FACTS})
         return self
 
-    def summary(self) -> dict[str, str]:
-        """What the fit found.
-
-        Returns
-        -------
-        dict
-            A line of text for each label. It is empty before a fit.
-        """
-        if not hasattr(self, "n_sources_"):
-            return {}
+    def _facts(self) -> dict[str, str]:
         dead = sorted(set(range(self.n_microphones_)) - set(self.microphones_))
         return {
             "Microphones": f"{self.n_microphones_}" + (f", of which {dead} dead" if dead else ""),
@@ -322,10 +313,6 @@ class ConvolutiveJBSS(Estimator):
             )
         check_dropouts(recording, self._room.levels)
         return recording
-
-    def _check_fitted(self) -> None:
-        if not hasattr(self, "n_sources_"):
-            raise ValueError("This ConvolutiveJBSS is not fitted yet. Call fit first.")
 
 
 def _among(chosen: Any, allowed: Sequence[int], name: str) -> Array:
