@@ -82,13 +82,15 @@ def test_an_accelerator_needs_no_doubles(need, monkeypatch, kind):
         np.testing.assert_allclose(unmixing.numpy() @ mixing, np.eye(mixing.shape[1]), atol=1e-3)
 
 
-def test_jax_needs_no_doubles(need):
-    jax, recordings = need("jax"), [x.astype(np.float32) for x in untidy()]
+@pytest.mark.filterwarnings("error:.*float64")
+@pytest.mark.parametrize(("dtype", "gain"), [("float32", 1), ("int32", 1000)])
+def test_jax_needs_no_doubles(need, dtype, gain):
+    jax, recordings = need("jax"), [(gain * x).astype(dtype) for x in untidy()]
     expected = JBSS(random_state=0).fit(recordings)
     tl.set_backend("jax")
     with jax.enable_x64(False):
         found = JBSS(random_state=0).fit([jax.numpy.asarray(x) for x in recordings])
-    assert_same_fit(found, expected, 1e-5)
+    assert_same_fit(found, expected, 1e-5 * gain)
 
 
 def test_another_backends_tensor_is_refused(need):

@@ -133,6 +133,8 @@ def astype(x: Tensor, dtype: Any) -> Tensor:
     """`x` in a NumPy `dtype`, without a copy if it has that already."""
     if isinstance(x, np.ndarray) or is_lazy(x):
         return x.astype(dtype, copy=False)
+    if compat.is_jax_array(x):  # without x64 it would give single precision anyway, and warn
+        dtype = sys.modules["jax"].dtypes.canonicalize_dtype(dtype)
     xp = namespace(x)
     return xp.astype(x, getattr(xp, np.dtype(dtype).name), copy=False)
 

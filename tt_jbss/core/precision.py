@@ -14,7 +14,8 @@ def summing_dtype(arrays: Sequence[Tensor] | Array) -> np.dtype[Any]:
     """Double on a CPU, where it costs little. An accelerator may lack it, and keeps its own."""
     least = np.float64 if has_cheap_doubles(arrays[0]) else np.float32
     parts = [arrays] if isinstance(arrays, np.ndarray) else arrays
-    return np.result_type(least, *map(backend.float_dtype, parts))
+    floats = (dtype for dtype in map(backend.dtype_of, parts) if dtype.kind in "fc")
+    return np.result_type(least, *floats)
 
 
 def has_cheap_doubles(x: Tensor) -> bool:

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from scipy.signal import lfilter
@@ -46,3 +48,13 @@ def test_a_count_that_the_channels_cannot_determine_names_one_that_they_can():
     with pytest.raises(ValueError, match=r"\[1, 3\] independent channels.*n_sources=1 or fewer"):
         JBSS(3).fit([x[:1], y])
     assert JBSS().fit([x[:1], y]).n_sources_ == JBSS(1).fit([x[:1], y]).n_sources_ == 1
+
+
+@pytest.mark.parametrize("period", range(4, 13))
+def test_a_periodic_source_is_counted_whatever_its_period(period):
+    rng = np.random.default_rng(0)
+    sources = np.stack([np.arange(2000) % period, rng.laplace(size=2000)])
+    x = rng.normal(size=(3, 5, 2)) @ sources + 0.1 * rng.normal(size=(3, 5, 2000))
+    with warnings.catch_warnings(action="ignore"):  # it may be named as a tone
+        found = JBSS(random_state=0).fit_transform(x)[0]
+    assert abs(np.corrcoef(sources, found)[:2, 2:]).max(axis=1).min() > 0.95

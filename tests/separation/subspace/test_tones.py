@@ -75,3 +75,15 @@ def test_slow_sources_are_not_drift(n_samples, noise):
     x = rng.normal(size=(3, 3, 3)) @ sources + noise * rng.normal(size=(3, 3, n_samples))
     found = JBSS(random_state=0).fit_transform(x)
     assert metrics.matched_correlations(found, [sources] * 3).min() > (0.9 if noise else 0.99)
+
+
+def test_hum_between_many_bad_segments_is_named(need):
+    mne, rng = need("mne"), np.random.default_rng(0)
+    info = mne.create_info(6, 250.0, "eeg")
+    raws = [
+        mne.io.RawArray(x, info, verbose="error") for x in humming(rng, 50.07, n_samples=40_000)
+    ]
+    for raw in raws:
+        raw.set_annotations(mne.Annotations(rng.uniform(0, 159, 60), 0.31, "BAD"))
+    with pytest.warns(UserWarning, match="mains hum.* 50 Hz"):
+        assert JBSS(1, random_state=0).fit(raws).tones_ == [0]

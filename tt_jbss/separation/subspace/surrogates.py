@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import stdtr, stdtrit
 
 from ...core.backend import Array, Tensor, astype, compiled, is_complex, namespace
@@ -28,7 +29,6 @@ SEAM = 0.3
 DOUBT = 1.1  # over the root of their number: how far further surrogates may raise a strength
 MAX_BLOCK = 2**14  # longer signals are shifted block by block, in one pass
 SEGMENT, MAX_SEGMENTS = 500, 4  # the fewest samples that are shifted together; in a block
-GRAIN = 7  # samples that move as one, which is faster; few hums have a period that divides it
 MIN_SIGNS = 24  # free signs in a surrogate of epochs
 LEAST_BITS = 8  # a test among fewer than 2 ** this cases cannot reach its level
 MISALIGNED = 1.5  # how much a shift may lower the chance links of a few epochs
@@ -115,19 +115,18 @@ def _shifted(signals: Signals, rng: np.random.Generator, max_segments: int) -> I
     m, n_blocks = len(signals.arrays), math.ceil(signals.n_samples / MAX_BLOCK)
     n_segments = min(max(signals.n_samples // SEGMENT, 1), max_segments)
     length = signals.n_samples // (n_blocks * n_segments)
-    grain = GRAIN if length >= SEGMENT else 1
-    steps = np.arange(length // grain)
+    rolled = sliding_window_view(np.tile(np.arange(length), 2), length)
     while True:
         slots = rng.permuted(np.tile(np.arange(m), (ROUND, n_segments, 1)), axis=2)
         shifts = (slots + rng.uniform(MARGIN, 1 - MARGIN, slots.shape)).mT / m - 0.5
-        index = (steps + (shifts[..., None] * SPREAD * len(steps)).astype(int)) % len(steps)
-        index += len(steps) * np.arange(n_segments)[:, None]
-        yield _reordered(signals, index.reshape(ROUND, m, -1), grain)
+        index = rolled[(shifts * SPREAD * length).astype(int) % length]
+        index += length * np.arange(n_segments)[:, None]
+        yield _reordered(signals, index.reshape(ROUND, m, -1))
 
 
-def _reordered(signals: Signals, index: Array, grain: int = 1) -> Array:
-    """The links when each block of each dataset is read by a (sets, M, grains) `index`."""
-    (covariances,) = signals.average(_shifted_products, index, block=index.shape[2] * grain)
+def _reordered(signals: Signals, index: Array) -> Array:
+    """The links when each block of each dataset is read by a (sets, M, block) `index`."""
+    (covariances,) = signals.average(_shifted_products, index, block=index.shape[2])
     return links_of(covariances, len(signals.arrays))
 
 
@@ -187,12 +186,11 @@ def fisher(correlations: Array) -> Array:
 @compiled
 def _shifted_products(x: Tensor, index: Tensor, *, block: int) -> tuple[Tensor]:
     single = astype(x, np.complex64 if is_complex(x) else np.float32)  # ample for what chance gives
-    xp, (_, m, n) = namespace(x), index.shape
-    grains = single.reshape(m, -1, n, block // n)
+    xp, m = namespace(x), x.shape[0]
+    blocks = single.reshape(m, -1, block)
 
     def shifted(k: int) -> Tensor:
-        return xp.stack([xp.take(grains[d], index[k, d], axis=1) for d in range(m)]).reshape(
-            x.shape
-        )
+        parts = [xp.take(blocks[d], index[k, d], axis=1) for d in range(m)]
+        return xp.stack(parts).reshape(x.shape)
 
     return (xp.stack([products(shifted(k))[0] for k in range(index.shape[0])]),)

@@ -68,9 +68,10 @@ class Tones(NamedTuple):
 
 def shared_lines(whitened: Signals, ranks: Array, sample_rate: float | None) -> Array:
     """The frequencies at which two or more datasets have a line that may be mains hum."""
-    # A tone's phase jumps between epochs, so each segment lies within one.
-    edges = np.array([0, *whitened.cuts, whitened.n_samples])
-    length = min(SEGMENT, int(np.median(np.diff(edges))))
+    # A tone's phase jumps between epochs and at gaps, so each segment lies between two jumps.
+    edges = np.union1d([0, *whitened.cuts], np.diff(whitened.runs).cumsum())
+    sizes = np.diff(edges)
+    length = min(SEGMENT, int(np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf")))
     if np.iscomplexobj(whitened.covariance) or length < SHORTEST:
         return np.empty(0)
     starts = np.concatenate([np.arange(a, b - length + 1, length) for a, b in pairwise(edges)])
