@@ -119,7 +119,7 @@ def visual_response():
         "The visual response",
         "64 channels, five trials of one second. Each method is fitted to three trials, and its "
         "first source is scored by the mean correlation between people on the other two; the mean "
-        "of five such splits. Seven people are drawn anew for each. A refusal scores 0. Correlated "
+        "of five such splits, or of 20 draws of seven people. A refusal scores 0. Correlated "
         "component analysis (CorrCA) and regularized multiset CCA (cca-zoo) get the best of four "
         f"shrinkages, chosen on the scored trials. MultiViewICA and picard keep {N_COMPONENTS} "
         "principal components, and their most shared source is taken.",
@@ -127,9 +127,9 @@ def visual_response():
     )
     rng = np.random.default_rng()
     for name, trials in {"as recorded": _visual(), "3-30 Hz": _band(_visual(), 3, 30, 256)}.items():
-        for n_people in (10, 7):
+        for n_people, draws in (10, 5), (7, 20):
             cases = []
-            for k in range(5):
+            for k in range(draws):
                 chosen = np.roll(trials[rng.permutation(10)[:n_people]], k, axis=1)
                 fit, unseen = map(_end_to_end, np.split(chosen, [3], axis=1))
                 cases.append((fit, lambda w, unseen=unseen: _between(w, unseen)))
