@@ -119,6 +119,8 @@ def float_dtype(x: Tensor) -> np.dtype[Any]:
 
 def own_resolution(x: Tensor) -> float:
     """The relative spacing of the numbers that `x` holds, even if they are of half precision."""
+    if isinstance(x, np.ndarray) and x.dtype.kind in "fc":  # its name is slow to form
+        return float(np.finfo(x.dtype).eps)
     name = str(x.dtype).removeprefix("torch.")
     return {"float16": 2.0**-10, "bfloat16": 2.0**-7}.get(name) or float(
         np.finfo(float_dtype(x)).eps

@@ -81,3 +81,10 @@ def test_spectra_follow_the_modes_not_the_memory(modes):
     view = random_tensor((6, 7, 8, 5), 3, random_state=7)[0].transpose(modes)
     for found, expected in zip(TTCPD(3).fit(view).spectra_, bond_spectra(view.copy()), strict=True):
         np.testing.assert_allclose(found[:3], expected[:3])
+
+
+@pytest.mark.parametrize("seed", [10, 131, 156, 192])
+def test_faint_components_above_white_noise_are_no_residue(seed):
+    """Square factors of a high order amplify the noise, so core consistency says nothing."""
+    tensor, _ = random_tensor((5,) * 6 + (10,), 5, snr=20, random_state=seed)
+    assert tt_cpd(tensor, "auto", random_state=seed).rank == 5

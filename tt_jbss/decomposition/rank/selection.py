@@ -112,9 +112,11 @@ class Selection:
         if clear and sure == possible:
             return sure
         major = int(np.count_nonzero(remains > MINOR))
-        if possible - major >= (RESIDUE - 1) * (short > NARROW) and (
-            rank := self._before_residue(major)
-        ):
+        has_residue = possible - major >= (RESIDUE - 1) * (short > NARROW)
+        if has_residue and roomy and possible - major <= RESIDUE + 1:
+            # Residue is not multilinear, so it takes more components than singular values.
+            has_residue = self._information(possible + 1) < self._information(possible)
+        if has_residue and (rank := self._before_residue(major)):
             return rank
         if short <= NARROW:
             first = max(min(sure - 1, short // 2), 1)  # past half, too few values are left as noise
