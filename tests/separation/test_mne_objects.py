@@ -68,3 +68,9 @@ def test_scalp_maps_survive_the_model_file(raws):
     np.testing.assert_array_equal(model.positions_[1][4], raws[1].info["chs"][5]["loc"][:3])
     heads = [ax for ax in viz.plot_mixing(model).axes if ax.images]
     assert len(heads) == 3 * 2
+
+
+def test_a_scalp_map_of_one_sign_keeps_the_common_colours(raws):
+    model = JBSS(random_state=0).fit(raws)
+    model.mixing_[0] = abs(model.mixing_[0])
+    assert len({ax.images[0].cmap.name for ax in viz.plot_mixing(model).axes if ax.images}) == 1

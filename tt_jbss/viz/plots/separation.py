@@ -26,6 +26,9 @@ from ..text import as_names, plain
 
 MAPPED_DATASETS, MAPPED_SOURCES = 12, 6  # more heads are slow to draw, and too small to read
 
+SCALP_STYLE = dict(cmap="RdBu_r", vlim=(-1, 1), contours=0, sensors=False, res=32, show=False)
+"""Left to itself, MNE would give a map with no negative weight other colours."""
+
 
 def plot_sharing(model: Any, *, names: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
     """How strongly each dataset shares each source with the others, from 0 to 1.
@@ -169,9 +172,7 @@ def _scalp_maps(mixing: list[Array], positions: list[Array], titles: Sequence[st
             channel["loc"][:3] = place
         for ax, weights in zip(panels[:, m], mixing[m][mapped].real.T, strict=False):
             scaled = weights / (abs(weights).max() or 1)
-            image, _ = mne.viz.plot_topomap(
-                scaled, info, axes=ax, vlim=(-1, 1), contours=0, sensors=False, res=32, show=False
-            )
+            image, _ = mne.viz.plot_topomap(scaled, info, axes=ax, **SCALP_STYLE)
         panels[0, m].set_title(textwrap.fill(titles[m], 13), size=9, **plain(titles[m]))
     for r, ax in enumerate(panels[:, 0]):
         ax.set_ylabel(f"Source {r}")
