@@ -9,8 +9,9 @@ from tt_jbss import JBSS, MinorSubspaceTracker, datasets, minor_subspace, tt_cpd
 
 @pytest.fixture
 def torch(need):
+    module = need("torch")
     tl.set_backend("pytorch")
-    return need("torch")
+    return module
 
 
 @pytest.fixture

@@ -26,7 +26,14 @@ from ..text import as_names, plain
 
 MAPPED_DATASETS, MAPPED_SOURCES = 12, 6  # more heads are slow to draw, and too small to read
 
-SCALP_STYLE = dict(cmap="RdBu_r", vlim=(-1, 1), contours=0, sensors=False, res=32, show=False)
+SCALP_STYLE = {
+    "cmap": "RdBu_r",
+    "vlim": (-1, 1),
+    "contours": 0,
+    "sensors": False,
+    "res": 32,
+    "show": False,
+}
 """Left to itself, MNE would give a map with no negative weight other colours."""
 
 
