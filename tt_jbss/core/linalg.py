@@ -129,9 +129,11 @@ def subspace_iteration(
     found = product_svd(basis, product(basis.conj(), 1 - side), side, eps)
     while True:
         yield found
-        (_, other), (turn, rows) = found.sides[side], found.sides[side := 1 - side]
+        side = 1 - side
+        (turn, rows), (_, other) = found.sides[side], found.sides[1 - side]
         if rows.shape[1] <= other.shape[1]:
-            found = product_svd(rows := turn @ rows, product(rows.conj(), 1 - side), side, eps)
+            basis = turn @ rows
+            found = product_svd(basis, product(basis.conj(), 1 - side), side, eps)
             continue
         # Long rows are turned after their product, which is short.
         found = product_svd(turn, turn.conj() @ product(rows.conj(), 1 - side), side, eps)

@@ -18,7 +18,7 @@ STEADY, DEGREE = 512, 2  # over so many samples, a tone's amplitude is a polynom
 
 
 class Line(NamedTuple):
-    """A trend at some samples, as little enough to send to where they lie."""
+    """A trend at some samples, in a form that is small enough to send to where they lie."""
 
     corners: Tensor
     right: Tensor
