@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 
 from tt_jbss import JBSS
 from tt_jbss.cli import console
@@ -40,6 +41,36 @@ def test_a_signal_while_writing_leaves_nothing(run, problem, monkeypatch, number
     outcome = run("separate", "a.npy", "b.npy", "--out", "out")
     assert outcome.status == 130 and outcome.err == "tt-jbss: error: Interrupted.\n"
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "n_bytes"),
+    [
+        ("demo", 1000),
+        ("locate a.wav --microphones line.txt", 10),
+        ("locate a.wav --microphones line.txt", 10_000),
+        ("separate a.npy b.npy", 1000),
+        ("separate a.npy b.npy", 40_000),
+        ("separate a.wav b.wav --model instantaneous", 20_000),
+        ("separate a.wav b.wav --model instantaneous", 100_000),
+    ],
+    ids=["figure", "table", "picture", "model", "arrays", "sound", "report"],
+)
+def test_a_result_that_finds_no_room_leaves_nothing(run, problem, monkeypatch, command, n_bytes):
+    resource = pytest.importorskip("resource")
+    for name, signals in zip("ab", problem.recordings, strict=True):
+        np.save(f"{name}.npy", signals)
+        soundfile.write(f"{name}.wav", signals.T / abs(signals).max(), 16_000)
+    Path("line.txt").write_text("0.1\n0.2\n0.3\n")
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # or the limit would cut that short too
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (n_bytes, limits[1]))
+    try:
+        outcome = run(*command.split(), "--out", "out")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert outcome.status == 1 and not Path("out").exists()
+    assert outcome.err.splitlines()[-1].startswith("tt-jbss: error: The results cannot be written")
 
 
 def test_a_terminal_gets_a_progress_bar(run, problem, monkeypatch):

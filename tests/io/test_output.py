@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tt_jbss.io.output import ANY_NUMBER, staging, unique_stems
+from tt_jbss.io.output import ANY_NUMBER, free_name, staging, unique_stems
 
 
 def folder(path="out", overwrite=False, inputs=()):
@@ -54,6 +54,23 @@ def test_an_interruption_leaves_things_as_they_were(path):
         (out / "part-0.txt").write_text("half")
         raise KeyboardInterrupt
     assert contents() == {"part-0.txt": "old"} and not Path("new").exists()
+
+
+def test_an_error_names_the_users_folder_and_not_the_hidden_one():
+    with pytest.raises(OSError, match=r"^The results cannot be written to out \(.*--out\.$"):
+        write("long" * 100)
+    assert not Path("out").exists()
+
+
+def test_an_error_about_an_input_stays_as_it_is():
+    with pytest.raises(FileNotFoundError, match="a.wav"), folder():
+        Path("a.wav").read_bytes()
+
+
+def test_a_free_name_is_the_first_that_is_not_taken():
+    assert free_name(Path("out"), "a", ".png") == "a.png"
+    write("a.png", "a-2.png", "a-4.png")
+    assert free_name(Path("out"), "a", ".png") == "a-3.png"
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,10 @@ import itertools
 import math
 import time
 from argparse import Namespace
-from pathlib import Path
 
 import numpy as np
 
 from .. import io
-from ..core.backend import Array
 from ..decomposition import TTCPD, RankEvidence
 from .console import is_interactive, say, say_facts
 from .wording import worded
@@ -24,7 +22,7 @@ def run(args: Namespace) -> None:
         tensor = io.read_tensor(args.tensor, args.variable)
         model = TTCPD(
             args.rank,
-            init=_read_model(args.init, tensor.ndim) if args.init else "tt",
+            init=io.read_factors(args.init, tensor.ndim) if args.init else "tt",
             mask=np.isfinite(tensor) if args.mask_nan else None,
             non_negative=args.non_negative == [] or _joined(args.non_negative) or False,
             l2_reg=args.l2_reg,
@@ -47,21 +45,6 @@ def run(args: Namespace) -> None:
     if model.evidence_ is not None and len(model.evidence_.ranks) > 1:
         say_facts("Ranks that were fitted", _describe(model.evidence_))
     say(f"Wrote {args.out / name}")
-
-
-def _read_model(path: Path, order: int) -> tuple[Array, list[Array]]:
-    """The weights and factors that an earlier run wrote."""
-    try:
-        if path.suffix.lower() == ".npy":
-            raise ValueError("It holds one array.")
-        weights = io.read_tensor(path, "weights").ravel()
-        factors = [io.read_tensor(path, f"factor_{n}") for n in range(order)]
-        return weights, [factor.reshape(-1, len(weights)) for factor in factors]
-    except ValueError as error:
-        raise ValueError(
-            f"{path} is not a decomposition of {order} modes. For --init, pass an NPZ or MAT file "
-            f"with weights and factor_0 to factor_{order - 1}, as this command writes."
-        ) from error
 
 
 def _joined(groups: list[list[int]] | None) -> list[int]:

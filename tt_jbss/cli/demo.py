@@ -1,6 +1,5 @@
 """``tt-jbss demo``: the speech experiment of Ji & Liu, section 3.2."""
 
-import itertools
 import time
 from argparse import Namespace
 from collections.abc import Sequence
@@ -23,7 +22,8 @@ BACKEND_PACKAGES = {"numpy": "numpy", "pytorch": "torch", "jax": "jax"}
 
 def run(args: Namespace) -> None:
     io.require(BACKEND_PACKAGES[args.backend], f"--backend {args.backend}")
-    figure_name, rng = _free_name(args.out), np.random.default_rng(args.seed)
+    figure_name = io.free_name(args.out, "demo", ".png")  # the demo is run again and again
+    rng = np.random.default_rng(args.seed)
     with (
         io.staging(args.out, [figure_name], inputs=args.clips, overwrite=False) as out,
         tl.backend_context(args.backend),
@@ -49,7 +49,7 @@ def run(args: Namespace) -> None:
         _say_table(matched_correlations(estimates, sources), names)
         plt.switch_backend("agg")  # no window is needed
         figure = plot_separation(sources[0], recordings[0], estimates[0], sample_rate=rate)
-        figure.savefig(out / figure_name, dpi=130)
+        io.write_figure(out / figure_name, figure)
         plt.close(figure)
     say(f"Wrote the waveforms of dataset 0 to {args.out / figure_name}")
 
@@ -66,12 +66,6 @@ def _read_clips(paths: Sequence[Path]) -> tuple[Array, int]:
     if not deviations.all():
         raise ValueError(f"{paths[deviations.argmin()]} starts with silence. Pass another clip.")
     return (signals - signals.mean(axis=1, keepdims=True)) / deviations, rate
-
-
-def _free_name(folder: Path) -> str:
-    """The demo is run again and again, so each figure gets a name of its own."""
-    names = itertools.chain(["demo.png"], (f"demo-{n}.png" for n in itertools.count(2)))
-    return next(name for name in names if not (folder / name).exists())
 
 
 def _say_table(correlations: Array, names: Sequence[str]) -> None:

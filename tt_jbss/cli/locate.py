@@ -2,15 +2,12 @@
 
 import contextlib
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .. import doa, io
 from ..core.backend import Array
-from ..io.paths import write_paths
-from ..io.positions import read_positions
 from .console import say, say_facts
 from .wording import in_users_words
 
@@ -32,15 +29,15 @@ def run(args: Namespace) -> None:
             _say_directions(doa.locate(audio, positions, args.n_sources, **settings))
             if out:
                 paths = doa.DirectionTracker(positions, **settings).track(audio)
-                write_paths(out / table, paths._asdict())
-                _draw(out / picture, paths, audio.shape[1] / rate)
+                io.write_paths(out / table, paths._asdict())
+                io.write_figure(out / picture, _figure(paths, audio.shape[1] / rate))
     if args.out:
         say(f"Wrote {args.out / table} and {args.out / picture}")
 
 
 def _read(args: Namespace) -> tuple[io.Recording, Array]:
     """The recording, and the position of each of its channels. Says what was read."""
-    positions = read_positions(args.microphones, args.unit, args.encoding)
+    positions = io.read_positions(args.microphones, args.unit, args.encoding)
     options = io.ReadOptions(args.columns, sample_rate=args.sample_rate, encoding=args.encoding)
     recording = io.read_recording(args.signals, options)
     channels, n = recording.channels, len(recording.channels.names)
@@ -70,11 +67,11 @@ def _say_directions(found: doa.Directions) -> None:
         say("".join(f"{cell:>11}" for cell in row))
 
 
-def _draw(path: Path, paths: doa.Paths, seconds: float) -> None:
+def _figure(paths: doa.Paths, seconds: float) -> Any:
     from matplotlib.figure import Figure
 
     from ..viz import plot_directions
 
-    figure = Figure((8, 4), layout="constrained")
+    figure = Figure(figsize=(8, 4), layout="constrained")
     plot_directions(paths, ax=figure.add_subplot()).set_xlim(0, seconds)
-    figure.savefig(path, dpi=130)
+    return figure

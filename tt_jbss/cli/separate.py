@@ -42,7 +42,7 @@ def run(args: Namespace) -> None:
         if figures := any(isinstance(recording, io.MNERecording) for recording in recordings):
             io.require("matplotlib", "The report").use("agg")  # no window is needed
         page = render_report(separator.model, shown, cautions=cautions, figures=figures)
-        (out / REPORT).write_text(page, encoding="utf-8", errors="replace")
+        io.write_report(out / REPORT, page)
     if args.overwrite and (stray := io.stray_results(args.out, stems)):
         warnings.warn(
             f"These in {args.out} are not of this model: {', '.join(stray)}.", stacklevel=1

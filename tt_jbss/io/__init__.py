@@ -1,6 +1,6 @@
 """The files of the command line: a recording or a tensor in, results out."""
 
-from .arrays.variables import read_tensor, write_factors
+from .arrays.variables import read_factors, read_tensor, write_factors
 from .audio import AudioRecording
 from .channels import Channels
 from .clocks import CLOCK_TOLERANCE
@@ -10,5 +10,7 @@ from .files import check_file, require
 from .formats import read_recording
 from .likeness import Fingerprint, check_distinct, fingerprint, likelier_order
 from .lineup import as_datasets, common_rate, line_up
-from .output import CLEANED, SOURCES, result_names, staging, stray_results, unique_stems
+from .output import CLEANED, SOURCES, free_name, result_names, staging, stray_results, unique_stems
+from .positions import read_positions
 from .recording import ReadOptions, Recording
+from .results import write_figure, write_paths, write_report

@@ -67,7 +67,7 @@ class AudioRecording(Recording):
         try:
             soundfile.write(path, frames, self.sample_rate, subtype, format=container)
         except soundfile.LibsndfileError as error:
-            raise OSError(f"{path.name} cannot be written: {error.error_string}") from error
+            raise OSError(f"{path.name}: {error.error_string.rstrip('.')}") from error
 
 
 class Stream(soundfile.SoundFile):

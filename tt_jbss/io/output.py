@@ -2,8 +2,9 @@
 
 import collections
 import contextlib
+import errno
+import itertools
 import re
-import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -17,6 +18,10 @@ SOURCES += (f".source-{ANY_NUMBER}.wav",)
 CLEANED: tuple[str, ...] = (".cleaned.wav", ".cleaned.npy", ".cleaned.npz", ".cleaned.mat")
 CLEANED += (".cleaned.csv", ".cleaned-raw.fif", ".cleaned-epo.fif", ".cleaned-ave.fif")
 CLEANED += (f".cleaned-raw-{ANY_NUMBER}.fif", f".cleaned-epo-{ANY_NUMBER}.fif")  # parts above 2 GB
+
+UNFINISHED = ".unfinished-"
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None)
+"""The disk or a quota is full, or a file is too large. NumPy and libsndfile give no number."""
 
 
 @contextlib.contextmanager
@@ -37,11 +42,9 @@ def staging(
         raise NotADirectoryError(f"{folder} is a file. Give --out a folder.")
     pattern = f"(?i){_as_pattern(names)}"  # some file systems ignore case
     protected = {path.resolve() for path in inputs}
-    if not (created := [path for path in (folder, *folder.parents) if not path.exists()]):
+    if folder.exists():
         _replaceable(_matching(folder, pattern), protected, overwrite)
-    folder.mkdir(parents=True, exist_ok=True)
-    place = Path(tempfile.mkdtemp(prefix=".unfinished-", dir=folder))
-    try:
+    with _unfinished(folder) as place:
         yield place
         earlier = _replaceable(_matching(folder, pattern), protected, overwrite)
         earlier += _matching(folder, _as_pattern(outdated)) if overwrite else []
@@ -51,8 +54,26 @@ def staging(
                 path.unlink()
         for name in fresh:
             (place / name).replace(folder / name)
+
+
+@contextlib.contextmanager
+def _unfinished(folder: Path) -> Iterator[Path]:
+    """A hidden folder in `folder`, which is gone afterwards. So no error may speak of it."""
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=UNFINISHED, dir=folder) as place:
+            yield Path(place)
+    except OSError as error:
+        is_full = type(error) is OSError and error.errno in NO_ROOM
+        if not (is_full or UNFINISHED in str(error.filename)):
+            raise
+        remedy = "Free some space" if is_full else "Mend that"
+        raise OSError(
+            f"The results cannot be written to {folder} ({error.strerror or error}). {remedy}, or "
+            "choose another --out."
+        ) from error
     finally:
-        shutil.rmtree(place)
         with contextlib.suppress(OSError):  # a folder that now holds results stays
             for path in created:
                 path.rmdir()
@@ -76,6 +97,12 @@ def _replaceable(earlier: list[Path], inputs: set[Path], overwrite: bool) -> lis
 def result_names(stems: Iterable[str], endings: Sequence[str]) -> list[str]:
     """Every name that results with these `endings` may take, for `staging`."""
     return [stem + ending for stem in stems for ending in endings]
+
+
+def free_name(folder: Path, stem: str, suffix: str) -> str:
+    """The first of stem.suffix, stem-2.suffix and so on that `folder` does not hold."""
+    names = (f"{stem}{f'-{n}' * (n > 1)}{suffix}" for n in itertools.count(1))
+    return next(name for name in names if not (folder / name).exists())
 
 
 def stray_results(folder: Path, stems: Sequence[str]) -> list[str]:

@@ -59,6 +59,21 @@ def write_factors(path: Path, weights: Array, factors: Sequence[Array]) -> None:
         np.savez(path, **arrays)  # type: ignore[arg-type]
 
 
+def read_factors(path: Path, order: int) -> tuple[Array, list[Array]]:
+    """The weights and factors that `write_factors` wrote."""
+    try:
+        if path.suffix.lower() == ".npy":
+            raise ValueError("It holds one array.")
+        weights = read_tensor(path, "weights").ravel()
+        factors = [read_tensor(path, f"factor_{n}") for n in range(order)]
+        return weights, [factor.reshape(-1, len(weights)) for factor in factors]
+    except ValueError as error:
+        raise ValueError(
+            f"{path} is not a decomposition of {order} modes. For --init, pass an NPZ or MAT file "
+            f"with weights and factor_0 to factor_{order - 1}, as this command writes."
+        ) from error
+
+
 def read_within_limit(container: Container, name: str) -> Array:
     """The array, unless it would be too large in double precision."""
     width = 16 if name in container.complex else 8

@@ -1,0 +1,39 @@
+"""The results that take no recording's format: figures, the report and the table of directions.
+
+Like all results, they are written to the place that `output.staging` gives.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.backend import Array
+
+DPI = 130
+"""A figure of 8 to 11 inches then fills most of a screen's width."""
+PATH_COLUMNS = {
+    "times": ("time_s", "%.3f"),
+    "ids": ("source", "%d"),
+    "azimuth": ("azimuth_deg", "%.1f"),
+    "elevation": ("elevation_deg", "%.1f"),
+    "strength": ("strength", "%.3f"),
+}
+
+
+def write_figure(path: Path, figure: Any) -> None:
+    figure.savefig(path, dpi=DPI)
+
+
+def write_report(path: Path, page: str) -> None:
+    """Write an HTML page. A file's name in it may hold bytes that are no text: those become "?"."""
+    path.write_text(page, encoding="utf-8", errors="replace")
+
+
+def write_paths(path: Path, fields: Mapping[str, Array | None]) -> None:
+    """Write the fields of a `doa.Paths` as CSV, without those that are None."""
+    columns = {PATH_COLUMNS[name]: values for name, values in fields.items() if values is not None}
+    names, formats = zip(*columns, strict=True)
+    table = np.column_stack(list(columns.values()))
+    np.savetxt(path, table, formats, delimiter=",", header=",".join(names), comments="")
