@@ -68,6 +68,14 @@ def test_new_samples_are_projected_on_earlier_factors(succeed, suffix, rank):
     np.testing.assert_allclose(rebuild(new), tensor[4:], atol=1e-8)
 
 
+def test_transposed_factors_are_refused(fail, tensor):
+    np.save("a.npy", tensor)
+    factors = {f"factor_{n}": np.arange(3.0 * k).reshape(3, k) for n, k in enumerate(tensor.shape)}
+    np.savez("turned.npz", weights=np.ones(3), **factors)
+    start = "decompose", "a.npy", "--rank", 3, "--init", "turned.npz", "--fixed-modes", 0
+    assert "a column for each weight" in fail(*start)
+
+
 def test_a_ridge_shrinks_the_weights(succeed, tensor):
     np.save("a.npy", tensor)
     succeed("decompose", "a.npy", "--rank", 3)

@@ -66,12 +66,20 @@ def read_factors(path: Path, order: int) -> tuple[Array, list[Array]]:
             raise ValueError("It holds one array.")
         weights = read_tensor(path, "weights").ravel()
         factors = [read_tensor(path, f"factor_{n}") for n in range(order)]
-        return weights, [factor.reshape(-1, len(weights)) for factor in factors]
     except ValueError as error:
         raise ValueError(
             f"{path} is not a decomposition of {order} modes. For --init, pass an NPZ or MAT file "
             f"with weights and factor_0 to factor_{order - 1}, as this command writes."
         ) from error
+    if len(weights) == 1:  # a vector may lie either way
+        return weights, [factor.reshape(-1, 1) for factor in factors]
+    for n, factor in enumerate(factors):
+        if factor.shape[1:] != weights.shape:
+            raise ValueError(
+                f"{path} has {len(weights)} weights, and factor_{n} has shape {factor.shape}. "
+                "Give it a column for each weight."
+            )
+    return weights, factors
 
 
 def read_within_limit(container: Container, name: str) -> Array:
