@@ -32,7 +32,9 @@ def run(args: Namespace) -> None:
             origins.check_bad_channels(recording, fitted[m])
         _check_rate(separator.sample_rate, io.common_rate(recordings))
         # The filters of a room hold the delays between its devices, to the sample.
-        line_up(args, recordings, [o.shift for o in fitted if isinstance(separator, models.Room)])
+        line_up(
+            args, recordings, [o.shift for o in fitted if isinstance(separator, models.Convolutive)]
+        )
         origins.check_settings(recordings, fitted, order, told=args.datasets is not None)
 
         sources = separator.sources(recordings, order)

@@ -160,7 +160,7 @@ class Lagged(OneArray):
         return self.model.transform([audio], datasets=[0], wiener=_wiener(self.model))
 
 
-class Room(OneArray):
+class Convolutive(OneArray):
     """`ConvolutiveJBSS`."""
 
     @classmethod
@@ -198,7 +198,7 @@ def fit(args: Namespace, files: Files, rate: float | None) -> Separator:
     if kind == "auto" and all_sound(files):
         kind = _kind_of_sound(files, one_array=one_array, n_sources=args.n_sources)
     if kind == "convolutive":
-        return Room.fit(args, files, rate)
+        return Convolutive.fit(args, files, rate)
     return (Lagged if one_array else Group).fit(args, files, rate)
 
 
@@ -241,7 +241,7 @@ def load(path: Path) -> Separator:
     with open_archive(path, dict.fromkeys([ROOM_FORMAT, FORMAT], sys.maxsize)) as (header, _):
         is_room = header["format"] == ROOM_FORMAT
     if is_room:
-        return Room(ConvolutiveJBSS.load(path))
+        return Convolutive(ConvolutiveJBSS.load(path))
     model = JBSS.load(path)
     return Lagged(model) if "lags" in model.metadata_ else Group(model)
 

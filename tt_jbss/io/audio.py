@@ -77,7 +77,7 @@ class Stream(soundfile.SoundFile):
         return False
 
 
-class Source(io.BufferedReader):
+class LenientFile(io.BufferedReader):
     """A file for libsndfile, which a cut header sends before the start and which takes no error."""
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
@@ -145,8 +145,8 @@ def _opened(path: Path) -> BinaryIO:
         if head.startswith(b"caff") and (at := head.find(b"data" + b"\xff" * 8)) > 0:
             check_size(path, size := path.stat().st_size)
             filled = head[: at + 4] + (size - at - 12).to_bytes(8) + head[at + 12 :]
-            return Source(io.BytesIO(filled + file.read()))
-    return Source(io.FileIO(path))
+            return LenientFile(io.BytesIO(filled + file.read()))
+    return LenientFile(io.FileIO(path))
 
 
 def _read_to_end(path: Path, sound: soundfile.SoundFile) -> Array:

@@ -60,7 +60,7 @@ class Clock(NamedTuple):
     """The column that gave it."""
 
 
-class Line(NamedTuple):
+class Regression(NamedTuple):
     """Stamps against ticks, by least squares."""
 
     ticks: Array | None
@@ -170,14 +170,14 @@ def _fit(name: str, stamps: Array, counted: tuple[Array, float] | None) -> Clock
     )
 
 
-def _regress(rows: Array, times: Array, ticks: Array | None) -> Line:
+def _regress(rows: Array, times: Array, ticks: Array | None) -> Regression:
     x = (rows if ticks is None else ticks[rows]).astype(float)
     period, intercept = np.polyfit(x, times, 1).tolist()
     residuals = times - intercept - period * x
     means = [part.mean() for part in np.array_split(residuals, min(len(x), STRETCHES))]
     precision = 2 * float(np.std(means)) / len(means) ** 0.5  # at the ends, twice the middle's
     precision += 0 if ticks is None else float(residuals.std()) / 2  # a gap's size is as unsure
-    return Line(ticks, period, intercept, float(residuals.std()), precision)
+    return Regression(ticks, period, intercept, float(residuals.std()), precision)
 
 
 def _lost(rows: Array, times: Array) -> Array:

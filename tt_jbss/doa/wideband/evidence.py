@@ -32,7 +32,7 @@ RESOLUTION = 0.14
 """Points nearer than this, about 8°, are one source."""
 
 
-class Evidence(NamedTuple):
+class PatchEvidence(NamedTuple):
     """Patches in groups, each of which is pooled. Fields have the axes of `Patches`."""
 
     manifold: Manifold
@@ -47,7 +47,7 @@ class Evidence(NamedTuple):
     """(groups, patches, points), on the grid."""
 
     @classmethod
-    def of(cls, manifold: Manifold, patches: Patches) -> "Evidence":
+    def of(cls, manifold: Manifold, patches: Patches) -> "PatchEvidence":
         """The evidence of (groups, patches) `patches`."""
         blur = (patches.wavenumbers * (manifold.radius * BLUR)) ** 2
         reaches = np.clip(blur + NOISE_BLUR * patches.impurities, 1e-5, WIDEST)

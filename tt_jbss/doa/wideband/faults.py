@@ -10,7 +10,7 @@ from ...core.backend import Array
 from ...core.checks import warn
 from ...core.errors import InputError, InputWarning
 from .analysis import Analysis
-from .evidence import Evidence
+from .evidence import PatchEvidence
 
 FAINT = 1e-4
 """A microphone with this share of the others' power, or a bin with this of the strongest's."""
@@ -79,7 +79,7 @@ def check_unit(analysis: Analysis, covariances: Array) -> bool:
     return True
 
 
-def check_fit(evidence: Evidence, bins: Array, covariances: Array, n_frames: int) -> None:
+def check_fit(evidence: PatchEvidence, bins: Array, covariances: Array, n_frames: int) -> None:
     """Warn if the microphones hear the same sound, but its patches are no plane waves."""
     coherences = abs(_coherences(covariances)[1]) ** 2
     n = coherences.shape[1]

@@ -11,7 +11,7 @@ from ...core.checks import check_count, check_finite, warn
 from ...core.chunks import map_chunks, spans
 from ...core.errors import InputError, InputWarning
 from .analysis import FRAMES_SUMMED, Analysis
-from .evidence import RESOLUTION, Evidence, pooled
+from .evidence import RESOLUTION, PatchEvidence, pooled
 from .faults import check_fit, check_unit, correct_microphones
 from .patches import Patches
 
@@ -55,7 +55,7 @@ def find_sources(signals: Tensor, analysis: Analysis, n_sources: int | None) -> 
         patches, covariances = _listen(signals, analysis)
     weights = patches.weights / patches.weights.sum()
     patches = patches.joined()
-    evidence = Evidence.of(analysis.manifold, patches)
+    evidence = PatchEvidence.of(analysis.manifold, patches)
     if not check_unit(analysis, covariances):
         check_fit(evidence, patches.bins, covariances, n_frames)
     search = _Search(evidence)
@@ -107,7 +107,7 @@ def _listen(signals: Tensor, analysis: Analysis) -> tuple[Patches, Array]:
 class _Search:
     """Forward selection: each candidate is the point that best explains what the others leave."""
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: PatchEvidence) -> None:
         self.evidence, self.grid = evidence, evidence.manifold.grid
         self.points = np.empty((0, self.grid.shape[1]))
         self.ratios = np.empty((0, evidence.weights.shape[1]), np.float32)
@@ -158,7 +158,7 @@ def _supported(strengths: Array) -> Array:
     return strengths > max(SUPPORTED, MINOR * strengths.max(initial=0))
 
 
-def _doubt(evidence: Evidence, points: Array, ratios: Array, strengths: Array) -> None:
+def _doubt(evidence: PatchEvidence, points: Array, ratios: Array, strengths: Array) -> None:
     """Warn of the sources that are guesses, and of those that have an alias."""
     manifold, supported = evidence.manifold, _supported(strengths)
     azimuths = manifold.angles(points)[0]

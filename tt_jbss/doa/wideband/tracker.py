@@ -15,7 +15,7 @@ from ...core.errors import InputError
 from ...core.estimator import Estimator
 from ..snapshots import check_audio
 from .analysis import FRAMES_SUMMED, SPEED_OF_SOUND, Analysis
-from .evidence import Evidence
+from .evidence import PatchEvidence
 from .faults import check_unit, correct_microphones
 from .tracks import Tracks, detect
 
@@ -221,7 +221,7 @@ class DirectionTracker(Estimator):
                 self._buffer = self._buffer[:, count * analysis.hop :]
                 patches, covariances = analysis.listen(samples)
                 self._latest = self._latest + covariances
-                found = detect(Evidence.of(analysis.manifold, patches))
+                found = detect(PatchEvidence.of(analysis.manifold, patches))
                 for n, weight in enumerate(patches.weights.sum(axis=1).tolist()):
                     self._n_steps += 1
                     self._tracks.step(found[n], weight, analysis.hop / analysis.rate, memory)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.backend import Array
-from .evidence import RESOLUTION, Evidence, pooled
+from .evidence import RESOLUTION, PatchEvidence, pooled
 
 SCATTER = 0.025
 """The error of the best detections, as a distance between points: 1.5°."""
@@ -65,7 +65,7 @@ class Detection(NamedTuple):
     """The part of that by which it leads its segment. An echo has none."""
 
 
-def detect(evidence: Evidence) -> list[list[Detection]]:
+def detect(evidence: PatchEvidence) -> list[list[Detection]]:
     """The two best sources in each segment, if they are beyond chance."""
     grid, nothing = evidence.manifold.grid, np.zeros_like(evidence.weights)
     first, explained = evidence.refine(grid[evidence.gains(nothing).argmax(axis=1)], nothing, 1)
@@ -80,7 +80,7 @@ def detect(evidence: Evidence) -> list[list[Detection]]:
 
 
 @dataclass(eq=False)
-class Source:
+class TrackedSource:
     """One track. All axes share one covariance."""
 
     point: Array
@@ -138,11 +138,11 @@ class Tracks:
 
     def __init__(self, axes: Array, first_identity: int = 0) -> None:
         self.turning = np.outer(axes[:, 1], axes[:, 0]) - np.outer(axes[:, 0], axes[:, 1])
-        self.sources: list[Source] = []
-        self.vanished: list[Source] = []
+        self.sources: list[TrackedSource] = []
+        self.vanished: list[TrackedSource] = []
         self.next_identity, self.level = first_identity, 0.0
 
-    def present(self) -> list[Source]:
+    def present(self) -> list[TrackedSource]:
         """The confirmed sources, by identity."""
         confirmed = (source for source in self.sources if source.identity is not None)
         return sorted(confirmed, key=lambda source: source.identity or 0)
@@ -171,7 +171,7 @@ class Tracks:
             s for s in self.sources if s.silent <= (TENTATIVE if s.identity is None else memory)
         ]
 
-    def _assign(self, point: Array, variance: float) -> list[Source]:
+    def _assign(self, point: Array, variance: float) -> list[TrackedSource]:
         """The sources that a detection keeps alive. It moves one, or in a crossing none."""
         claims = []
         for source in self.sources:
@@ -180,7 +180,7 @@ class Tracks:
                 cost = (gap**2 / spread + len(point) * math.log(spread)) / 2
                 claims.append((source.identity is None, cost, source))
         if not claims:
-            self.sources.append(Source(point, 0 * point, (variance, 0, SPEED**2), point))
+            self.sources.append(TrackedSource(point, 0 * point, (variance, 0, SPEED**2), point))
             return self.sources[-1:]
         _, least, best = min(claims, key=lambda claim: claim[:2])  # the confirmed come first
         crossing = [s for new, cost, s in claims if not new and cost < least + math.log(CLEAR)]
@@ -191,10 +191,10 @@ class Tracks:
             source.silent = 0
         return crossing
 
-    def _confirm(self, source: Source) -> None:
+    def _confirm(self, source: TrackedSource) -> None:
         """Give a source the identity of a silent one that may have come here, or a new one."""
 
-        def remoteness(other: Source) -> float:
+        def remoteness(other: TrackedSource) -> float:
             return min(_distance(source.point, p) for p in (other.last_point, other.point))
 
         silent = [other for other in self.present() if other.silent > LOST] + self.vanished

@@ -32,7 +32,7 @@ STATED_RATE = re.compile(
 )
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     """Lines are counted from 0."""
 
     delimiter: str
@@ -51,7 +51,7 @@ class Layout(NamedTuple):
     """As those lines state it."""
 
 
-def find_layout(path: Path, file: TextIO, options: ReadOptions) -> Layout:
+def find_layout(path: Path, file: TextIO, options: ReadOptions) -> TableLayout:
     """Judge a table by its first lines. One in the middle stands for the rows of numbers."""
     head = itertools.islice(enumerate(file), options.skip_rows, options.skip_rows + HEAD_LINES)
     written = {n: line.strip("\ufeff\n") for n, line in head if line.strip('\ufeff \t\n,;"')}
@@ -80,7 +80,7 @@ def find_layout(path: Path, file: TextIO, options: ReadOptions) -> Layout:
     )
     header = None if header_at is None else rows[header_at]
     preamble = "\n".join(written[n] for n in above if n < body[0] and n not in tabular)
-    return Layout(
+    return TableLayout(
         delimiter=delimiter,
         decimal=options.decimal or _decimal(path, [rows[n] for n in body], delimiter),
         width=_width(header, typical, [rows[n] for n in body]),

@@ -12,7 +12,7 @@ from ..clocks import read_clock
 from ..files import check_size
 from ..recording import ReadOptions
 from . import columns
-from .layout import COMMENT, Layout, find_layout
+from .layout import COMMENT, TableLayout, find_layout
 from .recording import TableRecording
 
 BYTES_PER_CHARACTER = 8
@@ -65,7 +65,7 @@ def read_table(path: Path, options: ReadOptions) -> TableRecording:
     return recording
 
 
-def _parse(path: Path, options: ReadOptions) -> tuple[Any, Layout]:
+def _parse(path: Path, options: ReadOptions) -> tuple[Any, TableLayout]:
     """A DataFrame of every column, indexed by line number."""
     pandas = columns.pandas()
     try:
@@ -107,7 +107,7 @@ def _irregular(path: Path, detail: str) -> ValueError:
     )
 
 
-def _without_blanks_and_comments(frame: Any, layout: Layout, notes: list[str]) -> Any:
+def _without_blanks_and_comments(frame: Any, layout: TableLayout, notes: list[str]) -> Any:
     filled = frame.notna().any(axis=1)
     if n_empty := int((~filled.loc[: filled[::-1].idxmax()]).sum()):
         notes.append(f"Empty lines skipped in the table: {n_empty}.")
@@ -122,7 +122,7 @@ def _without_blanks_and_comments(frame: Any, layout: Layout, notes: list[str]) -
     return frame.apply(lambda c: numbers[c.name] if numbers[c.name].count() == c.count() else c)
 
 
-def _names(path: Path, frame: Any, layout: Layout) -> list[str]:
+def _names(path: Path, frame: Any, layout: TableLayout) -> list[str]:
     """A name for each column. A delimiter that ends each line adds a column with neither."""
     header, width = layout.header or [], frame.shape[1]
     if header and frame.iloc[:, len(header) :].notna().any(axis=None):

@@ -10,14 +10,14 @@ from typing import Any, TextIO
 
 from ...core.backend import Array
 from ..recording import Recording
-from .layout import NUMBER, Layout, cells
+from .layout import NUMBER, TableLayout, cells
 
 FORMULA = re.compile(r"\s*[=@]|\s*[-+]+[^-+]|[\t\r]")
 
 
 @dataclass(kw_only=True)
 class TableRecording(Recording):
-    layout: Layout
+    layout: TableLayout
     encoding: str
     values: Array
     """(chosen channels, samples)."""

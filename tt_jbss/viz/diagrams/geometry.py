@@ -103,7 +103,7 @@ def _turn(count: int) -> float:
     return 90.0 if count == 3 else -360 / count
 
 
-class Room:
+class Obstacles:
     """What has been placed so far: solid boxes, and the points of lines."""
 
     def __init__(self) -> None:

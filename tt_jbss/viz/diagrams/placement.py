@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from ...core.backend import Array
-from .geometry import Box, Room, arc, corners, enclosing, grown, heading, reach, share_gaps
+from .geometry import Box, Obstacles, arc, corners, enclosing, grown, heading, reach, share_gaps
 from .graph import Edge, Graph
 from .layout import Layout
 from .lettering import letter
@@ -54,13 +54,13 @@ class _Draft:
 
     def __init__(self, graph: Graph, boxes: list[Box], directions: Mapping[str, float]) -> None:
         self.graph, self.boxes, self.directions = graph, boxes, directions
-        self.scene, self.room, self.collisions = Scene(), Room(), 0
+        self.scene, self.placed, self.collisions = Scene(), Obstacles(), 0
         centres = np.array([box.centre for box in boxes])
         self.middle = complex(centres.mean())
         self.is_chain = bool(directions) or np.ptp(centres.imag) < 1
         self.taken: dict[int, list[float]] = defaultdict(list)  # the lines' angles at each vertex
         for vertex, box in zip(graph.vertices, boxes, strict=True):
-            self.room.add_box(box)
+            self.placed.add_box(box)
             self.scene.nodes.append((vertex, box))
             if vertex.text:
                 self.scene.labels.append(Label(letter(vertex.text, NODE_FONT), box.centre, vertex))
@@ -105,12 +105,12 @@ class _Draft:
             self.taken[end].append(np.angle(-chord, deg=True) - bend)
             points = arc(a.centre, b.centre, bend)
             self.scene.lines.append((bond.name, points))
-            self.room.add_line(bond.name, shown := visible(points, a, b))
+            self.placed.add_line(bond.name, shown := visible(points, a, b))
             yield bond, shown
 
     def room_for_arc(self, start: int, end: int, bend: float) -> float:
         points = arc(self.boxes[start].centre, self.boxes[end].centre, bend)
-        return self.room.from_boxes(Box(points), ignore=(start, end)) - 2 * CLEARANCE
+        return self.placed.from_boxes(Box(points), ignore=(start, end)) - 2 * CLEARANCE
 
     def place_stub(self, stub: Edge, angles: list[float], offset: float) -> None:
         """Place a leg or a loop, with its label at the far end."""
@@ -118,8 +118,10 @@ class _Draft:
         self.taken[stub.start].append(angle)
         self.scene.lines.append((stub.name, points))
         shown = visible(points, self.boxes[stub.start])
-        self.room.add_line(stub.name, shown)
-        self.room.add_box(Box(shown[len(shown) // 2], 1, 1, 1))  # lines may cross, but not this one
+        self.placed.add_line(stub.name, shown)
+        self.placed.add_box(
+            Box(shown[len(shown) // 2], 1, 1, 1)
+        )  # lines may cross, but not this one
         if stub.text:
             self.add_label(stub, centre)
 
@@ -140,7 +142,9 @@ class _Draft:
                 points = np.append(arc(rim - 4 * ahead, tip, 90), arc(tip, rim - 4 * ahead, 90))
             centre = tip + ahead * reach(grown(lettering.box(), CLEARANCE + 1), ahead)
             line = Box(visible(points, grown(node, 4)))
-            room = min(self.room.from_boxes(line, ignore=(stub.start,)), self.room.from_lines(line))
+            room = min(
+                self.placed.from_boxes(line, ignore=(stub.start,)), self.placed.from_lines(line)
+            )
             label_room = self.room_for_label(stub, centre) if stub.text else math.inf
             if stretch > 1 and stub.name in self.directions:
                 label_room = min(label_room, -0.01)  # a row of uneven legs is the last resort
@@ -154,11 +158,11 @@ class _Draft:
         rise = 1j * (ground.half_height + lettering.height / 2 + CLEARANCE)
         spots = (lettering.box(ground.centre + k * rise) for k in (1, -1, 1.5, -1.5))
         box = self.choose(
-            (x, min(self.room.from_boxes(x), self.room.from_lines(x)) - 1) for x in spots
+            (x, min(self.placed.from_boxes(x), self.placed.from_lines(x)) - 1) for x in spots
         )
         self.scene.shades.append(ground)
         self.scene.labels.append(Label(lettering, box.centre, ""))
-        self.room.add_box(box)
+        self.placed.add_box(box)
 
     def spots_beside(self, bond: Edge, points: Array) -> Iterator[tuple[complex, float]]:
         """Candidate centres for a bond's label, with the room of each: near its middle first."""
@@ -181,14 +185,16 @@ class _Draft:
     def room_for_label(self, edge: Edge, centre: complex) -> float:
         """A label keeps further from other lines than from its own, or it could be theirs."""
         box = edge_lettering(edge).box(centre)
-        from_others = self.room.from_lines(box, ignore=edge.name) - 1.5 * CLEARANCE
-        return min(self.room.from_boxes(box), self.room.from_lines(box), from_others) - CLEARANCE
+        from_others = self.placed.from_lines(box, ignore=edge.name) - 1.5 * CLEARANCE
+        return (
+            min(self.placed.from_boxes(box), self.placed.from_lines(box), from_others) - CLEARANCE
+        )
 
     def add_label(self, edge: Edge, centre: complex) -> None:
         lettering = edge_lettering(edge)
         self.scene.labels.append(Label(lettering, centre, edge.name))
         box = lettering.box(centre)
-        self.room.add_box(box._replace(half_width=box.half_width + WORD_SPACE))
+        self.placed.add_box(box._replace(half_width=box.half_width + WORD_SPACE))
 
     def choose(self, candidates: Iterable[tuple[Choice, float]]) -> Choice:
         """The first candidate that has room, or else the one that lacks least."""
