@@ -20,6 +20,12 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8
 
 GREY = "#7F7F7F"
 DASHES = ("-", "--", "-.", ":")
+DOT, SMALL_DOT, TITLE_FONT = 4, 3.5, 10
+"""In points: a marker, one of many, and the title of a panel."""
+MOST_TICKS = 40
+"""More names along an axis would touch, so they are thinned."""
+DARK_CELL = 0.6
+"""Above this magnitude a heat map is dark, and its numbers are white."""
 MOST_NUMBERED_CELLS = 12
 """A heat map prints its values up to this many rows and columns."""
 
@@ -70,6 +76,10 @@ def legend(ax: Axes, *, plain_names: Collection[str] = (), above: bool = False) 
             text.set(text=shorten(name), **plain(name))
 
 
+def baseline(ax: Axes, height: float) -> None:
+    ax.axhline(height, color=GREY, linewidth=0.6, zorder=0)
+
+
 def log_if_wide(ax: Axes) -> None:
     """A log scale for the y axis if what is drawn spans a decade; below that it is unreadable."""
     if ax.dataLim.ymax > 10 * ax.dataLim.minposy:
@@ -80,7 +90,9 @@ def whole_ticks(axis: Axis) -> None:
     axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
 
 
-def name_ticks(axis: Axis, names: Sequence[str], *, most: int = 40, **properties: Any) -> None:
+def name_ticks(
+    axis: Axis, names: Sequence[str], *, most: int = MOST_TICKS, **properties: Any
+) -> None:
     """Put `names` at 0, 1, 2, ... as plain text, thinned evenly to at most `most`."""
     step = math.ceil(len(names) / most)
     axis.set_ticks(range(0, len(names), step), names[::step], **plain(names), **properties)
@@ -100,7 +112,7 @@ def heat_map(ax: Axes, values: Array, *, signed: bool = False, numbers: bool = T
     ax.spines[:].set_color("#BBBBBB")
     if numbers and max(values.shape) <= MOST_NUMBERED_CELLS:
         for (row, column), value in np.ndenumerate(values):
-            ink = "white" if abs(value) > 0.6 else "#222222"
+            ink = "white" if abs(value) > DARK_CELL else "#222222"
             cell = ax.text(column, row, f"{value:.2f}", ha="center", va="center", color=ink, size=8)
             cell.set_in_layout(False)
     return image

@@ -8,7 +8,6 @@ import tensorly as tl
 from tt_jbss import JBSS, TTCPD, datasets, doa, viz
 from tt_jbss.core.backend import to_backend, to_host
 from tt_jbss.subspace import learn
-from tt_jbss.viz.plots.signals import envelope
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph .* missing")
 
@@ -35,14 +34,6 @@ def model_of(n_datasets, n_channels, n_sources, names=None):
 
 def tick_texts(axis):
     return [label.get_text() for label in axis.get_ticklabels()]
-
-
-def test_the_envelope_is_each_bins_range():
-    rows = np.random.default_rng(0).standard_normal((2, 1003))
-    starts, low, high = envelope(rows, 40)
-    bins = np.split(rows, starts[1:], axis=1)
-    np.testing.assert_array_equal(low.T, [chunk.min(axis=1) for chunk in bins])
-    np.testing.assert_array_equal(high.T, [chunk.max(axis=1) for chunk in bins])
 
 
 def test_a_million_samples_take_few_points_and_keep_a_spike():

@@ -14,6 +14,9 @@ from .network import ROLES, Network
 from .painter import paint
 from .placement import arrange
 
+HUB_ROOM = 0.6
+"""A hub moves aside if a node is nearer than this share of the nodes' spacing."""
+
 
 def draw(
     tensor: Any,
@@ -101,6 +104,6 @@ def _centre_hubs(graph: Graph, layout: Layout, placed: Collection[str]) -> None:
             step = (np.ptp(layout.positions[:n].real) + np.ptp(layout.positions[:n].imag)) / n or 1
             spokes = np.array([bond.end for bond in graph.bonds if bond.start == n])
             centre = layout.positions[spokes].mean()
-            while abs(others - centre).min() < 0.6 * step:
+            while abs(others - centre).min() < HUB_ROOM * step:
                 centre += 0.25j * step
             layout.positions[n] = centre

@@ -15,7 +15,11 @@ Length: TypeAlias = Any
 """A float, or an array of them."""
 
 STEP = 2.5
-"""The spacing of the points that stand for a line."""
+"""The spacing of the points that stand for a line: no label fits between two."""
+MOST_STEPS = 1000
+"""Along one line. It bounds the work where given positions put nodes very far apart."""
+LEEWAY, BEND_LEEWAY = 12, 0.1
+"""The degrees that a gap gains by facing the favoured way. The outside of any bend wins."""
 
 
 class Box(NamedTuple):
@@ -67,7 +71,7 @@ def arc(start: complex, end: complex, bend: float = 0.0) -> Array:
     """Points along a circular arc that sets out `bend` degrees to the left of its chord."""
     angle = math.radians(bend)
     length = abs(end - start) / np.sinc(angle / math.pi)
-    t = np.linspace(0, 1, min(int(length / STEP), 1000) + 2)
+    t = np.linspace(0, 1, min(int(length / STEP), MOST_STEPS) + 2)
     if bend == 0:
         return start + t * (end - start)
     return start + (end - start) * np.expm1(-2j * angle * t) / np.expm1(-2j * angle)
@@ -86,7 +90,7 @@ def share_gaps(taken: list[float], count: int, favourite: float) -> list[float]:
         return [(-90, 180, 180, 135)[min(count, 4) - 1] + _turn(count) * k for k in range(count)]
     starts = np.sort(np.mod(taken, 360))
     widths = np.diff(starts, append=starts[0] + 360)
-    leeway = 12 if len(taken) > 2 else 0.1  # the outside of a bend wins, however slight the bend
+    leeway = LEEWAY if len(taken) > 2 else BEND_LEEWAY
     bonus = leeway * np.cos(np.radians(starts + widths / 2 - favourite))
     shares = np.zeros(len(starts), int)
     for _ in range(count):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from .network import Network
 
 MOST_VERTICES = 400
+"""A larger network could not be read, and its layout costs the square of its size."""
 HUB = "hub"
 """The role of the dot at which a hyperedge's spokes meet."""
 

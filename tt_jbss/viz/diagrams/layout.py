@@ -12,6 +12,18 @@ from .graph import Graph
 UP, DOWN = 90.0, -90.0
 LONGEST_ROW = 12
 """A longer chain folds, so that its labels are still legible at the width of a page."""
+SHAKES = np.geomspace(0.05, 3, 8)
+"""The noise on each start, in bond lengths: from parting twins to unfolding the whole graph."""
+MOST_SHAKEN, MOST_CROSSED = 50, 1000
+"""The most vertices that get every start, and bonds whose crossings count: both cost n²."""
+MAJORIZATIONS = 200
+"""A fixed number of steps, so that all starts take them together."""
+CROSSING = 0.5
+"""The share of its stress that each crossing adds to the cost of a layout."""
+TIE = 1.001
+"""The gentlest shake within this factor of the least cost wins, so rounding does not choose."""
+SQUARE = 0.5
+"""A drawing is squared up if its bonds keep this well to right angles, from 0 to 1."""
 
 
 class Layout(NamedTuple):
@@ -92,20 +104,20 @@ def _least_stress(adjacency: Array) -> Array:
     centring = np.eye(count) - 1 / count
     values, vectors = np.linalg.eigh(-0.5 * centring @ distances**2 @ centring)
     start = (vectors[:, -2:] * np.sqrt(abs(values[-2:]))) @ [1j, 1]
-    shakes = np.geomspace(0.05, 3, 8 if count <= 50 else 1)[:, None]
+    shakes = SHAKES[: None if count <= MOST_SHAKEN else 1, None]
     noise = np.random.default_rng(0).standard_normal((len(shakes), count, 2)) @ [1, 1j]
     trials = start + shakes * noise  # (starts, vertices)
-    for _ in range(200):
+    for _ in range(MAJORIZATIONS):
         apart = trials[:, :, None] - trials[:, None]
         trials = (weights * distances * np.sign(apart)).sum(axis=2) @ solve
     stress = (weights * (abs(apart) - distances) ** 2).sum(axis=(1, 2))
-    costs = stress * [1 + 0.5 * _crossings(trial, adjacency) for trial in trials]
-    return trials[np.argmax(costs <= 1.001 * costs.min())]
+    costs = stress * [1 + CROSSING * _crossings(trial, adjacency) for trial in trials]
+    return trials[np.argmax(costs <= TIE * costs.min())]
 
 
 def _crossings(positions: Array, adjacency: Array) -> int:
     """The pairs of bonds in which each has the other's ends on both of its sides."""
-    start, end = (positions[ends[:1000]] for ends in np.nonzero(np.triu(adjacency)))
+    start, end = (positions[ends[:MOST_CROSSED]] for ends in np.nonzero(np.triu(adjacency)))
     sides = [((point[:, None] - start) * (end - start).conj()).imag for point in (start, end)]
     straddles = sides[0] * sides[1] < -1e-9
     return int((straddles & straddles.T).sum()) // 2
@@ -116,7 +128,7 @@ def _level(positions: Array, adjacency: Array) -> Array:
     positions = positions - positions.mean()
     positions = positions * np.exp(-0.5j * np.angle(np.sum(positions**2)))
     squareness = np.mean(np.sign((positions[:, None] - positions)[adjacency]) ** 4)
-    if abs(squareness) > 0.5:
+    if abs(squareness) > SQUARE:
         positions = positions * np.exp(-0.25j * np.angle(squareness))
     if positions[0].real > 0:
         positions = -positions

@@ -16,6 +16,10 @@ TYPEFACE = "STIXGeneral"
 """It comes with matplotlib, matches the math, and covers Latin, Greek and Cyrillic."""
 
 LINE_SPACING = 1.2
+LONGEST_LABEL, LONGEST_WORD = 14, 20
+"""The columns up to which a label, and a word in it, stay on one line."""
+SHORTEST_LINE, ASPECT = 12, 5
+"""A wrapped label has at least so many columns, or so many for each line: a compact block."""
 
 
 class Lettering(NamedTuple):
@@ -60,8 +64,9 @@ def _measure(text: str, font: FontProperties, *, is_math: bool) -> Lettering:
 def _wrap(text: str) -> str:
     """Break a long label into a compact block, unless its author has broken it."""
     name, sign, size = text.partition(" = ")
-    if "\n" in text or columns(name) <= 14:
+    if "\n" in text or columns(name) <= LONGEST_LABEL:
         return text
     longest_word = max(map(columns, name.split(" ")))
-    width = max(12, math.sqrt(5 * columns(name)), longest_word if longest_word <= 20 else 0)
+    unbroken = longest_word if longest_word <= LONGEST_WORD else 0
+    width = max(SHORTEST_LINE, math.sqrt(ASPECT * columns(name)), unbroken)
     return textwrap.fill(name, math.ceil(width * len(name) / columns(name))) + sign + size

@@ -21,11 +21,18 @@ from .lettering import LINE_SPACING
 from .scene import Scene
 
 MARGIN, STROKE, HALO = 9.0, 1.8, 10.0
+"""In points: the space round a scene, and the widths of a line and of a highlighted node's glow."""
 LARGEST_FIGURE = 20.0
 """In inches. A larger scene is scaled down to this."""
 
-LARGEST_ZOOM = 1.4
-"""A small scene does not swell beyond this to fill the user's axes."""
+LEAST_ZOOM, LARGEST_ZOOM = 0.1, 1.4
+"""Type does not shrink below a point, and a small scene does not swell to fill the user's axes."""
+
+SAME_ZOOM = 0.01
+"""A smaller change of scale cannot be seen, and is not worth resizing every artist."""
+
+LIGHT_FILL = 0.45
+"""The luma, from 0 to 1, above which a node carries dark type."""
 
 FILLS = {
     "tensor": "#A9B8E8",
@@ -151,7 +158,8 @@ def _patch(box: Box, unit: float, **properties: Any) -> PathPatch:
 
 
 def _ink_on(fill: ColorType) -> str:
-    return STYLES["light"].ink if np.dot(to_rgb(fill), (0.3, 0.59, 0.11)) > 0.45 else "white"
+    luma = np.dot(to_rgb(fill), (0.3, 0.59, 0.11))
+    return STYLES["light"].ink if luma > LIGHT_FILL else "white"
 
 
 class _Scaler(Artist):
@@ -170,8 +178,8 @@ class _Scaler(Artist):
     def rescale(self) -> None:
         assert self.axes is not None
         points = self.axes.bbox.width * 72 / self.axes.figure.dpi
-        zoom = max(points / abs(self.axes.viewLim.width * self.unit), 0.1)  # 1 pt is the least type
-        if abs(zoom / self.zoom - 1) < 0.01:
+        zoom = max(points / abs(self.axes.viewLim.width * self.unit), LEAST_ZOOM)
+        if abs(zoom / self.zoom - 1) < SAME_ZOOM:
             return
         for artist in self.artists:
             if isinstance(artist, Text):

@@ -21,12 +21,23 @@ from .scene import Label, Scene
 from .shapes import NODE_FONT, edge_lettering, least_spread, leg_offsets, outlines, visible
 
 LEG, LOOP = 16.0, 11.0
+"""The length of a leg, and the radius of a loop."""
 CLEARANCE = 2.5
+"""The least gap at which two things do not seem to touch."""
 WORD_SPACE = 5.0
 """More room beside a label, so that two do not read as one."""
 
 BENDS = (28, 50, 70, 90, 110, 130, 150)
 TURNS = (0, *(sign * turn for turn in range(12, 181, 12) for sign in (1, -1)))
+STRETCHES = (1.0, 2.0, 3.0)
+SPOTS = (0.5, 0.62, 0.38, 0.74, 0.26, 0.86, 0.14)
+"""The candidates, best first: a bond's bend, a leg's turn and length, a bond's label's place."""
+DRAFTS, GROWTH = 8, 1.2
+"""A crowded scene is spread by this factor so many times at most; beyond, its type is too small."""
+HANGING = -80
+"""The angle that free legs favour: down, and a little to the right to settle ties."""
+LEVEL = 0.9
+"""A chain's bond counts as level if its normal points this much up or down."""
 
 Choice = TypeVar("Choice")
 
@@ -37,7 +48,7 @@ def arrange(graph: Graph, layout: Layout) -> tuple[Scene, float]:
     boxes = outlines(graph, offsets)
     spread = least_spread(graph, boxes, layout.positions)
     best, fewest = (Scene(), spread), math.inf
-    for _ in range(8):
+    for _ in range(DRAFTS):
         placed = [Box(spread * p, *box[1:]) for p, box in zip(layout.positions, boxes, strict=True)]
         draft = _Draft(graph, placed, layout.directions)
         draft.place_all(offsets)
@@ -45,7 +56,7 @@ def arrange(graph: Graph, layout: Layout) -> tuple[Scene, float]:
             best, fewest = (draft.scene, spread), draft.collisions
         if fewest == 0:
             break
-        spread *= 1.2
+        spread *= GROWTH
     return best
 
 
@@ -78,7 +89,7 @@ class _Draft:
             bundles[min(bond.start, bond.end), max(bond.start, bond.end)].append(bond)
         routes = [route for ends, bonds in bundles.items() for route in self.route(bonds, *ends)]
         for vertex, stubs in free.items():
-            angles = share_gaps(self.taken[vertex], len(stubs), favourite=-80)
+            angles = share_gaps(self.taken[vertex], len(stubs), favourite=HANGING)
             for stub, angle in zip(stubs, angles, strict=True):
                 self.place_stub(stub, [angle + turn for turn in TURNS], 0.0)
         for title, members in self.graph.groups.items():
@@ -92,7 +103,9 @@ class _Draft:
         a, b = self.boxes[start], self.boxes[end]
         chord = b.centre - a.centre
         outwards = 1 if ((a.centre - self.middle) / chord).imag >= -1e-9 else -1
-        steps = tuple(np.linspace(0, 150, len(bonds))[1:]) if len(bonds) > len(BENDS) else BENDS
+        steps = (
+            tuple(np.linspace(0, BENDS[-1], len(bonds))[1:]) if len(bonds) > len(BENDS) else BENDS
+        )
         if self.is_chain and len(bonds) == 1 and abs(chord.real) < 1:
             steps = BENDS[3:]  # where a chain folds, a half circle carries its line round
         bends = [outwards * side * bend for bend in steps for side in (1, -1)]
@@ -119,9 +132,7 @@ class _Draft:
         self.scene.lines.append((stub.name, points))
         shown = visible(points, self.boxes[stub.start])
         self.placed.add_line(stub.name, shown)
-        self.placed.add_box(
-            Box(shown[len(shown) // 2], 1, 1, 1)
-        )  # lines may cross, but not this one
+        self.placed.add_box(Box(shown[len(shown) // 2], 1, 1, 1))  # no line may cross this one
         if stub.text:
             self.add_label(stub, centre)
 
@@ -131,7 +142,7 @@ class _Draft:
         """Candidate (angle, points, label's centre), with the room of each: short ones first."""
         node, lettering = self.boxes[stub.start], edge_lettering(stub)
         root = node.centre + offset
-        for stretch, angle in itertools.product((1.0, 2.0, 3.0), angles):
+        for stretch, angle in itertools.product(STRETCHES, angles):
             ahead = heading(angle)
             rim = root + ahead * reach(node, ahead)
             if stub.end is None:
@@ -167,7 +178,7 @@ class _Draft:
     def spots_beside(self, bond: Edge, points: Array) -> Iterator[tuple[complex, float]]:
         """Candidate centres for a bond's label, with the room of each: near its middle first."""
         lettering = edge_lettering(bond)
-        for flip, fraction in itertools.product((1, -1), (0.5, 0.62, 0.38, 0.74, 0.26, 0.86, 0.14)):
+        for flip, fraction in itertools.product((1, -1), SPOTS):
             position = fraction * (len(points) - 1)
             before, after = points[int(position)], points[int(position) + 1]
             normal = flip * self.better_side(before, 1j * np.sign(after - before))
@@ -178,7 +189,7 @@ class _Draft:
     def better_side(self, point: complex, normal: complex) -> complex:
         """Above a chain's bonds; else outside, and on the same hand of all the spokes of a star."""
         outwards = (point - self.middle) / normal
-        if self.is_chain and abs(normal.imag) > 0.9:
+        if self.is_chain and abs(normal.imag) > LEVEL:
             return normal if normal.imag > 0 else -normal
         return normal if outwards.real + 0.01 * outwards.imag > 0 else -normal
 

@@ -14,6 +14,9 @@ from .lettering import Lettering, letter
 NODE_FONT, EDGE_FONT = 13.0, 11.0
 RADIUS = {"diagonal": 10.0, "scale": 13.0, "permutation": 13.0, "tensor": 18.0}
 DOT, USUAL_RADIUS, LARGEST_CIRCLE = 4.0, 15.5, 23.0
+"""Radii: of a hub, of the other roles, and the most to which a label widens its circle."""
+PER_LINE, DOT_PER_LINE = 0.75, 0.3
+"""The least radius for each line that meets a node or a dot, so that many still fan out."""
 SHORTEST_BOND = 22.0
 """The least length of a bond that shows between two outlines."""
 
@@ -48,14 +51,16 @@ def outlines(graph: Graph, offsets: Mapping[str, float]) -> list[Box]:
     boxes = []
     for n, (vertex, label) in enumerate(zip(graph.vertices, labels, strict=True)):
         is_dot = vertex.role in (HUB, "diagonal") and not vertex.text
-        least, per_line = (DOT, 0.3) if is_dot else (radii[vertex.role], 0.75)
+        least, per_line = (DOT, DOT_PER_LINE) if is_dot else (radii[vertex.role], PER_LINE)
         radius = max(least, per_line * degrees[n])
         comb = max((abs(offsets[leg.name]) for leg in graph.legs if leg.start == n), default=0)
         if needed[n] <= radius and not comb:
             boxes.append(Box(0j, radius, radius, radius))
         else:
             half_width = max(label.width / 2 + 8, comb + 14, radius)
-            half_height = max(label.height / 2 + 5, min(radius, USUAL_RADIUS), 0.75 * degrees[n])
+            half_height = max(
+                label.height / 2 + 5, min(radius, USUAL_RADIUS), PER_LINE * degrees[n]
+            )
             boxes.append(Box(0j, half_width, half_height, min(half_height, 11.0)))
     return boxes
 

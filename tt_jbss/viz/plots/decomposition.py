@@ -14,8 +14,12 @@ from ...core.backend import Array, to_host
 from ...core.checks import check_count
 from ..axes import (
     COLOURS,
+    DOT,
     GREY,
+    SMALL_DOT,
+    TITLE_FONT,
     as_curve,
+    baseline,
     colour,
     finish,
     fitted,
@@ -28,7 +32,12 @@ from ..axes import (
 )
 from ..text import as_names, plain
 
-MOST_LEGEND_ENTRIES = 14
+MOST_LEGEND_ENTRIES = 2 * len(COLOURS)
+"""Two columns of them fit beside the panels."""
+MOST_DOTTED_SWEEPS, MOST_DOTTED_LOADINGS = 29, 25
+"""On a longer line, a dot for each value would run into the next."""
+CUT: dict[str, Any] = {"color": GREY, "linestyle": "--"}
+"""The line that marks a rank."""
 MARKERS = "ox^+"
 
 
@@ -58,10 +67,10 @@ def plot_factors(decomposition: Any, *, names: Sequence[str] | None = None) -> F
     for ax, factor, title in zip(panels, factors, titles, strict=True):
         is_complex = np.iscomplexobj(factor)
         loadings = abs(factor) if is_complex else factor
-        ax.axhline(0, color=GREY, linewidth=0.6)
+        baseline(ax, 0)
         for r, column in enumerate(loadings.T):
             ax.plot(column, **_component_style(r) | _marks(loadings))
-        ax.set_title(title, size=10, **plain(title))
+        ax.set_title(title, size=TITLE_FONT, **plain(title))
         whole_ticks(finish(ax, "Index", "|Loading|" if is_complex else "Loading").xaxis)
     if (count := max(factor.shape[1] for factor in factors)) <= MOST_LEGEND_ENTRIES:
         components = [Line2D([], [], label=str(r), **_component_style(r)) for r in range(count)]
@@ -105,9 +114,9 @@ def plot_bond_spectra(spectra: Any, *, rank: int | None = None, ax: Axes | None 
     is_few = len(curves) <= len(COLOURS)
     for n, values in enumerate(curves, 1):
         ink, label = (colour(n - 1), f"bond {n}") if is_few else (shades.to_rgba(np.array(n)), "")
-        ax.plot(np.arange(len(values)) + 1, _positive(values), "o-", ms=4, color=ink, label=label)
+        ax.plot(np.arange(len(values)) + 1, _positive(values), "o-", ms=DOT, color=ink, label=label)
     if rank is not None:
-        ax.axvline(rank + 0.5, color=GREY, linestyle="--", label=f"rank {rank}")
+        ax.axvline(rank + 0.5, label=f"rank {rank}", **CUT)
     if not is_few:
         whole_ticks(ax.figure.colorbar(shades, ax=ax, label="Bond").ax.yaxis)
     log_if_wide(ax)
@@ -145,18 +154,18 @@ def plot_rank(evidence: Any) -> Figure:
         )
     ranks, percent = evidence.ranks, evidence.core_consistency
     figure, (left, right) = new_panels(2, 2, 3.6, 3.1, sharex=True)
-    left.plot(ranks, _positive(evidence.errors), "o-", ms=4, color=colour(0))
+    left.plot(ranks, _positive(evidence.errors), "o-", ms=DOT, color=colour(0))
     log_if_wide(left)
     right.plot(ranks, np.maximum(percent, 0), "-", color=colour(1))
-    right.plot(ranks[percent >= 0], percent[percent >= 0], "o", ms=4, color=colour(1))
+    right.plot(ranks[percent >= 0], percent[percent >= 0], "o", ms=DOT, color=colour(1))
     for shown, marker, ink, label in [
         (percent < 0, "v", colour(1), "below 0"),
         (np.isnan(percent), "x", GREY, "does not apply"),
     ]:
         if shown.any():
             right.plot(ranks[shown], 0 * ranks[shown], marker, color=ink, label=label)
-    left.axvline(evidence.rank, color=GREY, linestyle="--", label=f"rank {evidence.rank}")
-    right.axvline(evidence.rank, color=GREY, linestyle="--")
+    left.axvline(evidence.rank, label=f"rank {evidence.rank}", **CUT)
+    right.axvline(evidence.rank, **CUT)
     right.set_ylim(-6, 106)
     for ax, label in (left, "Relative error"), (right, "Core consistency, %"):
         legend(ax, above=True)
@@ -189,8 +198,8 @@ def plot_convergence(errors: Any, *, ax: Axes | None = None) -> Axes:
     }
     ax = new_axes(ax)
     for n, (name, curve) in enumerate(curves.items()):
-        dotted = 1 if len(curve) < 30 else [-1]
-        marks: dict[str, Any] = line_style(n) | {"marker": "o", "ms": 4, "markevery": dotted}
+        dotted = 1 if len(curve) <= MOST_DOTTED_SWEEPS else [-1]
+        marks: dict[str, Any] = line_style(n) | {"marker": "o", "ms": DOT, "markevery": dotted}
         ax.plot(np.arange(len(curve)) + 1, _positive(curve), label=name, **marks)
     log_if_wide(ax)
     whole_ticks(ax.xaxis)
@@ -214,12 +223,12 @@ def _factor_matrices(decomposition: Any) -> list[Array]:
 def _component_style(index: int) -> dict[str, Any]:
     """Once the colours run out, dots change their shape as lines change their dashes."""
     marker = MARKERS[index // len(COLOURS) % len(MARKERS)]
-    return line_style(index) | {"marker": marker, "markersize": 3.5}
+    return line_style(index) | {"marker": marker, "markersize": SMALL_DOT}
 
 
 def _marks(loadings: Array) -> dict[str, Any]:
     """Dots on short lines; and dots alone where neighbours are unrelated, as subjects are."""
-    if len(loadings) <= 25:
+    if len(loadings) <= MOST_DOTTED_LOADINGS:
         return {}
     is_rough = np.mean(np.diff(loadings, axis=0) ** 2) > np.mean(loadings.var(axis=0))
     return {"markersize": 2.5, "linestyle": ""} if is_rough else {"marker": ""}

@@ -13,6 +13,8 @@ from ...core.backend import Array, to_host
 from ..axes import (
     COLOURS,
     GREY,
+    TITLE_FONT,
+    baseline,
     finish,
     fitted,
     heat_map,
@@ -22,10 +24,15 @@ from ..axes import (
     new_panels,
     whole_ticks,
 )
+from ..peaks import over_peak
 from ..text import as_names, plain
 
-MAPPED_DATASETS, MAPPED_SOURCES = 12, 6  # more heads are slow to draw, and too small to read
-
+MAPPED_DATASETS, MAPPED_SOURCES = 12, 6
+"""More heads are slow to draw, and too small to read."""
+TOWERING = 30
+"""Strengths of this many thresholds get a log scale, or the thresholds would lie on the axis."""
+BAR = 0.04
+"""The share of a figure's width that its colour bar takes."""
 SCALP_STYLE = {
     "cmap": "RdBu_r",
     "vlim": (-1, 1),
@@ -108,15 +115,14 @@ def plot_mixing(model: Any, *, names: Sequence[str] | None = None) -> Figure:
     columns = max(int(11 / width), round(len(mixing) ** 0.5))
     figure, panels = new_panels(len(mixing), columns, width, height)
     for ax, matrix, title, rows in zip(panels, mixing, titles, channels, strict=True):
-        peaks = abs(matrix).max(axis=0)
-        weights = (matrix if signed else abs(matrix)) / np.where(peaks > 0, peaks, 1)
+        weights = over_peak(matrix if signed else abs(matrix), axis=0)
         image = heat_map(ax, weights, signed=signed, numbers=False)
         name_ticks(ax.yaxis, rows, size=8)
         _number_sources(ax, n_sources, most=10)
-        ax.set_title(title, size=10, **plain(title))
+        ax.set_title(title, size=TITLE_FONT, **plain(title))
     panels[0].set_ylabel("Channel")
     quantity = "Weight" if signed else "|Weight|"
-    figure.colorbar(image, ax=panels, label=f"{quantity} / column's peak", fraction=0.04)
+    figure.colorbar(image, ax=panels, label=f"{quantity} / column's peak", fraction=BAR)
     return figure
 
 
@@ -155,10 +161,10 @@ def plot_evidence(model: Any, *, ax: Axes | None = None) -> Axes:
         )
     edges = np.arange(len(strength) + 1) - 0.5
     ax.stairs(threshold, edges, baseline=None, color=COLOURS[1], linestyle="--", label="needed")
-    if min(strength.min(), threshold.min()) > 0 and strength.max() > 30 * threshold.min():
+    if min(strength.min(), threshold.min()) > 0 and strength.max() > TOWERING * threshold.min():
         ax.set_yscale("log")
     else:
-        ax.axhline(0, color=GREY, linewidth=0.6, zorder=0)
+        baseline(ax, 0)
     whole_ticks(ax.xaxis)
     legend(ax, above=True)
     return finish(ax, "Candidate source", "Deviations above the surrogates")
@@ -178,12 +184,11 @@ def _scalp_maps(mixing: list[Array], positions: list[Array], titles: Sequence[st
         for channel, place in zip(info["chs"], positions[m][mapped], strict=True):
             channel["loc"][:3] = place
         for ax, weights in zip(panels[:, m], mixing[m][mapped].real.T, strict=False):
-            scaled = weights / (abs(weights).max() or 1)
-            image, _ = mne.viz.plot_topomap(scaled, info, axes=ax, **SCALP_STYLE)
+            image, _ = mne.viz.plot_topomap(over_peak(weights), info, axes=ax, **SCALP_STYLE)
         panels[0, m].set_title(textwrap.fill(titles[m], 13), size=9, **plain(titles[m]))
     for r, ax in enumerate(panels[:, 0]):
         ax.set_ylabel(f"Source {r}")
-    figure.colorbar(image, ax=panels, label="Weight / peak", fraction=0.04, aspect=12 * n_sources)
+    figure.colorbar(image, ax=panels, label="Weight / peak", fraction=BAR, aspect=12 * n_sources)
     return figure
 
 

@@ -10,12 +10,15 @@ from ...core.backend import Array, Tensor
 from ...core.checks import check_finite, check_number
 from ...metrics import correlations, matching
 from ..axes import GREY, as_matrix, colour, finish, name_ticks, new_axes, new_panels
+from ..peaks import envelope
 from ..text import as_names
 
 BINS = 1200
 """Columns of an envelope: about one a pixel."""
-
+LONGEST_LINE = 4 * BINS
+"""With more samples than a few to a pixel, a line looks like its envelope and costs more."""
 MOST_ROWS = 1000
+"""More cannot be told apart, and are most likely samples."""
 MATCHED_SAMPLES = 100_000
 """Enough to tell which estimate goes with which source."""
 
@@ -102,17 +105,11 @@ def plot_separation(
     return figure
 
 
-def envelope(rows: Array, bins: int) -> tuple[Array, Array, Array]:
-    """Each bin's first sample, and each row's least and greatest value in it, NaN apart."""
-    starts = np.linspace(0, rows.shape[1], bins, endpoint=False).astype(np.intp)
-    return starts, np.fmin.reduceat(rows, starts, axis=1), np.fmax.reduceat(rows, starts, axis=1)
-
-
 def _stack(
     ax: Axes, rows: Array, names: list[str], colours: list[str], sample_rate: float | None
 ) -> None:
     rate, n_samples = sample_rate or 1.0, rows.shape[1]
-    is_long = n_samples > 4 * BINS
+    is_long = n_samples > LONGEST_LINE
     starts, *bounds = envelope(rows.real, BINS if is_long else n_samples)
     for row, (ink, band) in enumerate(zip(colours, np.stack(bounds, axis=1), strict=True)):
         low, high = row - 0.46 * _unit_peak(band)  # the y axis points down

@@ -13,8 +13,10 @@ from ...subspace import History, criterion
 from ..axes import (
     COLOURS,
     GREY,
+    SMALL_DOT,
     as_curve,
     as_matrix,
+    baseline,
     colour,
     finish,
     legend,
@@ -116,7 +118,7 @@ def plot_learning(
     if quantity == "orthogonality_error":
         log_if_wide(ax)
     else:
-        ax.axhline(1, color=GREY, linewidth=0.6, zorder=0)
+        baseline(ax, 1)
     ax.margins(x=0)
     legend(ax, plain_names=curves)
     return finish(ax, "Step", QUANTITIES[quantity])
@@ -187,7 +189,7 @@ def plot_directions(track: Any, *, truth: Tensor | None = None, ax: Axes | None 
         when = np.linspace(0, times.max(initial=0), len(line))
         ax.plot(when, line, color=GREY, linewidth=1, label=None if n else "true")
     for n, (name, (when, angles)) in enumerate(dots.items()):
-        ax.plot(when, angles, ".", color=colour(n), markersize=3.5, label=name)
+        ax.plot(when, angles, ".", color=colour(n), markersize=SMALL_DOT, label=name)
     ax.set_xlim(left=0)
     legend(ax, above=True)
     unit = "samples" if times.dtype.kind in "iu" else "s"

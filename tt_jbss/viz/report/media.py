@@ -9,6 +9,7 @@ import scipy.fft
 import soundfile
 
 from ...core.backend import Array
+from ..peaks import envelope, over_peak
 
 COLUMNS = 700
 """Of a waveform or a spectrogram: about one a pixel."""
@@ -18,6 +19,8 @@ FRAMES_PER_COLUMN = 4
 """The most that are averaged, so that an hour of sound costs no more than a minute."""
 RANGE = 55
 """Decibels from full ink to none."""
+FULL_INK = 0.999
+"""The quantile that counts as the peak: a click must not bleach the rest."""
 INKS = np.array([[255, 255, 255], [158, 208, 240], [0, 114, 178], [5, 25, 60]])
 SHADES = 32
 """More cannot be told apart, and would make the page larger."""
@@ -26,8 +29,8 @@ SHADES = 32
 def waveform(signal: Array) -> str:
     """An outline that runs right along the signal's maxima, and back along its minima."""
     bins = min(COLUMNS, len(signal))
-    starts = np.arange(bins) * len(signal) // bins
-    edge = np.r_[np.maximum.reduceat(signal, starts), np.minimum.reduceat(signal, starts)[::-1]]
+    _, low, high = envelope(signal, bins)
+    edge = np.r_[high, low[::-1]]
     x, y = np.r_[:bins, bins - 1 : -1 : -1], np.rint(-99 * _unit_peak(edge)).astype(int)
     outline = " ".join(map(str, np.column_stack([x, y]).ravel().tolist()))
     return (
@@ -47,8 +50,7 @@ def spectrogram(signal: Array, rate: int, label: str) -> str:
     spectra = scipy.fft.rfft(_unit_peak(frames).astype(np.float32) * np.hanning(size + 2)[1:-1])
     powers = abs(spectra[:, : round(HIGHEST * size / rate) + 1]) ** 2
     powers = powers.reshape(COLUMNS, per_column, -1).mean(axis=1).T[::-1]
-    # A click must not bleach the rest, so the peak is a high quantile.
-    levels = 10 * np.log10(powers / (np.quantile(powers, 0.999) or 1) + 1e-30)
+    levels = 10 * np.log10(powers / (np.quantile(powers, FULL_INK) or 1) + 1e-30)
     image = Image.fromarray(np.rint((1 + levels / RANGE).clip(0, 1) * (SHADES - 1)).astype("u1"))
     ramp = np.linspace(0, len(INKS) - 1, SHADES)
     palette = np.column_stack([np.interp(ramp, range(len(INKS)), part) for part in INKS.T])
@@ -73,8 +75,7 @@ def picture(figure: Any, label: str) -> str:
 
 
 def _unit_peak(signal: Array) -> Array:
-    centred = signal - signal.mean()
-    return centred / (abs(centred).max() or 1)
+    return over_peak(signal - signal.mean())
 
 
 def _address(kind: str, file: io.BytesIO) -> str:

@@ -15,14 +15,15 @@ import numpy as np
 
 from ...core.backend import Array, Tensor, to_host
 from ...separation import ConvolutiveJBSS
+from ..peaks import over_peak
 from . import media
 
 LONGEST_CLIP = 30.0
-"""Seconds."""
+"""Seconds: enough to judge a source by ear. The files hold the rest."""
 AUDIO_SAMPLES = 8_000_000
 """All players together hold at most this many samples, about 21 MB of the page."""
 REJECTS_SHOWN = 5
-"""Of the candidate sources that were not kept."""
+"""Of the candidate sources that were not kept: enough to show where the strengths level off."""
 
 NUMBERING = "A source has the same number in every dataset."
 ROOM = "The sources are as each dataset's first microphone hears them, echoes included."
@@ -173,8 +174,7 @@ def _heat_table(values: Array, kind: str, names: Sequence[str]) -> str:
 
 def _mixing_map(name: str, mixing: Tensor, channels: Sequence[str] | None) -> str:
     matrix = to_host(mixing)
-    peaks = abs(matrix).max(axis=0)
-    weights = (abs(matrix) if np.iscomplexobj(matrix) else matrix) / np.where(peaks > 0, peaks, 1)
+    weights = over_peak(abs(matrix) if np.iscomplexobj(matrix) else matrix, axis=0)
     table = _heat_table(weights, "Channel", channels or [str(i) for i in range(len(matrix))])
     return f'<div class="wide">{_text("h3", name)}{table}</div>'
 

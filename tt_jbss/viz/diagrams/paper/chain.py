@@ -12,10 +12,10 @@ from ..layout import DOWN
 from ..network import Network
 
 MOST_GROUPS = 7
-"""The most groups in a row before it folds."""
+"""A longer row folds, so that it is still legible at the width of a page."""
 
 BESIDE_DOT = 0.75
-"""The length of a bond that ends at a dot."""
+"""The length of a bond that ends at a dot, which needs less room than a matrix."""
 
 
 class Matrix(NamedTuple):

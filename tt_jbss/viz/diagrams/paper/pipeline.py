@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 import matplotlib.pyplot as plt
-import numpy as np
 from matplotlib.figure import Figure, FigureBase
 
 from ....core.checks import Seed
 from ...axes import heat_map
+from ...peaks import over_peak
 from ..equation import compose
 from ..formats import as_network, dense_network
 from ..lettering import TYPEFACE
@@ -18,6 +18,9 @@ from .networks import factored_train
 from .stages import Stages, check_stages, run_stages
 
 MOST_COLUMNS = 7
+"""More heat maps in a row would be wider than a page."""
+MOST_NUMBERED = 3
+"""Above this rank, the cells are too small for their numbers."""
 CELL = 1.6
 """The inches that one heat map takes, with its title."""
 
@@ -109,8 +112,7 @@ def _fill_with_links(figure: FigureBase, stages: Stages) -> None:
         for k, link in enumerate(stages.links(aligned=bool(aligned))):
             band, column = divmod(k, columns)
             ax = figure.add_subplot(grid[2 * band + aligned, column], xticks=[], yticks=[])
-            peaks = abs(link).max(axis=1, keepdims=True)
-            image = heat_map(ax, abs(link) / np.where(peaks > 0, peaks, 1), numbers=len(link) <= 3)
+            image = heat_map(ax, over_peak(abs(link), axis=1), numbers=len(link) <= MOST_NUMBERED)
             right, left = (rf"\tilde{{{letter}}}" if aligned else letter for letter in "RL")
             title = f"${right}_{{{k + 2}}}^T {left}_{{{k + 3}}}$"
             ax.set_title(title, math_fontfamily="stix", size=13)
