@@ -20,9 +20,28 @@ from .core.checks import (
 from .core.linalg import khatri_rao
 
 KINDS = ("speech", "gauss", "laplace", "shared", "uniform", "envelope")
+MOST_DECIBELS = 300
+"""At this ratio the weaker of signal and noise is nearly lost in the other's rounding."""
+
 SPEECH_RATE = 16_000
-RING_RADIUS, SOUND_SPEED = 0.1, 343.0
+PITCH, INTONATION, GLIDE = (95, 250), (0.85, 1.2), 0.3
+"""A talker's hertz, from a man's to a woman's; a syllable's share of it; how fast that slides."""
+HARMONICS = np.arange(1, 15)
+FORMANTS, FORMANT_WIDTH = ([300, 900], [800, 2300]), 120
+"""In hertz: the lowest and the highest of a vowel's first two resonances, and their half width."""
+SYLLABLE, PAUSE = (0.08, 0.3), (0.15, 0.5)
+"""The least and the most seconds that each lasts."""
+HISSES, PAUSES = 0.2, 0.2
+"""The share of syllables that are unvoiced, and of those that a pause follows."""
+HISS, FLOOR = 0.3, 0.003
+"""The amplitude of a hiss, and of the noise that keeps pauses from being exactly silent."""
+
+ROOM_RATES, LONGEST_ECHO = (1_000, 400_000), 10
+"""In hertz and in seconds. Beyond these, a number is more likely in another unit."""
+RING_RADIUS, SPEED_OF_SOUND = 0.1, 343.0
 """In metres, and in metres a second."""
+STRAY = 0.2
+"""Talkers stand evenly round the ring but for this share of their spacing, so that none meet."""
 SINC_TAPS = 16
 """On each side of the filter that delays by a fraction of a sample."""
 
@@ -308,13 +327,13 @@ def room_problem(
         talkers = speech_like(check_count(talkers, "talkers"), random_state=rng)
     talkers = linked_sources(talkers, 1)[0]
     (n, length), m = talkers.shape, check_count(n_microphones, "n_microphones")
-    rate = check_number(sample_rate, "sample_rate", low=1_000, high=400_000)
-    decay = check_number(reverberation, "reverberation", high=10) * rate
+    rate = check_number(sample_rate, "sample_rate", low=ROOM_RATES[0], high=ROOM_RATES[1])
+    decay = check_number(reverberation, "reverberation", high=LONGEST_ECHO) * rate
     check_memory(32 * m * n * (length + int(decay)), "The images", "Ask for fewer samples.")
-    azimuths = rng.random() + (np.arange(n) + rng.uniform(-0.2, 0.2, n)) / n
+    azimuths = rng.random() + (np.arange(n) + rng.uniform(-STRAY, STRAY, n)) / n
     paths = RING_RADIUS * (1 - np.cos(2 * np.pi * (azimuths - np.arange(m)[:, None] / m)))
-    taps = np.arange(-SINC_TAPS, SINC_TAPS + int(decay + 2 * RING_RADIUS / SOUND_SPEED * rate))
-    lags = taps - paths[..., None] / SOUND_SPEED * rate
+    taps = np.arange(-SINC_TAPS, SINC_TAPS + int(decay + 2 * RING_RADIUS / SPEED_OF_SOUND * rate))
+    lags = taps - paths[..., None] / SPEED_OF_SOUND * rate
     responses = np.sinc(lags) * np.sinc(lags / SINC_TAPS) * (abs(lags) < SINC_TAPS)
     if decay > 1:
         echo = rng.standard_normal(lags.shape) * (lags > 0) * 1e-3 ** (abs(lags) / decay)
@@ -342,24 +361,27 @@ def _draw_sources(rng: np.random.Generator, kind: str, m: int, r: int, t: int) -
 
 def _talker(rng: np.random.Generator, n_samples: int) -> Array:
     """Syllables of random length and loudness, over a faint noise floor."""
-    voice, pitch = 0.003 * rng.standard_normal(n_samples), rng.uniform(95, 250)
+    voice, pitch = FLOOR * rng.standard_normal(n_samples), rng.uniform(*PITCH)
     start = 0
     while start < n_samples:
-        seconds = np.arange(int(rng.uniform(0.08, 0.3) * SPEECH_RATE)) / SPEECH_RATE
-        if rng.random() < 0.2:
-            sound = 0.3 * np.diff(rng.standard_normal(len(seconds) + 1))
+        seconds = np.arange(int(rng.uniform(*SYLLABLE) * SPEECH_RATE)) / SPEECH_RATE
+        if rng.random() < HISSES:
+            sound = HISS * np.diff(rng.standard_normal(len(seconds) + 1))
         else:
-            tone = pitch * rng.uniform(0.85, 1.2)
-            phase = 2 * np.pi * tone * (seconds + rng.normal(0, 0.3) * seconds**2)
-            harmonics = np.arange(1, 15)
-            formants = rng.uniform([300, 900], [800, 2300])
-            gains = (1 / (1 + ((tone * harmonics[:, None] - formants) / 120) ** 2)) @ [1, 0.5]
-            sound = gains @ np.sin(np.outer(harmonics, phase) + rng.uniform(0, 7, (14, 1)))
+            sound = _vowel(rng, pitch * rng.uniform(*INTONATION), seconds)
         syllable = rng.lognormal(0, 0.5) * np.hanning(len(seconds)) * sound
         voice[start : start + len(seconds)] += syllable[: n_samples - start]
-        pause = rng.uniform(0.15, 0.5) if rng.random() < 0.2 else 0.0
+        pause = rng.uniform(*PAUSE) if rng.random() < PAUSES else 0.0
         start += len(seconds) + int(pause * SPEECH_RATE)
     return voice
+
+
+def _vowel(rng: np.random.Generator, tone: float, seconds: Array) -> Array:
+    """The harmonics of a gliding tone, through two resonances: the source-filter model."""
+    phase = 2 * np.pi * tone * (seconds + rng.normal(0, GLIDE) * seconds**2)
+    detuning = (tone * HARMONICS[:, None] - rng.uniform(*FORMANTS)) / FORMANT_WIDTH
+    starts = rng.uniform(0, 7, (len(HARMONICS), 1))  # a turn, or a little more
+    return (1 / (1 + detuning**2)) @ [1, 0.5] @ np.sin(np.outer(HARMONICS, phase) + starts)
 
 
 def _standardize(signals: Array) -> Array:
@@ -375,5 +397,5 @@ def _normal(rng: np.random.Generator, shape: tuple[int, ...], complex_valued: bo
 
 def _noise(rng: np.random.Generator, signal: Array, snr: float, axis: int | None) -> Array:
     noise = _normal(rng, signal.shape, np.iscomplexobj(signal))
-    gain = 10 ** (-check_number(snr, "snr", low=-300, high=300) / 20)
+    gain = 10 ** (-check_number(snr, "snr", low=-MOST_DECIBELS, high=MOST_DECIBELS) / 20)
     return noise * (gain * np.linalg.norm(signal, axis=axis) / np.linalg.norm(noise, axis=axis))

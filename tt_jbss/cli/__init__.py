@@ -9,6 +9,7 @@ from .options import build_parser
 from .wording import in_users_words
 
 INTERRUPTED = 130
+"""The status by which shells report Ctrl-C."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:

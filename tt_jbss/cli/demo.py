@@ -17,6 +17,7 @@ from ..viz.plots.signals import plot_separation
 from .console import is_interactive, say
 
 N_DATASETS, N_TALKERS, SECONDS = 4, 4, 10
+"""The size of the paper's experiment."""
 BACKEND_PACKAGES = {"numpy": "numpy", "pytorch": "torch", "jax": "jax"}
 
 

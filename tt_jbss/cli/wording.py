@@ -25,11 +25,10 @@ def worded(message: object, args: Namespace, recordings: Sequence["Recording"] =
     for field, m in [("dataset", message.dataset), ("other", message.other)]:
         if m is not None and m < len(recordings):
             words[field] = str(recordings[m].path)
+    names = _channels(message, recordings)
     if isinstance(message.channel, str):
         words["channel"] = f"channel {message.channel}"
-    elif message.channel is not None and message.channel < len(
-        names := _channels(message, recordings)
-    ):
+    elif message.channel is not None and message.channel < len(names):
         words["channel"] = f"channel {names[message.channel]}"
     option = OPTIONS.get(message.argument or "", message.argument or "")
     if isinstance(getattr(args, option, None), Path):

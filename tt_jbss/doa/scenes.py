@@ -8,6 +8,7 @@ from ..core.backend import Array, Tensor, adjoint, to_backend
 from ..core.boundary import without_gradient
 from ..core.checks import Seed, as_generator, check_count, check_memory, check_number
 from ..core.errors import refusal
+from ..datasets import MOST_DECIBELS
 from .arrays import Geometry, check_angles, check_sources
 
 
@@ -109,7 +110,7 @@ def cramer_rao_bound(
 
 
 def _noise_power(snr: float) -> float:
-    return 10 ** (-check_number(snr, "snr", low=-300, high=300) / 10)
+    return 10 ** (-check_number(snr, "snr", low=-MOST_DECIBELS, high=MOST_DECIBELS) / 10)
 
 
 def _gaussian(rng: np.random.Generator, *shape: int) -> Array:

@@ -24,10 +24,13 @@ from .files import check_size, cut_short, parsing
 from .recording import ReadOptions, Recording
 
 PEAK = 0.9
+"""Sources have no scale of their own, so they are written loud, but short of clipping."""
 BLOCK = 2**14
-"""Frames read at once."""
+"""Frames read at once, so that turning them into rows needs no second copy of the file."""
 UNKNOWN = 2**62
 """A length or size from here up means that the header gives none."""
+PLACEHOLDER = 2**24
+"""Recorders that write to a pipe claim 2 or 4 GB of data, or up to this many bytes less."""
 HEAD, TAIL = 2**16, 2**11
 """The bytes in which a header is looked for, and those that a decoder may leave unread."""
 SAMPLE_BYTES = {"PCM_S8": 1, "PCM_U8": 1, "ULAW": 1, "ALAW": 1, "PCM_16": 2, "PCM_24": 3}
@@ -184,8 +187,7 @@ def _check_whole(path: Path, sound: soundfile.SoundFile, head: str, n_read: int)
 
 
 def _is_placeholder(n_bytes: int) -> bool:
-    """Recorders that write to a pipe claim just under 2 or 4 GB of data."""
-    return n_bytes >= UNKNOWN or any(0 <= top - n_bytes <= 2**24 for top in (2**31, 2**32))
+    return n_bytes >= UNKNOWN or any(0 <= top - n_bytes <= PLACEHOLDER for top in (2**31, 2**32))
 
 
 def _beyond_header(

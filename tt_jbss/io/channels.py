@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.backend import Array
 from .clocks import is_clock
+from .files import QUOTED
 
 TIME, MARKER = "time", "marker"
 TIME_NAME = re.compile(r"\W*(time(stamp)?s?|date(time)?)(?![a-z\d])", re.IGNORECASE)
@@ -20,6 +21,8 @@ FEW_CODES, MOST_CODES = 8, 256
 """A marker has a few codes, or up to a byte's worth that seldom change."""
 SELDOM = 0.1
 """The share of samples at which such a marker may change."""
+REPEATS = 4
+"""The times that each of a few codes must come on average, or a short signal would pass for one."""
 
 
 class Channels(NamedTuple):
@@ -49,7 +52,7 @@ class Channels(NamedTuple):
         """The columns that are left out, grouped by their reason."""
         groups = collections.defaultdict(list)
         for name, reason in self.left_out.items():
-            groups[reason].append(name[:60])
+            groups[reason].append(name[:QUOTED])
         return "; ".join(f"{', '.join(names)} ({reason})" for reason, names in groups.items())
 
 
@@ -100,7 +103,7 @@ def role_by_values(values: Array) -> str | None:
     if not (changes := np.count_nonzero(np.diff(values))):
         return None
     if (values == np.rint(values)).all():
-        few = min(FEW_CODES, len(values) // 4)
+        few = min(FEW_CODES, len(values) // REPEATS)
         if len(np.unique(values)) <= (MOST_CODES if changes < SELDOM * len(values) else few):
             return MARKER
     return TIME if is_clock(values) else None

@@ -25,18 +25,36 @@ LIKELY_RATES = (9.9, 2e5)
 are read as seconds give less, and days give more."""
 CLOCK_TOLERANCE = 5e-3
 """How far a rate from time stamps may be off. A clock with half this error gives none."""
+SAME_RATE = 1e-6
+"""How far a stated rate may be off: a file may hold it in single precision."""
 REGULAR = 0.9
 """The share of a counter's steps that are equal."""
+ONE_WAY = 0.5
+"""A clock gets further than this share of the way that it goes. A signal keeps turning back."""
 LONG_CYCLE = 500
 """A ramp of fractions is a sawtooth signal, unless it takes this many samples to wrap."""
 STEADY = 0.35
 """The periods by which a step may fall short in a clock whose stamps are only rounded."""
+LONG = 0.5001
+"""The periods by which a step must be long to round to a lost sample. Exactly half is not."""
+BURSTS = 1.5
+"""Stamps come in bursts if the period over a long stretch is this many times their usual step."""
+LAST_DIGIT = 1e-3
+"""A period this many decades from a power of ten may be the last digit of rounded stamps."""
 CATCH_UP = 256
 """The samples within which a late stamp is made up for."""
+LATENESS = (1.5, 0.25)
+"""What stamps make up varies, so a gap must exceed this multiple of it by this many periods."""
 STRETCHES = 16
 """Jitter wanders, so its effect is judged by the means of this many stretches."""
 MISCOUNT = 1.1
 """A counter is not believed if its gaps leave this many times the jitter in the stamps."""
+ROW_NUMBERS = 5e-7
+"""A clock without a unit only numbers its rows if its period is 1, but for this much rounding."""
+SIGNIFICANT = 3
+"""The standard errors by which a clock must differ from another, or from a whole rate, to count."""
+CRYSTAL = 1e-4
+"""Crystals are good to about 100 parts in a million."""
 
 
 class Clock(NamedTuple):
@@ -79,7 +97,7 @@ def is_clock(values: Array) -> bool:
             return False
         if whole and np.mean(steps > 0) < 1 - REGULAR:  # codes that count up, trial after trial
             return False
-    return bool(abs(steps.sum()) > 0.5 * abs(steps).sum())
+    return bool(abs(steps.sum()) > ONE_WAY * abs(steps).sum())
 
 
 def read_clock(
@@ -143,7 +161,7 @@ def _fit(name: str, stamps: Array, counted: tuple[Array, float] | None) -> Clock
     if np.mean(steps == 0) > 0.5:  # others repeat its stamp, or count whole seconds
         fresh = np.flatnonzero(steps) + 1
         rows, times = rows[fresh], times[fresh]
-    if len(rows) < 3 or steps.sum() <= 0.5 * abs(steps).sum():
+    if len(rows) < 3 or steps.sum() <= ONE_WAY * abs(steps).sum():
         return None
     apart = np.ones(len(stamps) - 1)
     apart[rows[1:] - 1] += _lost(rows, times)
@@ -163,7 +181,7 @@ def _fit(name: str, stamps: Array, counted: tuple[Array, float] | None) -> Clock
         start=None if wraps.any() else float(first + line.intercept) * scale,
         period=period * scale,
         precision=line.precision * scale,
-        is_loose=unit is None and round(period, 6) == 1,
+        is_loose=unit is None and abs(period - 1) < ROW_NUMBERS,
         unit=unit,
         rate=_tidy(1 / (period * scale), error) if unit else None,
         name=name,
@@ -185,13 +203,13 @@ def _lost(rows: Array, times: Array) -> Array:
     steps, apart = np.diff(times), np.diff(rows)
     period = np.median(steps / apart)
     excess = (steps - apart * period) / (period if period > 0 else np.nan)
-    long = excess > 0.5001
-    in_bursts = _period_over(len(rows) // 4, rows, times) > 1.5 * period
+    long = excess > LONG
+    in_bursts = _period_over(len(rows) // 4, rows, times) > BURSTS * period
     if in_bursts or not excess.min() > -STEADY or long.mean() > 1 - REGULAR:
         return _lost_under_jitter(rows, times)
     # No stamp is early, so each long step is a gap; unless all are due to rounding.
     straight = times - rows * (times[-1] - times[0]) / (rows[-1] - rows[0])
-    last_digit = abs(np.log10(period) - np.rint(np.log10(period))) < 1e-3
+    last_digit = abs(np.log10(period) - np.rint(np.log10(period))) < LAST_DIGIT
     if last_digit and long.sum() > STRETCHES and np.ptp(straight) < 2 * period:
         return np.zeros(len(steps))
     period = steps[~long].sum() / apart[~long].sum()
@@ -206,7 +224,7 @@ def _lost_under_jitter(rows: Array, times: Array) -> Array:
     lateness, reach = times - period * rows, max(CATCH_UP // int(np.median(np.diff(rows))), 2)
     blocks = np.pad(lateness, (0, -len(rows) % reach), "edge").reshape(-1, reach)
     made_up = np.quantile((np.maximum.accumulate(blocks, axis=1) - blocks).max(axis=1), REGULAR)
-    least = 1.5 * made_up + period / 4  # what they make up varies, hence the margin
+    least = LATENESS[0] * made_up + LATENESS[1] * period
     jumps = np.flatnonzero(np.diff(lateness) > least) + 1
     bounds = np.r_[0, jumps, len(rows)]
     for before, at, after in zip(bounds, jumps, bounds[2:], strict=False):
@@ -243,5 +261,5 @@ def _unit(name: str, first: float, period: float) -> str | None:
 
 def _tidy(rate: float, error: float) -> float:
     """The whole number of hertz that a device's crystal was cut for, if the rate is that close."""
-    tolerance = max(3 * error, 1e-4)  # crystals are good to about 100 parts in a million
+    tolerance = max(SIGNIFICANT * error, CRYSTAL)
     return float(round(rate) if abs(rate - round(rate)) < tolerance * rate else f"{rate:.7g}")

@@ -9,6 +9,9 @@ from typing import Any
 
 from ..core.checks import check_memory
 
+QUOTED = 60
+"""The most characters of a file's own text in a message, so that it stays short."""
+
 
 def require(module: str, purpose: str) -> Any:
     """Import an optional dependency, or say how to install it."""

@@ -22,8 +22,12 @@ COPY_STEPS = 500
 """Fewer show whether two channels are the same."""
 COPY = 1 - 1e-5
 """The correlation of a channel with its copy, which may be rounded to 16 bits."""
+UNCLIPPED = 0.9
+"""Steps are cut to this quantile: one jump in all channels must not make them alike."""
 MOST_CHANNELS = 32
 """The channels of a fingerprint, which is stored as text."""
+DECIMALS = 5
+"""Of its entries: two more than `RIDGE` lets count."""
 RIDGE = 1e-3
 """Added to covariances of unit mean variance: weaker directions hold rounding and noise."""
 FAR = 0.1
@@ -32,6 +36,10 @@ NEARER, SAME = 0.5, 0.01
 """The factor by which another order must be nearer, if the given one is that far, and if not."""
 SEARCHED, TRAVEL = 30.0, 0.03
 """The seconds of sound in which an offset is sought, and those that sound takes to cross a room."""
+ECHOES = 10 * TRAVEL
+"""The seconds about an offset in which other peaks may be its echoes, and so are no rivals."""
+TAPER = 0.25
+"""This power of a Hann window is nearly flat, yet keeps the files' edges from being a click."""
 NEAR = 8
 """The samples by which noise may move the peak of a cross-correlation."""
 PROMINENT = 2
@@ -87,13 +95,12 @@ def sound_offset(first: Array, second: Array, rate: float) -> int:
     """
     first, second = (x[:, : round(SEARCHED * rate)] for x in (first, second))
     size = scipy.fft.next_fast_len(first.shape[1] + second.shape[1], real=True)
-    # Tapers keep the files' edges from passing for a shared click.
-    tapered = ((x - x.mean()) * np.hanning(len(x)) ** 0.25 for x in (first[0], second[0]))
+    tapered = ((x - x.mean()) * np.hanning(len(x)) ** TAPER for x in (first[0], second[0]))
     a, b = (scipy.fft.rfft(x, size) for x in tapered)
     scores = abs(scipy.fft.irfft(np.sign(a * b.conj()), size))
     lags = np.arange(size) - size * (np.arange(size) >= first.shape[1])
     best = int(lags[scores.argmax()])
-    others = (abs(lags) <= TRAVEL * rate) | (abs(lags - best) > 10 * TRAVEL * rate)
+    others = (abs(lags) <= TRAVEL * rate) | (abs(lags - best) > ECHOES * rate)
     if scores.max() <= PROMINENT * scores[others].max():
         return 0
 
@@ -114,7 +121,7 @@ def fingerprint(recording: Recording) -> Fingerprint:
     steps = steps / np.maximum(norms, scale or 1)
     covariance = (steps @ adjoint(steps)).real
     covariance /= covariance.diagonal().mean() or 1
-    return Fingerprint(covariance.round(5).tolist(), scale)
+    return Fingerprint(covariance.round(DECIMALS).tolist(), scale)
 
 
 def likelier_order(
@@ -145,8 +152,7 @@ def _steps(signals: Array, most: int) -> Array:
 
 
 def _clipped(steps: Array) -> Array:
-    """With the longest tenth shortened: one jump in all channels must not make them alike."""
-    limits = np.quantile(abs(steps), 0.9, axis=1, keepdims=True)
+    limits = np.quantile(abs(steps), UNCLIPPED, axis=1, keepdims=True)
     return np.sign(steps) * np.minimum(abs(steps), limits)
 
 

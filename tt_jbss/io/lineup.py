@@ -15,13 +15,11 @@ import numpy as np
 
 from ..core.backend import Array
 from .audio import AudioRecording
-from .clocks import CLOCK_TOLERANCE, Clock, gaps
+from .clocks import CLOCK_TOLERANCE, SAME_RATE, SIGNIFICANT, Clock, gaps
 from .eeg.recording import MNERecording, as_raw
 from .likeness import TRAVEL, agreement, sound_offset
 from .recording import Recording
 
-SIGNIFICANT = 3
-"""The standard errors by which two clocks must differ to be believed."""
 CLEARLY_BETTER = 2
 """By this factor the signals must agree better in one pairing to overrule the likelier one."""
 
@@ -30,7 +28,7 @@ def common_rate(recordings: Sequence[Recording]) -> float | None:
     """The one sample rate of the recordings that have any. A stated rate beats an estimate."""
     known = sorted((r for r in recordings if r.sample_rate), key=lambda r: r.rate_is_estimate)
     for first, other in itertools.product(known[:1], known):
-        tolerance = CLOCK_TOLERANCE if other.rate_is_estimate else 1e-6
+        tolerance = CLOCK_TOLERANCE if other.rate_is_estimate else SAME_RATE
         if not math.isclose(first.sample_rate or 0, other.sample_rate or 0, rel_tol=tolerance):
             hint = " If a time column misleads, pass --sample-rate." * other.rate_is_estimate
             raise ValueError(

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.backend import Array
-from .files import check_file, parsing
+from .files import QUOTED, check_file, parsing
 
 MOST_BYTES = 10**6
 """Room for 20,000 microphones. A larger file is something else."""
@@ -118,9 +118,10 @@ def _table(path: Path, lines: list[str]) -> tuple[list[Row], Row | None, list[Ro
         damaged = inside and row.numeric != shape and not {*shape}.isdisjoint(row.numeric)
         split = mark == "," and any(re.fullmatch(r"0\d+", cell) for cell in row.cells[1:])
         if damaged or (split and row.numeric):
+            quote = lines[row.line - 1][:QUOTED]
             raise ValueError(
-                f"{path}, line {row.line}: {lines[row.line - 1][:60]!r} is not a position like the "
-                "others. Give every microphone the same coordinates, with points for decimals."
+                f"{path}, line {row.line}: {quote!r} is not a position like the others. "
+                "Give every microphone the same coordinates, with points for decimals."
             )
     return above, header, body
 

@@ -25,6 +25,9 @@ NUMBER_CLASSES = ("double", "single", "int", "uint", "logical")
 HEADER_BYTES, SUBSYSTEM_AT = 128, 116
 """Near its end the header has the offset of the element that holds MATLAB's objects."""
 COMPRESSED, COMPLEX_FLAG = 15, 0x800
+"""The type of a compressed element, and the bit that marks a complex array."""
+PEEK = 2**12
+"""The bytes that are read of each variable: plenty to unpack its first five words."""
 MOST_ELEMENTS = 1000
 """A longer array of structs or cells lists events, not recordings, and is not searched."""
 DEEPEST = 16
@@ -188,7 +191,7 @@ def _elements(path: Path) -> Iterator[Element]:
     """SciPy gives neither the size of a struct nor whether an array is complex. The tags do."""
     with path.open("rb") as file:
         order = "<" if file.read(HEADER_BYTES).endswith(b"IM") else ">"
-        while len(head := file.read(2**12)) > 8:
+        while len(head := file.read(PEEK)) > 8:
             start = file.tell() - len(head)
             kind, stored = struct.unpack_from(f"{order}2I", head)
             if kind == COMPRESSED:

@@ -25,6 +25,7 @@ NOT_SIGNALS = re.compile(
 FEWEST_SAMPLES = 64
 """A shorter matrix is a list of settings, if the file has a longer one."""
 MOST_LISTED = 12
+"""The variables that an error names. A struct may hold hundreds."""
 
 
 def open_arrays(path: Path) -> Container:

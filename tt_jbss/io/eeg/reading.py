@@ -8,6 +8,7 @@ import numpy as np
 
 from ...separation.data.mne_data import count_samples
 from ..channels import choose_channels
+from ..clocks import SAME_RATE
 from ..files import check_size, cut_short, parsing
 from ..recording import ReadOptions
 from . import edf, timing
@@ -105,7 +106,7 @@ def _pick(
     options: ReadOptions,
 ) -> Any:
     names = [content.ch_names[i] for i in used]
-    if header and max(header.rates[i] for i in used) < content.info["sfreq"] * (1 - 1e-9):
+    if header and max(header.rates[i] for i in used) < content.info["sfreq"] * (1 - SAME_RATE):
         chosen = {"include": names, "exclude_after_unique": True, "encoding": options.encoding}
         picked = mne.io.read_raw(path, preload=True, verbose="error", **chosen)
         picked.reorder_channels(names).set_annotations(content.annotations, verbose="error")

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core.backend import Array
 from ..channels import MARKER, TIME, role_by_name, role_by_values
-from ..files import require
+from ..files import QUOTED, require
 from .layout import DATE_OR_CLOCK
 
 EEG_NAME = re.compile(
@@ -20,6 +20,8 @@ HELD = 0.25
 """A column that changes less often than this, against the liveliest, holds a slower sensor."""
 SAMPLED_CELLS = 1000
 """Enough to tell text from dates."""
+PARTLY_NUMBERS = 0.1
+"""If over this share of its cells start as numbers, a column is a damaged signal and not text."""
 
 
 def pandas() -> Any:
@@ -95,7 +97,8 @@ def _role(column: Any) -> str | None:
         return role
     if _holds_dates(column):
         return TIME
-    return None if _some(filled).astype(str).str.match(r"\W*\d").mean() > 0.1 else "text"
+    numbers = _some(filled).astype(str).str.match(r"\W*\d")
+    return None if numbers.mean() > PARTLY_NUMBERS else "text"
 
 
 def _some(column: Any) -> Any:
@@ -125,7 +128,7 @@ def _refuse(path: Path, column: Any, wrong: Array, expected: str) -> None:
     if not wrong.any():
         return
     line = column.index[wrong.argmax()]
-    value = "nothing (or NaN)" if column.isna()[line] else repr(str(column[line])[:40])
+    value = "nothing (or NaN)" if column.isna()[line] else repr(str(column[line])[:QUOTED])
     remedy = "Mend or remove that line, or leave the column out with --columns."
     if re.fullmatch(r"[-+\d ]*\d,\d[\d ,]*|\d+ [-\d]+", str(column[line])):
         remedy = "If its commas mark decimals, pass --decimal , (and --delimiter, if need be)."

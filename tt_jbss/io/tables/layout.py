@@ -7,9 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+from ..files import QUOTED
 from ..recording import ReadOptions
 
 HEAD_LINES = 1000
+"""The lines that are judged. Titles and comments seldom fill half of them."""
+MIDDLE_LINES = 9
+"""The typical row is the median of this many, since one may be an event, or damaged."""
 COMMENT = re.compile(r"\s*(?:#(?![A-Z/0]+[!?]|N/A)|%|//)+")
 """A spreadsheet's error, such as #DIV/0!, is no comment."""
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
@@ -60,7 +64,7 @@ def find_layout(path: Path, file: TextIO, options: ReadOptions) -> TableLayout:
     plain = [n for n, line in written.items() if not COMMENT.match(line)]
     if len(plain) < 2:
         raise ValueError(f"{path} has no table of numbers. It needs a row per sample.")
-    middle = [written[n] for n in plain[len(plain) // 2 :][:9]]  # one may be an event, or damaged
+    middle = [written[n] for n in plain[len(plain) // 2 :][:MIDDLE_LINES]]
     sample = sorted(middle, key=lambda line: len(re.findall(r"\d+", line)))[len(middle) // 2]
     delimiter = options.delimiter or _delimiter(sample)
     if options.delimiter is None and delimiter == ",":
@@ -109,8 +113,8 @@ def _check_commas(path: Path, line: str) -> None:
     numbers = [cell for cell in line.split(", ") if NUMBER.fullmatch(cell)]
     if sum("," in cell for cell in numbers) > 1 and not any("." in cell for cell in numbers):
         raise ValueError(
-            f"{path} seems to mark both cells and decimals with commas, as in "
-            f"{line[:40]!r}. Replace each ', ' by ';' or, if all mark cells, pass --delimiter ,"
+            f"{path} seems to mark both cells and decimals with commas, as in {line[:QUOTED]!r}. "
+            "Replace each ', ' by ';' or, if all mark cells, pass --delimiter ,"
         )
 
 

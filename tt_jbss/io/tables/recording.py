@@ -13,6 +13,7 @@ from ..recording import Recording
 from .layout import NUMBER, TableLayout, cells
 
 FORMULA = re.compile(r"\s*[=@]|\s*[-+]+[^-+]|[\t\r]")
+"""How a cell starts that a spreadsheet would run."""
 
 
 @dataclass(kw_only=True)
