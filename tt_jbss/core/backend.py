@@ -7,19 +7,19 @@ precision. So the backends agree to rounding, and JAX has only a few kernels to 
 
 import contextlib
 import functools
+import importlib
 import inspect
 import math
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
 import array_api_compat as compat
 import numpy as np
 import tensorly as tl
-from threadpoolctl import ThreadpoolController
 
 from .errors import InputTypeError
+from .settings import one_blas_thread, unrounded_torch_products
 
 Tensor: TypeAlias = Any
 """An array of the active backend."""
@@ -32,7 +32,8 @@ Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 ON_HOST = 2**17
 """An array of up to this many entries costs less to copy to the host than to call a backend on."""
 
-_QUIET_LOCK, _QUIET_CALLS = threading.Lock(), list[Any]()
+QUICK_COMPILATION = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+"""On a GPU, XLA would spend seconds on each product, to build and time many versions of it."""
 
 
 def active() -> str:
@@ -84,6 +85,13 @@ def check_readable(x: object, name: str) -> None:
 def is_compiled(x: Tensor) -> bool:
     """Whether kernels on `x` are compiled anew for each shape of their arguments."""
     return _on_jax(x)
+
+
+def on_accelerator(x: Tensor) -> bool:
+    """Whether `x` lies on another device than the CPU. False while JAX traces it."""
+    if _on_jax(x):
+        return not is_traced(x) and any(device.platform != "cpu" for device in x.devices())
+    return not getattr(x, "is_cpu", True)
 
 
 def belongs_on_host(x: Tensor) -> bool:
@@ -189,6 +197,11 @@ def to_backend(x: Any, like: Tensor | None = None) -> Tensor:
     return array
 
 
+def beside(x: Tensor, other: Tensor) -> Tensor:
+    """`x` on the device of `other`, with its gradient history. JAX moves free arrays itself."""
+    return x.to(other.device) if owner(x) == owner(other) == "pytorch" else x
+
+
 def compiled(kernel: Kernel) -> Kernel:
     """Compile a pure function on JAX, once per shape. Its keyword-only arguments are static.
 
@@ -196,14 +209,18 @@ def compiled(kernel: Kernel) -> Kernel:
     """
 
     @functools.cache
-    def jitted() -> Callable[..., Any]:
+    def jitted(quickly: bool) -> Callable[..., Any]:
         parameters = inspect.signature(kernel).parameters.values()
         static = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
-        return sys.modules["jax"].jit(kernel, static_argnames=static)
+        options = QUICK_COMPILATION if quickly else None
+        return sys.modules["jax"].jit(kernel, static_argnames=static, compiler_options=options)
 
     @functools.wraps(kernel)
     def dispatch(*args: Any, **kwargs: Any) -> Any:
-        return (jitted() if _on_jax(args) else kernel)(*args, **kwargs)
+        if not _on_jax(args):
+            return kernel(*args, **kwargs)
+        quickly = on_accelerator(first_leaf(args)) and _is_outermost()  # no inner jit has options
+        return jitted(quickly)(*args, **kwargs)
 
     return cast(Kernel, dispatch)
 
@@ -267,26 +284,19 @@ def quiet_host() -> Iterator[None]:
     if active() == "numpy":
         yield
         return
-    with _QUIET_LOCK:  # the limit is the process's, so the last call to leave lifts it
-        _QUIET_CALLS.append(_QUIET_CALLS[0] if _QUIET_CALLS else _host_threads().limit(limits=1))
-    try:
-        with full_precision():
-            yield
-    finally:
-        with _QUIET_LOCK:
-            limit = _QUIET_CALLS.pop()
-            if not _QUIET_CALLS:
-                limit.restore_original_limits()
+    with one_blas_thread, full_precision():
+        yield
 
 
 @contextlib.contextmanager
 def full_precision() -> Iterator[None]:
-    """A context without PyTorch's autocast, and without the rounded products that JAX allows."""
+    """A context without PyTorch's autocast, and without the rounded products of accelerators."""
     with contextlib.ExitStack() as stack:
         if active() == "jax":
             stack.enter_context(sys.modules["jax"].default_matmul_precision("highest"))
         elif active() == "pytorch":
             torch = sys.modules["torch"]
+            stack.enter_context(unrounded_torch_products)
             for device in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps", "xpu")):
                 stack.enter_context(torch.autocast(device, enabled=False))
         yield
@@ -301,16 +311,19 @@ def outside_mesh() -> contextlib.AbstractContextManager[Any]:
         return jax.set_mesh(None)
 
 
-@functools.cache
-def _host_threads() -> Any:
-    return ThreadpoolController().select(internal_api="openblas")
-
-
 def first_leaf(tree: Any) -> Any:
     """The first item of nested lists and tuples."""
     while isinstance(tree, (list, tuple)):
         tree = tree[0]
     return tree
+
+
+def _is_outermost() -> bool:
+    """Whether JAX runs steps as they come, and does not trace them into a larger function."""
+    state = importlib.import_module("jax.extend.core").get_opaque_trace_state
+    present = state()
+    with sys.modules["jax"].core.eval_context():
+        return present == state()
 
 
 def _on_jax(tree: Any) -> bool:

@@ -109,4 +109,5 @@ def _checked(weights: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
         check_finite(to_host(weights), "weights")
         check_domain(weights, covariance, "weights")
     dtype = np.result_type(backend.dtype_of(weights), backend.dtype_of(covariance))
+    covariance = backend.beside(covariance, weights)
     return backend.astype(weights, dtype), backend.astype(covariance, dtype)

@@ -224,7 +224,7 @@ class MinorSubspace(Estimator):
             check_finite(samples, "samples")
         dtype = np.result_type(backend.float_dtype(samples), backend.dtype_of(self.basis_))
         rows = moveaxis(backend.astype(samples, dtype), mode, -1)
-        basis = backend.astype(backend.detach(self.basis_), dtype)
+        basis = backend.astype(backend.beside(backend.detach(self.basis_), samples), dtype)
         return moveaxis(rows @ basis.conj(), -1, mode)
 
     def _facts(self) -> dict[str, str]:
