@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from tt_jbss import JBSS, MinorSubspace, doa, minor_subspace, tt_cpd, tt_svd
 from tt_jbss.core.backend import to_backend, to_host
 from tt_jbss.core.errors import InputWarning
+from tt_jbss.subspace import covariance as sums
 
 SCRIPT = Path(__file__).with_name("entry_points.py")
 TABLE = runpy.run_path(SCRIPT)
@@ -137,6 +138,28 @@ def test_single_precision_samples_keep_their_smallest_eigenvalue(backend, scale,
     expected = np.linalg.svd(x.astype(complex), compute_uv=False)[-1] ** 2 / 500
     found = MinorSubspace(1).fit(to_backend(x)).eigenvalues_
     assert float(found[0]) == pytest.approx(expected, rel=1e-3, abs=0)
+
+
+def test_products_need_be_hermitian_only_to_rounding(torch, monkeypatch):
+    """A GPU's fused multiplications leave imaginary parts on the diagonal."""
+    rng, exact = np.random.default_rng(0), sums._gram
+    mixing = rng.standard_normal((8, 3)) + 1j * rng.standard_normal((8, 3))
+    x = (mixing @ rng.standard_normal((3, 500)) + 1e-4 * rng.standard_normal((8, 500))).astype("F")
+    expected = np.linalg.svd(x.astype(complex), compute_uv=False)[-1] ** 2 / 500
+    monkeypatch.setattr(sums, "_gram", lambda *a, **k: exact(*a, **k) * (1 + 1e-8j))
+    found = MinorSubspace(1).fit(to_backend(x)).eigenvalues_
+    assert float(found[0]) == pytest.approx(expected, rel=1e-3, abs=0)
+
+
+def test_rounded_products_are_off_inside_a_call_and_back_after_it(torch, request):
+    libraries, inside = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul), set()
+    request.addfinalizer(lambda: torch.set_float32_matmul_precision("highest"))
+    torch.set_float32_matmul_precision("medium")
+    tt_cpd(
+        given("tensor"), 2, callback=lambda *_: inside.update(x.fp32_precision for x in libraries)
+    )
+    assert inside == {"ieee"} and torch.get_float32_matmul_precision() == "medium"
+    assert [x.fp32_precision for x in libraries] == ["tf32", "bf16"]
 
 
 def test_the_rounding_of_half_precision_is_no_negative_eigenvalue(torch):

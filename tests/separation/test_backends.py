@@ -79,7 +79,9 @@ def test_an_accelerator_needs_no_doubles(need, monkeypatch, kind):
     assert torch.float32 in dtypes and torch.float64 not in dtypes
     assert list(map(len, found.whitening_)) == list(map(len, expected.whitening_))
     for unmixing, mixing in zip(found.unmixing_, expected.mixing_, strict=True):
-        np.testing.assert_allclose(unmixing.numpy() @ mixing, np.eye(mixing.shape[1]), atol=1e-3)
+        np.testing.assert_allclose(
+            tl.to_numpy(unmixing) @ mixing, np.eye(mixing.shape[1]), atol=1e-3
+        )
 
 
 @pytest.mark.filterwarnings("error:.*float64")

@@ -20,6 +20,22 @@ Box: TypeAlias = tuple[slice, ...]
 CHUNK = 2**21
 """The entries in a chunk that is converted, masked or subtracted from: 16 MB of doubles."""
 
+ACCELERATED = 16
+"""Chunks on an accelerator are so many times larger: there the calls take the time."""
+
+LONGEST_SUM = 2**17
+"""A GPU may add the samples of a chunk one by one. In single precision, 10⁶ squares lose 0.2%."""
+
+
+def chunk_size(x: Tensor, entries: int) -> int:
+    """The entries of a chunk beside `x`, given those that suit a CPU."""
+    return entries * ACCELERATED if backend.on_accelerator(x) else entries
+
+
+def chunk_length(x: Tensor, samples: int) -> int:
+    """Likewise the samples of a chunk that is summed over."""
+    return min(chunk_size(x, samples), max(samples, LONGEST_SUM))
+
 
 def spans(length: int, step: int) -> list[slice]:
     """Consecutive slices of at most `step` that cover `length`."""
@@ -27,11 +43,12 @@ def spans(length: int, step: int) -> list[slice]:
 
 
 def boxes(tensor: Tensor, entries: int = CHUNK) -> list[Box]:
-    """The chunks of a Dask array; for any other, runs of at most this many `entries`."""
+    """The chunks of a Dask array; for any other, runs of the `chunk_size` of `entries`."""
     shape = tensor.shape
     if is_lazy(tensor):
         edges = [itertools.pairwise([0, *itertools.accumulate(sizes)]) for sizes in tensor.chunks]
         return list(itertools.product(*([slice(a, b) for a, b in own if a < b] for own in edges)))
+    entries = chunk_size(tensor, entries)
     steps = [max(1, entries // (math.prod(shape[n + 1 :]) or 1)) for n in range(len(shape))]
     return list(itertools.product(*map(spans, shape, steps)))
 

@@ -1,4 +1,4 @@
-"""The precision in which sums over many samples are taken."""
+"""The precision in which sums over many samples are taken, and covariances without doubles."""
 
 import sys
 from collections.abc import Sequence
@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from . import backend
-from .backend import Array, Tensor
+from .backend import Array, Tensor, adjoint
+
+ROUGH = 1e-6
+"""The least variance of standardized channels that single-precision products resolve."""
 
 
 def summing_dtype(arrays: Sequence[Tensor] | Array) -> np.dtype[Any]:
@@ -19,7 +22,23 @@ def summing_dtype(arrays: Sequence[Tensor] | Array) -> np.dtype[Any]:
 
 
 def has_cheap_doubles(x: Tensor) -> bool:
-    if (owner := backend.owner(x)) == "jax":
-        on_cpu = all(device.platform == "cpu" for device in x.devices())
-        return on_cpu and sys.modules["jax"].config.jax_enable_x64
-    return owner != "pytorch" or x.is_cpu
+    withheld = backend.owner(x) == "jax" and not sys.modules["jax"].config.jax_enable_x64
+    return not (withheld or backend.on_accelerator(x))
+
+
+def rough_whitening(rough: Array) -> tuple[Array, Array]:
+    """The whitening and dewhitening matrices of covariances that single precision has rounded.
+
+    Those have lost their weak directions in the rounding of the strong ones. As in CholeskyQR2, a
+    second pass over the whitened samples measures each direction to its own rounding. Dewhiten
+    the `hermitian_part` of that: a GPU's complex products are Hermitian only to rounding.
+    """
+    deviations = np.sqrt(rough.diagonal(0, -2, -1).real)[..., None, :]
+    scale = 1 / np.where(deviations > 0, deviations, 1)
+    values, vectors = np.linalg.eigh(scale * rough * scale.mT)
+    roots = np.sqrt(values.clip(ROUGH))[..., None, :]
+    return adjoint(vectors / roots) * scale, deviations.mT * vectors * roots
+
+
+def hermitian_part(matrix: Array) -> Array:
+    return (matrix + adjoint(matrix)) / 2

@@ -9,8 +9,9 @@ import numpy as np
 from ..core import backend
 from ..core.backend import Array, Tensor, adjoint, check_readable, to_backend
 from ..core.checks import check_count, check_finite, check_memory
-from ..core.chunks import map_reduce, spans
+from ..core.chunks import chunk_length, map_reduce, spans
 from ..core.errors import InputError, refusal
+from ..core.precision import hermitian_part, rough_whitening
 
 CHUNK_ENTRIES = 2**19
 """Samples are read in chunks of this many entries, so that no copy of them is large."""
@@ -74,9 +75,7 @@ def check_rank(rank: Any, n_channels: int) -> int:
 def mode_covariance(tensor: Tensor, mode: int, name: str) -> Array:
     """XXᴴ / N for the N columns of the `mode` unfolding X, on the host in double precision.
 
-    A device may lack double precision, and products in single precision lose the smallest
-    eigenvalues in the rounding of the largest. So there a second pass turns X onto the principal
-    axes that the first has found, on which each eigenvalue has its own rounding.
+    A device may lack double precision, so there samples in single precision are read twice.
     """
     check_readable(tensor, name)
     size = tensor.shape[mode]
@@ -84,9 +83,9 @@ def mode_covariance(tensor: Tensor, mode: int, name: str) -> Array:
     rows = backend.namespace(tensor).moveaxis(backend.detach(tensor), mode, 0)
     dtype = double_dtype(rows) if backend.owner(rows) == "numpy" else backend.float_dtype(rows)
 
-    def gram(turn: Tensor | None) -> Array:
+    def gram(whitening: Tensor | None) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
-            return map_reduce(_host_gram, ((x, turn, dtype) for x in _chunks(rows)))[0]
+            return map_reduce(_host_gram, ((x, whitening, dtype) for x in _chunks(rows)))[0]
 
     total = gram(None)
     if dtype != total.dtype:
@@ -94,9 +93,9 @@ def mode_covariance(tensor: Tensor, mode: int, name: str) -> Array:
             check_finite(tensor, name)
             unit = 2.0 ** math.floor(math.log2(peak))
             return mode_covariance(backend.astype(tensor, dtype) / unit, mode, name) * unit**2
-        turn = to_backend(adjoint(np.linalg.eigh(total)[1]), rows)
-        back = np.linalg.inv(to_double(turn))  # of the axes as they were rounded
-        total = back @ gram(turn) @ adjoint(back)
+        whitening, dewhitening = rough_whitening(total)
+        white = hermitian_part(gram(to_backend(whitening, rows)))
+        total = dewhitening @ white @ adjoint(dewhitening)
     elif not _holds(total, dtype) and bool((rows != 0).any()):
         check_finite(tensor, name)
         raise InputError(
@@ -115,18 +114,18 @@ def _holds(gram: Array, dtype: np.dtype[Any]) -> bool:
 def _chunks(tensor: Tensor) -> Iterator[Tensor]:
     """Slices along the longest axis but the first."""
     axis = tensor.shape.index(max(tensor.shape[1:]), 1)
-    entries = max(CHUNK_ENTRIES, 4 * tensor.shape[0] ** 2)
-    width = max(1, entries * tensor.shape[axis] // math.prod(tensor.shape))
+    samples = chunk_length(tensor, max(CHUNK_ENTRIES // tensor.shape[0], 4 * tensor.shape[0]))
+    width = max(1, samples * tensor.shape[axis] // math.prod(tensor.shape[1:]))
     for span in spans(tensor.shape[axis], width):
         yield tensor[(slice(None),) * axis + (span,)]
 
 
-def _host_gram(chunk: Tensor, turn: Tensor | None, dtype: np.dtype[Any]) -> tuple[Array]:
-    return (to_double(_gram(chunk, turn, dtype=dtype)),)
+def _host_gram(chunk: Tensor, whitening: Tensor | None, dtype: np.dtype[Any]) -> tuple[Array]:
+    return (to_double(_gram(chunk, whitening, dtype=dtype)),)
 
 
 @backend.compiled
-def _gram(chunk: Tensor, turn: Tensor | None, *, dtype: np.dtype[Any]) -> Tensor:
+def _gram(chunk: Tensor, whitening: Tensor | None, *, dtype: np.dtype[Any]) -> Tensor:
     rows = backend.astype(chunk, dtype).reshape(chunk.shape[0], -1)
-    rows = rows if turn is None else turn @ rows
+    rows = rows if whitening is None else whitening @ rows
     return rows @ adjoint(rows)

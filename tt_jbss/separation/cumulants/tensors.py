@@ -10,7 +10,7 @@ from ...core import backend
 from ...core.backend import Tensor, compiled, is_transformed, namespace
 from ...core.boundary import entry
 from ...core.checks import check_count, check_memory
-from ...core.chunks import map_reduce, spans
+from ...core.chunks import chunk_length, map_reduce, spans
 from ...core.linalg import khatri_rao
 from ..data.inputs import as_datasets, check_samples
 
@@ -49,7 +49,8 @@ def cross_cumulants(recordings: Sequence[Tensor] | Tensor, *, n_blocks: int = 10
         block = [backend.astype(x[:, samples], dtype) for x in arrays]
         n = samples.stop - samples.start
         means = [namespace(x).mean(x, axis=1, keepdims=True) for x in block]
-        calls = (([x[:, s] for x in block], means) for s in spans(n, max(CHUNK // half, 256)))
+        step = max(chunk_length(block[0], CHUNK // half), 256)
+        calls = (([x[:, s] for x in block], means) for s in spans(n, step))
         return map_reduce(_centred_moments, calls)[0] / n
 
     with np.errstate(all="ignore"):

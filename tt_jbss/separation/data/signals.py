@@ -13,9 +13,9 @@ from typing import Any, Self
 import numpy as np
 
 from ...core import backend
-from ...core.backend import Array, Tensor, adjoint
-from ...core.chunks import map_chunks, map_reduce, spans
-from ...core.precision import summing_dtype
+from ...core.backend import Array, Tensor
+from ...core.chunks import chunk_length, map_chunks, map_reduce, spans
+from ...core.precision import hermitian_part, rough_whitening, summing_dtype
 from ..algebra import within
 from ..cumulants.moments import congruence, products
 from .correction import Notch, Trend
@@ -28,7 +28,7 @@ TASK = 2**22  # numbers that one Dask task reads
 EXCERPT, EXCERPT_PER_ROW = 2**14, 256  # samples that suffice for the early stages
 MIN_EPOCHS = 8  # if an excerpt holds this many, it is made of whole ones
 PROBE = 64  # samples that show each channel's size, so that its squares neither overflow nor vanish
-ROUGH = 1e-6  # the least variance of standardized channels that single-precision products resolve
+GOLDEN = (5**0.5 - 1) / 2  # jitter by it keeps stretches out of step with a periodic source
 STRETCH = 256  # consecutive samples in an excerpt: a whole number of every stage's blocks
 
 
@@ -132,10 +132,9 @@ class Signals:
             edges, step = np.array([0, *self.cuts, self.n_samples]), self.n_samples // n_samples
             runs = np.stack([edges[:-1], edges[1:]], axis=1)[::step]
             return replace(Signals.of(self.select(runs).read()), breaks=np.diff(runs).cumsum())
-        # Golden-ratio jitter keeps the stretches from falling in step with a periodic source.
         count = n_samples // STRETCH
         spacing, steps = self.n_samples // count, np.arange(count)
-        starts = steps * spacing + (steps * 0.618034 % 1 * (spacing - STRETCH)).astype(int)
+        starts = steps * spacing + (steps * GOLDEN % 1 * (spacing - STRETCH)).astype(int)
         return Signals.of(self.select(starts[:, None] + [0, STRETCH]).read())
 
     def read(self) -> Array:
@@ -163,7 +162,8 @@ class Signals:
         """
         block = static.get("block", 1)
         n_samples = self.n_samples if ragged else self.n_samples // block * block
-        n_chunks = math.ceil(n_samples / max(CHUNK // self._width, MIN_CHUNK))
+        most = max(chunk_length(self.arrays[0], CHUNK // self._width), MIN_CHUNK)
+        n_chunks = math.ceil(n_samples / most)
         chunk = math.ceil(n_samples / (n_chunks * block)) * block
         step = max(TASK // (chunk * self._width), 1) * chunk if self._is_lazy else n_samples
         calls = (
@@ -176,23 +176,16 @@ class Signals:
         return results[:joined] + [total / n_samples for total in results[joined:]]
 
     def _reorthogonalized(self) -> Array:
-        """Second moments to the digits that single-precision samples have, as in CholeskyQR2.
-
-        Products lose weak directions. So a first pass whitens roughly, and a second one measures.
-        """
+        """Second moments to the digits that single-precision samples have, from two passes."""
         times = np.unique(np.linspace(0, self.n_samples - 1, PROBE).astype(int))
         sizes = abs(self.select(times[:, None] + [0, 1]).read()).max(axis=2)
         sizes = np.where(sizes > 0, sizes, sizes.max() or 1)[:, None]
         identity = np.eye(sizes.shape[2], dtype=summing_dtype(self.arrays))
         (rough,) = self.project(identity / sizes).average(products)
-        rough = within(rough)[: len(sizes)]
-        deviations = np.sqrt(np.einsum("mii->mi", rough).real)[:, None]
-        scale = 1 / np.where(deviations > 0, deviations, 1)
-        values, vectors = np.linalg.eigh(scale * rough * scale.mT)
-        roots = np.sqrt(values.clip(ROUGH))[:, None]
-        whitening = adjoint(vectors / roots) * scale / sizes
-        (white,) = self.project(whitening).average(products)
-        return congruence((sizes * deviations).mT * vectors * roots, white)
+        whitening, dewhitening = rough_whitening(within(rough)[: len(sizes)])
+        (white,) = self.project(whitening / sizes).average(products)
+        white = hermitian_part(white.reshape(math.prod(white.shape[:2]), -1)).reshape(white.shape)
+        return congruence(sizes.mT * dewhitening, white)
 
     def _task(self, runs: Array) -> tuple[Any, Reader]:
         """The part of the arrays that holds these samples, and how to read them."""
