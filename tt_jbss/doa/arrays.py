@@ -9,6 +9,13 @@ from ..core.boundary import without_gradient
 from ..core.checks import check_count, check_finite, check_number
 from ..core.errors import InputError, InputTypeError, refusal
 
+ONE_PLACE = 1e-12
+"""Positions that differ by this share of their size differ only by rounding."""
+EXACT = 1e-5
+"""Sensors are in line, or evenly spaced, to within this share: single precision passes."""
+DECIMALS = 9
+"""Angles are rounded before they wrap, or one just below 0° would become 360°."""
+
 
 def linear_array(n_sensors: int, spacing: float = 0.5) -> Array:
     """Evenly spaced positions along +y. Sensor k responds with exp(+2πj·spacing·k·sin θ).
@@ -109,13 +116,13 @@ class Geometry(NamedTuple):
             )
         flat = positions[:, :2] - positions[:, :2].mean(axis=0)
         _, extents, axes = np.linalg.svd(flat, full_matrices=False)
-        if extents[0] <= 1e-12 * abs(positions).max():
+        if extents[0] <= ONE_PLACE * abs(positions).max():
             raise refusal(name, "has one x and y for all sensors. Spread them out.")
-        if extents[1] > 1e-5 * extents[0]:
+        if extents[1] > EXACT * extents[0]:
             return cls(positions, None, None)
         broadside = broadside_of(axes[0])
         steps = np.diff(flat @ unit_vectors(broadside + 90))
-        even = np.ptp(steps) <= 1e-5 * abs(steps[0])
+        even = np.ptp(steps) <= EXACT * abs(steps[0])
         return cls(positions, broadside, float(steps.mean()) if even else None)
 
     @property
@@ -143,13 +150,18 @@ class Geometry(NamedTuple):
     def in_view(self, angles: Array) -> Array:
         """The same directions, or their mirror images in a line of sensors, within the field."""
         if self.broadside is None:
-            return np.round(angles, 9) % 360
+            return wrapped(angles)
         return self.broadside + np.degrees(np.arcsin(np.sin(np.radians(angles - self.broadside))))
 
 
 def broadside_of(axis: Array) -> float:
     """The azimuth, above -90° and up to 90°, that a line along `axis` faces."""
-    return float(90 - (90 + round(np.degrees(np.arctan2(axis[0], axis[1])), 9)) % 180)
+    return float(90 - (90 + round(np.degrees(np.arctan2(axis[0], axis[1])), DECIMALS)) % 180)
+
+
+def wrapped(angles: Array) -> Array:
+    """From 0° up to 360°."""
+    return np.round(angles, DECIMALS) % 360
 
 
 def unit_vectors(angles: Any) -> Array:

@@ -11,12 +11,15 @@ from ..core.backend import Array, Tensor, adjoint
 from ..core.boundary import entry
 from ..core.checks import check_count
 from ..core.errors import InputError
+from ..core.linalg import TINY
 from .snapshots import Observation, observe
 
 RANKS_TRIED = 8
 """Factor analysis tries this many ranks from a lower bound that misses only weak sources."""
 SETTLED, SCORING_STEPS = 1e-3, 30
 """Scoring stops when no noise power changes by this share, or after `SCORING_STEPS`."""
+ROUNDING, LEAST_EIGENVALUE = 10, 1e-13
+"""Eigenvalues are all alike below so many roundings of the input, or this share of the largest."""
 
 
 @entry
@@ -57,8 +60,8 @@ def count(seen: Observation) -> tuple[int, Observation]:
     """The count, and `seen` with the noise of each sensor topped up to that of the noisiest."""
     n, length = len(seen.covariance), _enough_snapshots(seen)
     values, vectors = np.linalg.eigh(seen.covariance)
-    # Below the rounding of the input, eigenvalues are all alike.
-    scale, values = values[-1], np.maximum(values / values[-1], max(10 * seen.eps, 1e-13))
+    scale = values[-1]
+    values = np.maximum(values / scale, max(ROUNDING * seen.eps, LEAST_EIGENVALUE))
     n_noise, cost = np.arange(1, n + 1), np.log(length) / 2
     misfits = n_noise * np.log(np.cumsum(values) / n_noise) - np.cumsum(np.log(values))
     lengths = length * misfits + (n**2 - n_noise**2) * cost
@@ -90,7 +93,7 @@ def _factor_analysis(covariance: Array, rank: int, noise: Array) -> tuple[float,
     n_noise, floor = len(noise) - rank, SETTLED * noise
     for _ in range(SCORING_STEPS):
         values, vectors = np.linalg.eigh(_in_units(covariance, noise))
-        values, minor = np.maximum(values[:n_noise], 1e-300), vectors[:, :n_noise]
+        values, minor = np.maximum(values[:n_noise], TINY), vectors[:, :n_noise]
         misfit = float(np.sum(values - np.log(values) - 1))
         information = abs(minor @ adjoint(minor)) ** 2 + min(misfit, 1) * np.eye(len(noise))
         step = np.linalg.lstsq(information, abs(minor) ** 2 @ (values - 1))[0]

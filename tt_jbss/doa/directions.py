@@ -14,10 +14,15 @@ from . import narrowband
 from .arrays import Geometry, check_sources
 from .snapshots import check_audio, check_complex, check_signals, observe
 from .spectra import root_directions, spectral_peaks
-from .wideband.analysis import SPEED_OF_SOUND, Analysis
+from .wideband.analysis import LEAST_RATE, SPEED_OF_SOUND, Analysis
 from .wideband.recording import find_sources
 from .wideband.tracker import DirectionTracker, Paths
 from .wideband.tracks import MEMORIES
+
+SNAPSHOT_MEMORY, AUDIO_MEMORY = 100, 0.5
+"""In snapshots, enough for the covariance of a usual array; in seconds, a syllable or two."""
+SNAPSHOT_HOP, AUDIO_HOP = 10, 0.1
+"""In the same units. Several steps fall within one memory, so a track misses no movement."""
 
 
 class Directions(NamedTuple):
@@ -216,12 +221,12 @@ def track_directions(
     geometry = Geometry.of(array)
     n_sources = check_count(n_sources, "n_sources")
     signals = check_signals(signals, geometry.n_sensors, "signals")
-    rate = None if sample_rate is None else check_number(sample_rate, "sample_rate", low=10)
+    rate = None if sample_rate is None else check_number(sample_rate, "sample_rate", low=LEAST_RATE)
     if forgetting is None:
-        forgetting = 0.99 if rate is None else 1 - 2 / rate
+        forgetting = 1 - 1 / (SNAPSHOT_MEMORY if rate is None else AUDIO_MEMORY * rate)
     length = signals.shape[1]
     if hop is None:
-        hop = min(10 if rate is None else round(rate / 10), length)
+        hop = min(SNAPSHOT_HOP if rate is None else round(AUDIO_HOP * rate), length)
     if check_count(hop, "hop") > length:
         raise refusal("hop", f"is {hop}, but there are {length} samples. Pass a smaller one.")
     ends = np.arange(hop, length + 1, hop)

@@ -1,4 +1,8 @@
-"""The choice of estimator for snapshots: MUSIC if its answer fits the data, else a closer look."""
+"""The choice of estimator for snapshots: MUSIC if its answer fits the data, else likelihood.
+
+The fit is that of weighted subspace fitting: the part of the signal subspace, weighted by how well
+each direction of it is known, that lies outside the span of the responses.
+"""
 
 import numpy as np
 from scipy.special import fdtri
@@ -15,9 +19,14 @@ from .spectra import noise_basis, root_directions, spectral_peaks
 
 POOR_FIT = 10.0
 """A misfit this many times that of noise alone means that the directions miss something."""
-
+CONFIDENCE = 0.999
+"""Of the F test for hidden sources. Without it, errors of calibration often pass for some."""
 MAX_HIDDEN = 5
-"""The most sources that are sought beyond the rank of the signal."""
+"""The most sources that are sought beyond the rank of the signal. Each costs a full search."""
+LEAST_NOISE = 1e-8
+"""The share of the power that counts as noise in data with none, so that rounding is no misfit."""
+HALF_WAVE = 0.5001
+"""The spacing from which directions have aliases. Half a wavelength, rounded up, has none."""
 
 
 def estimate(seen: Observation, geometry: Geometry, n_sources: int | None) -> Array:
@@ -36,7 +45,7 @@ def estimate(seen: Observation, geometry: Geometry, n_sources: int | None) -> Ar
 
 def _nearest_broadside(geometry: Geometry, angles: Array) -> Array:
     """Beyond half a wavelength of spacing, several directions give the same snapshots."""
-    if geometry.spacing is None or geometry.broadside is None or abs(geometry.spacing) < 0.5001:
+    if geometry.spacing is None or geometry.broadside is None or abs(geometry.spacing) < HALF_WAVE:
         return angles
     period = 1 / abs(geometry.spacing)
     sines = (np.sin(np.radians(angles - geometry.broadside)) + period / 2) % period - period / 2
@@ -75,10 +84,10 @@ def _add_hidden(seen: Observation, geometry: Geometry, rank: int, angles: Array)
     for n_sources in range(rank + 1, most + 1):
         if misfit < POOR_FIT:
             break
-        rival = _coherent(seen, geometry, n_sources)
-        rival_misfit, rival_freedom = _misfit(seen, geometry, rank, rival)
-        if misfit > rival_misfit * max(POOR_FIT, fdtri(freedom, rival_freedom, 0.999)):
-            angles, misfit, freedom = rival, rival_misfit, rival_freedom
+        more = _coherent(seen, geometry, n_sources)
+        new_misfit, new_freedom = _misfit(seen, geometry, rank, more)
+        if misfit > new_misfit * max(POOR_FIT, fdtri(freedom, new_freedom, CONFIDENCE)):
+            angles, misfit, freedom = more, new_misfit, new_freedom
     return angles
 
 
@@ -89,7 +98,7 @@ def _misfit(seen: Observation, geometry: Geometry, rank: int, angles: Array) -> 
     """
     assert seen.n_snapshots is not None
     values, vectors = np.linalg.eigh(seen.covariance / np.trace(seen.covariance).real)
-    noise, signal = max(values[:-rank].mean(), 1e-8), vectors[:, -rank:]
+    noise, signal = max(values[:-rank].mean(), LEAST_NOISE), vectors[:, -rank:]
     weights = np.maximum(values[-rank:] - noise, 0) ** 2 / values[-rank:]
     outside = weights.sum() - explained((signal * weights) @ signal.conj().T, geometry, angles)
     freedom = max(2 * rank * (geometry.n_sensors - len(angles)) - len(angles), 1)

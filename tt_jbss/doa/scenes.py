@@ -1,4 +1,4 @@
-"""Simulated scenes, and the best accuracy that any method can reach on them."""
+"""Simulated scenes, and their stochastic Cramér-Rao bound: the best accuracy of any method."""
 
 from typing import Any
 
@@ -10,6 +10,9 @@ from ..core.checks import Seed, as_generator, check_count, check_memory, check_n
 from ..core.errors import refusal
 from ..datasets import MOST_DECIBELS
 from .arrays import Geometry, check_angles, check_sources
+
+BLIND = 1e-9
+"""A response that turns by this little, for the size of the array, turns only by rounding."""
 
 
 @without_gradient
@@ -100,7 +103,7 @@ def cramer_rao_bound(
     gram = adjoint(steering) @ steering
     share = np.linalg.solve(gram + noise * np.eye(len(angles)), gram)
     information = (adjoint(across) @ across * share.T).real * (2 * length / noise)
-    blind = np.linalg.norm(across, axis=0) < 1e-9 * geometry.aperture
+    blind = np.linalg.norm(across, axis=0) < BLIND * geometry.aperture
     if blind.any() or np.linalg.matrix_rank(steering) < len(angles):
         raise ValueError(
             "The bound is infinite: two directions look alike to this array, or one lies along "

@@ -1,4 +1,4 @@
-"""Spatial smoothing, which lets an evenly spaced line of sensors tell coherent sources apart."""
+"""Forward-backward spatial smoothing, so that an even line of sensors resolves coherent sources."""
 
 from ..core.backend import Array, Tensor, to_backend
 from ..core.boundary import without_gradient

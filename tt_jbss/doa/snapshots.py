@@ -10,6 +10,9 @@ from ..core.checks import as_tensor
 from ..core.errors import InputError, refusal
 from ..subspace.covariance import is_hermitian, mode_covariance, to_double
 
+NEARLY_REAL = 1e-5
+"""A covariance's diagonal has at most this share of imaginary part, even in single precision."""
+
 
 class Observation(NamedTuple):
     """A covariance on the host, and where it came from."""
@@ -96,4 +99,4 @@ def _resembles_covariance(snapshots: Tensor) -> bool:
     if snapshots.shape[0] != snapshots.shape[1]:
         return False
     diagonal = to_double(snapshots).diagonal()
-    return bool(np.all(abs(diagonal.imag) < 1e-5 * diagonal.real))
+    return bool(np.all(abs(diagonal.imag) < NEARLY_REAL * diagonal.real))

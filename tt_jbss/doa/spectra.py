@@ -12,6 +12,15 @@ from .arrays import Geometry, check_angles, check_sources
 from .counting import count
 from .snapshots import Observation, observe
 
+PLOT_STEP = 0.1
+"""The degrees between the angles of a spectrum: fine enough to draw its sharp peaks."""
+SEARCH_STEP, BEAM_STEP = 0.5, 2
+"""The most degrees between searched angles, and the same times the aperture: 1/30 of a beam."""
+ZOOMS = 0.1 ** np.arange(4)
+"""Each round puts a parabola through three points about a peak, so many steps of the grid apart."""
+HORIZON = 1.05
+"""Roots beyond this sine are no direction, and come last. Noise may move a true one past 1."""
+
 
 class Spectrum(NamedTuple):
     """A MUSIC pseudo-spectrum.
@@ -62,7 +71,7 @@ def music_spectrum(
     """
     geometry = Geometry.of(array)
     seen = observe(snapshots, geometry.n_sensors)
-    grid = geometry.grid(0.1) if angles is None else check_angles(angles, "angles").ravel()
+    grid = geometry.grid(PLOT_STEP) if angles is None else check_angles(angles, "angles").ravel()
     noise = _noise_subspace(seen, n_sources)
     leak = np.maximum(_leak(noise, geometry.steering(grid)), np.finfo(float).eps ** 2)
     results = grid, geometry.n_sensors / leak, spectral_peaks(noise, geometry)
@@ -119,7 +128,7 @@ def root_directions(noise: Array, geometry: Geometry) -> Array:
     # are folded inside and joined, instead of keeping whatever lies inside.
     roots = roots[roots != 0]
     folded = np.where(abs(roots) > 1, 1 / roots.conj(), roots)
-    visible = abs(np.angle(folded)) <= 2 * np.pi * abs(geometry.spacing) * 1.05
+    visible = abs(np.angle(folded)) <= 2 * np.pi * abs(geometry.spacing) * HORIZON
     queue, phases = list(folded[np.lexsort([-abs(folded), ~visible])]), list[float]()
     while len(queue) > 1 and len(phases) < n - rank:
         root = queue.pop(0)
@@ -134,8 +143,7 @@ def spectral_peaks(noise: Array, geometry: Geometry) -> Array:
     grid = search_grid(geometry)
     leak = _leak(noise, geometry.steering(grid))
     angles, step = grid[is_peak(-leak, geometry)], grid[1] - grid[0]
-    # Each round puts a parabola through three points, then draws them ten times closer.
-    for width in step * 0.1 ** np.arange(4):
+    for width in step * ZOOMS:
         left, middle, right = _leak(noise, geometry.steering(angles + [[-width], [0], [width]]))
         curvature = np.maximum(left - 2 * middle + right, np.finfo(float).tiny ** 0.5)
         angles = angles + width * np.clip((left - right) / (2 * curvature), -1, 1)
@@ -144,8 +152,8 @@ def spectral_peaks(noise: Array, geometry: Geometry) -> Array:
 
 
 def search_grid(geometry: Geometry) -> Array:
-    """Angles at most a thirtieth of a beam width apart."""
-    step = min(0.5, 2 / geometry.aperture)
+    """Angles so close that no peak falls between them."""
+    step = min(SEARCH_STEP, BEAM_STEP / geometry.aperture)
     check_memory(
         int(64 * geometry.n_sensors * 360 / step),
         f"Searching an array {geometry.aperture:.3g} wavelengths across",

@@ -15,11 +15,15 @@ from .manifold import MOST_POINTS, Manifold
 from .patches import HISTORY, SEGMENT, Patches, preference, select
 
 SPEED_OF_SOUND = 343.0
+"""In metres a second, in air at 20 °C."""
+LEAST_RATE, LEAST_SPEED = 10, 1e-3
+"""Far below any real ones. They keep a hop at a sample or more, and wavenumbers finite."""
 FRAME_SECONDS = 0.016
 """Short enough that an onset is over before most of a room's echoes arrive."""
 CROSSINGS = 4
 """A frame lasts at least this many crossings of the array, so all microphones hear the same."""
 FRAME_SIZES = (32, 2**15)
+"""In samples. A shorter frame has too few bins, and a longer one suggests a wrong unit."""
 TOP = 0.95
 """The share of the Nyquist frequency above which converters let aliases in."""
 FIRST_BIN = 2
@@ -50,8 +54,8 @@ class Analysis:
     def __init__(self, microphones: Any, sample_rate: Any, band: Any, speed: Any) -> None:
         geometry = Geometry.of(microphones, "microphones")
         self.positions = geometry.positions
-        self.rate = check_number(sample_rate, "sample_rate", low=10)
-        self.speed = check_number(speed, "speed", low=1e-3)
+        self.rate = check_number(sample_rate, "sample_rate", low=LEAST_RATE)
+        self.speed = check_number(speed, "speed", low=LEAST_SPEED)
         self.size = _frame_size(geometry.aperture, self.rate, self.speed)
         self.hop, self.margin = SEGMENT * self.size // 2, (HISTORY + 2) * self.size // 2
         self.spacing = 2 * np.pi * self.rate / (self.size * self.speed)

@@ -14,14 +14,14 @@ import numpy as np
 
 from ...core.backend import Array
 from .manifold import Manifold, phasors
-from .patches import Patches
+from .patches import TINY, Patches
 
 BLUR = 0.147
 """The radius of a pure patch's kernel, as a distance between points: about 8°."""
 NOISE_BLUR = 3.0
 """The misfit that each unit of impurity adds to the reach of the kernel."""
-WIDEST = 0.9
-"""The most misfit that a kernel takes in, so that it keeps to the main lobe of the array."""
+NARROWEST, WIDEST = 1e-5, 0.9
+"""The misfit that a kernel takes in: above the rounding of single precision, in the main lobe."""
 PRIOR = 0.6
 """The odds of a source against the background, before a patch is seen."""
 SETTLED = 0.008
@@ -50,7 +50,7 @@ class PatchEvidence(NamedTuple):
     def of(cls, manifold: Manifold, patches: Patches) -> "PatchEvidence":
         """The evidence of (groups, patches) `patches`."""
         blur = (patches.wavenumbers * (manifold.radius * BLUR)) ** 2
-        reaches = np.clip(blur + NOISE_BLUR * patches.impurities, 1e-5, WIDEST)
+        reaches = np.clip(blur + NOISE_BLUR * patches.impurities, NARROWEST, WIDEST)
         vectors = patches.phasors.mT * _gain(reaches, manifold)[..., None]
         beams = _beams(manifold, patches.bins.ravel(), vectors.reshape(reaches.size, -1))
         kernels = _kernel(beams.reshape(*reaches.shape, -1), reaches[..., None])
@@ -71,9 +71,9 @@ class PatchEvidence(NamedTuple):
         for _ in range(n_steps):
             pulls = leverage * ratios / (others + ratios)
             # The phases that remain are small, so their sines are linear in the point's error.
-            turned = beams.conj() * (pulls / (abs(beams) + 1e-9))
+            turned = beams.conj() * (pulls / (abs(beams) + TINY))
             phases = (aligned @ turned[..., None])[..., 0].imag
-            total = np.vecdot(pulls, self.wavenumbers)[:, None] + 1e-30
+            total = np.vecdot(pulls, self.wavenumbers)[:, None] + TINY
             shifts = phases @ self.manifold.inverse.T / total
             points = self.manifold.project(points + shifts)
             aligned, beams, ratios = self._steer(points, gain)

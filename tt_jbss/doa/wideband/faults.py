@@ -20,6 +20,12 @@ DEAF = 0.1
 """A microphone that reaches only this share of the others' coherence hears noise of its own."""
 CLEAR = 0.3
 """The least agreement or disagreement in sign, from 0 to 1, that counts."""
+CHANCE = 2
+"""So many standard errors of a coherence may be chance, and do not count either."""
+EMPHASIS = 4
+"""Bins are weighted by this power of their coherence, which leaves those with a sound in them."""
+USUAL_LEVEL = 0.75
+"""The quantile that stands for a sound microphone's level, even if half of them are silent."""
 FAR_APART = 2.6e-3
 """Seconds between neighbours, 0.9 m in air: rare for an array, but usual for centimetres."""
 TOO_SOON = 0.05
@@ -108,11 +114,11 @@ def _distances(analysis: Analysis) -> Array:
 
 def _dead(levels: Array, coherences: Array) -> Array:
     best = (abs(coherences) ** 2).max(axis=2)
-    emphasis = best.max(axis=1) ** 4  # only the bins in which something is heard
+    emphasis = best.max(axis=1) ** EMPHASIS
     hearing = emphasis @ best / (emphasis.sum() or 1)
     deaf = (hearing.max() > COHERENT) & (hearing < DEAF * hearing.max())
     usual = np.sort(levels[2 * hearing >= hearing.max()])  # not those that roar with noise
-    return deaf | (levels < FAINT * usual[3 * len(usual) // 4])
+    return deaf | (levels < FAINT * usual[int(USUAL_LEVEL * len(usual))])
 
 
 def _inverted(powers: Array, coherences: Array, turns: Array, n_frames: int) -> Array:
@@ -122,7 +128,7 @@ def _inverted(powers: Array, coherences: Array, turns: Array, n_frames: int) -> 
     near = (reach * turns < np.pi / 2) & (levels > FAINT * levels.max())[:, None, None]
     trust = near * abs(coherences) ** 2
     agreement = (trust * coherences.real).sum(axis=0) / (trust.sum(axis=0) + COHERENT)
-    agreement[abs(agreement) < max(CLEAR, 2 / n_frames**0.5)] = 0  # or it may be chance
+    agreement[abs(agreement) < max(CLEAR, CHANCE / n_frames**0.5)] = 0
     signs = np.ones(len(turns))
     while (votes := signs * (agreement @ signs)).min() < -CLEAR / 2:
         signs[votes.argmin()] *= -1

@@ -8,7 +8,7 @@ for a solid array. Phases are linear in it, so one search serves every geometry.
 import numpy as np
 
 from ...core.backend import Array
-from ..arrays import broadside_of, unit_vectors
+from ..arrays import broadside_of, unit_vectors, wrapped
 
 THIN = 0.05
 """An extent below this share of the largest, and of the shortest wavelength, is a tolerance of
@@ -19,10 +19,14 @@ PHASE_STEP = 1.0
 """The radians of phase between neighbours on the grid, where a wide array needs a finer one."""
 MOST_POINTS = 3000
 """The largest grid. Frequencies that need more are given less weight."""
+LINE_DENSITY = 2.5
+"""A line's grid is this much finer, which costs little and makes its angles more exact."""
 OVERSHOOT = 1.05
 """The grid reaches past the horizon, where a slightly wrong size or speed of sound puts sources."""
 USUAL_ELEVATION = np.radians(10)
 """A flat array cannot tell a source from its mirror image. The one nearer to this is reported."""
+TIE = 1e-6
+"""On a wall both are as near, but for this many radians of rounding, and the front one wins."""
 DIFFUSE = 3.0
 """Sound from all round looks like a wave from broadside, so that is this much more of a default."""
 STRIDE = 16
@@ -87,9 +91,9 @@ class Manifold:
             height = np.sqrt(np.maximum(1 - np.vecdot(points, points), 0))[..., None]
             front, back = towards + height * self.normal, towards - height * self.normal
             misses = abs(_elevation(np.array([front, back])) - USUAL_ELEVATION)
-            towards = np.where((misses[1] < misses[0] - 1e-6)[..., None], back, front)
+            towards = np.where((misses[1] < misses[0] - TIE)[..., None], back, front)
         azimuths = np.degrees(np.arctan2(towards[..., 1], towards[..., 0]))
-        return np.round(azimuths, 9) % 360, np.degrees(_elevation(towards))
+        return wrapped(azimuths), np.degrees(_elevation(towards))
 
 
 def phasors(phases: Array) -> Array:
@@ -114,7 +118,7 @@ def _grid(n_axes: int, step: float) -> tuple[Array, float]:
     """Evenly spread points, about `step` apart if `MOST_POINTS` allows, and their true spacing."""
     size = [2 * OVERSHOOT, np.pi * OVERSHOOT**2, 4 * np.pi][n_axes - 1]
     if n_axes == 1:
-        count = min(int(2.5 * size / step), MOST_POINTS)  # on a line, a finer grid costs little
+        count = min(int(LINE_DENSITY * size / step), MOST_POINTS)
         return np.linspace(-OVERSHOOT, OVERSHOOT, count)[:, None], size / count
     count = min(int(size / step**2), MOST_POINTS)
     # Fibonacci lattices: each point takes an equal area, a golden angle on from the last.

@@ -21,7 +21,7 @@ HISTORY = 4
 ECHO_DECAY = 0.7
 """The share of a frame's power that is expected to ring on in the next."""
 KEPT = 24
-"""Patches in a segment."""
+"""Patches in a segment. The search costs in proportion to them."""
 ONSET, PAIR_ONSET = 3.0, 4.0
 """The rise in power that noise seldom reaches. The sum over only two microphones swings more."""
 SHARP = 6.0
@@ -41,6 +41,10 @@ GOLDEN = (5**0.5 - 1) / 2
 aliases do not cancel. The lots are multiples of this, which spread evenly."""
 QUIET = 1e-15
 """A floor under the power, relative to the loudest sample, whose square single precision holds."""
+TINY = 1e-30
+"""The least divisor in single precision, so that silence gives 0 and not NaN."""
+LEAST_SCORE = 1e-20
+"""Added so that the lots part the scores that are 0: a partition is slow on ties."""
 
 
 class Patches(NamedTuple):
@@ -78,10 +82,11 @@ def select(spectra: Array, band: slice, spacing: float, preferred: Array, floor:
     products = spectra[:, HISTORY:-1].conj()
     products *= spectra[:, HISTORY + 1 :]
     cross, first, second = products.sum(axis=0), power[HISTORY:-1], power[HISTORY + 1 :]
+    # Of two equally loud frames, the second eigenvalue's share is about a quarter of 1 - coherence.
     impurity = abs(1 - abs(cross)[:, band] ** 2 / (first * second)) * 0.25
     scores = _scores(power, impurity, peaks, preferred, ONSET if len(spectra) > 2 else PAIR_ONSET)
     kept = min(KEPT, scores.shape[1])
-    drawn = (scores + 1e-20) * _lots(scores.shape[1])  # ties are slow
+    drawn = (scores + LEAST_SCORE) * _lots(scores.shape[1])
     best = drawn.argpartition(-kept)[:, -kept:]
     best += scores.shape[1] * np.arange(len(scores))[:, None]
     frames, columns = np.divmod(best, len(preferred))
@@ -93,7 +98,7 @@ def select(spectra: Array, band: slice, spacing: float, preferred: Array, floor:
     places = (frames + HISTORY) * n_bins + bins
     vectors = rows.take(places, axis=1) * (excess + np.hypot(excess, abs(cross)))
     vectors += rows.take(places + n_bins, axis=1) * cross.conj()
-    vectors *= (first > len(spectra) * floor**2) / np.maximum(abs(vectors), np.float32(1e-35))
+    vectors *= (first > len(spectra) * floor**2) / np.maximum(abs(vectors), np.float32(TINY))
     # Over half a frame, the centre of bin b turns by bπ. What is left is the offset from it.
     offsets = np.angle(np.where(bins % 2, -cross, cross)) / np.pi
     return Patches(

@@ -13,7 +13,7 @@ from ...core.errors import InputError, InputWarning
 from .analysis import FRAMES_SUMMED, Analysis
 from .evidence import RESOLUTION, PatchEvidence, pooled
 from .faults import check_fit, check_unit, correct_microphones
-from .patches import Patches
+from .patches import TINY, Patches
 
 CHUNK = 2**16
 """The samples, over all channels, whose spectra are held at once. They stay in the cache."""
@@ -100,7 +100,7 @@ def _listen(signals: Tensor, analysis: Analysis) -> tuple[Patches, Array]:
             argument="signals",
         )
     weights = held[0].weights
-    scales = np.maximum(bar / (weights.sum(axis=1, keepdims=True) + 1e-30), 1)
+    scales = np.maximum(bar / (weights.sum(axis=1, keepdims=True) + TINY), 1)
     return held[0]._replace(weights=weights * scales), total
 
 

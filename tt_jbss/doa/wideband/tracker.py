@@ -23,6 +23,8 @@ INSPECTION = 8
 """The segments between two searches for faults: half a second."""
 FADING = 0.7
 """What each search keeps of the covariances that the last one saw."""
+LEAST_MEMORY = 1e-3
+"""In seconds. Strengths fade at its inverse, so it cannot be 0."""
 FIXED = ("microphones", "sample_rate", "band", "speed")
 """The parameters that a running tracker cannot change."""
 
@@ -208,7 +210,7 @@ class DirectionTracker(Estimator):
 
     def _listen(self, block: Tensor) -> Iterator[None]:
         """Take in a block, and pause after each step."""
-        memory = check_number(self.memory, "memory", low=1e-3)
+        memory = check_number(self.memory, "memory", low=LEAST_MEMORY)
         block = self._admit(block)
         analysis = self._analysis
         for span in spans(block.shape[1], INSPECTION * analysis.hop):
@@ -269,11 +271,8 @@ class DirectionTracker(Estimator):
         """The sources that are present, on the host."""
         if not hasattr(self, "_tracks"):
             raise AttributeError("The tracker has heard nothing yet. Call partial_fit first.")
-        analysis, manifold, sources = (
-            self._analysis,
-            self._analysis.manifold,
-            self._tracks.present(),
-        )
+        analysis, sources = self._analysis, self._tracks.present()
+        manifold = analysis.manifold
         now = (self._n_steps * analysis.hop + analysis.margin) / analysis.rate
         points = np.reshape([s.estimate() for s in sources], (-1, len(manifold.axes)))
         return Paths(

@@ -27,12 +27,16 @@ MANOEUVRE = 0.5
 """Errors that keep to one side by this many deviations double the agility."""
 LAG_MEMORY = 0.7
 """What each detection keeps of that running mean of the errors."""
+MOVING = 2
+"""The squared velocity, over its variance, from which it stands out from its error."""
 OVERHEAD = 0.3
 """Nearer than this to the vertical, a source passes over the array instead of circling it."""
 COASTING = 5.0
 """The seconds for which a silent source is expected to keep moving."""
 GATE = (0.16, 0.3)
 """The least and the most distance from which a track claims a detection."""
+DEVIATIONS = 3
+"""Between those, the gate is this many deviations wide. A fixed gate merges close talkers."""
 CLEAR = 5.0
 """The odds at which a detection belongs to one track and not to the next."""
 TENTATIVE = 2.0
@@ -126,7 +130,7 @@ class TrackedSource:
         self.velocity = self.velocity + cross / spread * error
         left = variance / spread
         self.covariance, self.silent = (own * left, cross * left, velocity - cross**2 / spread), 0
-        self.moving = self.velocity @ self.velocity > 2 * self.covariance[2]
+        self.moving = self.velocity @ self.velocity > MOVING * self.covariance[2]
 
     def estimate(self) -> Array:
         """Where it is expected; but a source that was not clearly moving stays where it was."""
@@ -176,7 +180,7 @@ class Tracks:
         claims = []
         for source in self.sources:
             spread, gap = source.covariance[0] + variance, _distance(source.point, point)
-            if source.silent and gap < min(max(3 * spread**0.5, GATE[0]), GATE[1]):
+            if source.silent and gap < min(max(DEVIATIONS * spread**0.5, GATE[0]), GATE[1]):
                 cost = (gap**2 / spread + len(point) * math.log(spread)) / 2
                 claims.append((source.identity is None, cost, source))
         if not claims:

@@ -24,6 +24,8 @@ LEG, LOOP = 16.0, 11.0
 """The length of a leg, and the radius of a loop."""
 CLEARANCE = 2.5
 """The least gap at which two things do not seem to touch."""
+APART = 1.5 * CLEARANCE
+"""The gap that tells a line from another, and from a label that is not its own."""
 WORD_SPACE = 5.0
 """More room beside a label, so that two do not read as one."""
 
@@ -159,7 +161,7 @@ class _Draft:
             label_room = self.room_for_label(stub, centre) if stub.text else math.inf
             if stretch > 1 and stub.name in self.directions:
                 label_room = min(label_room, -0.01)  # a row of uneven legs is the last resort
-            yield (angle, points, centre), min(room - 1.5 * CLEARANCE, label_room)
+            yield (angle, points, centre), min(room - APART, label_room)
 
     def shade(self, title: str, members: list[int]) -> None:
         """Put a ground behind a group, and its title above or below."""
@@ -196,7 +198,7 @@ class _Draft:
     def room_for_label(self, edge: Edge, centre: complex) -> float:
         """A label keeps further from other lines than from its own, or it could be theirs."""
         box = edge_lettering(edge).box(centre)
-        from_others = self.placed.from_lines(box, ignore=edge.name) - 1.5 * CLEARANCE
+        from_others = self.placed.from_lines(box, ignore=edge.name) - APART
         return (
             min(self.placed.from_boxes(box), self.placed.from_lines(box), from_others) - CLEARANCE
         )

@@ -31,6 +31,8 @@ MAPPED_DATASETS, MAPPED_SOURCES = 12, 6
 """More heads are slow to draw, and too small to read."""
 TOWERING = 30
 """Strengths of this many thresholds get a log scale, or the thresholds would lie on the axis."""
+PAGE = 11
+"""The inches of a page on its side. Panels go to a new row beyond them."""
 BAR = 0.04
 """The share of a figure's width that its colour bar takes."""
 SCALP_STYLE = {
@@ -112,7 +114,7 @@ def plot_mixing(model: Any, *, names: Sequence[str] | None = None) -> Figure:
     margin = 0.5 + 0.07 * max(len(name) for dataset in channels for name in dataset)
     width = margin + max(min(0.28 * n_sources, 3.0), 1.3, 0.095 * max(map(len, titles)))
     height = 1.2 + min(0.15 * max(8, *map(len, mixing)), 6.0)
-    columns = max(int(11 / width), round(len(mixing) ** 0.5))
+    columns = max(int(PAGE / width), round(len(mixing) ** 0.5))
     figure, panels = new_panels(len(mixing), columns, width, height)
     for ax, matrix, title, rows in zip(panels, mixing, titles, channels, strict=True):
         weights = over_peak(matrix if signed else abs(matrix), axis=0)

@@ -21,6 +21,8 @@ MOST_ROWS = 1000
 """More cannot be told apart, and are most likely samples."""
 MATCHED_SAMPLES = 100_000
 """Enough to tell which estimate goes with which source."""
+LEAST_RATE = 1e-12
+"""Any positive rate will do, but times are divided by it."""
 
 
 def plot_signals(
@@ -159,7 +161,7 @@ def _as_signals(signals: Tensor, name: str) -> Array:
 
 
 def _as_rate(sample_rate: float | None) -> float | None:
-    return None if sample_rate is None else check_number(sample_rate, "sample_rate", low=1e-12)
+    return None if sample_rate is None else check_number(sample_rate, "sample_rate", low=LEAST_RATE)
 
 
 def _height(n_rows: int) -> float:
