@@ -16,7 +16,7 @@ from .snapshots import check_audio, check_complex, check_signals, observe
 from .spectra import root_directions, spectral_peaks
 from .wideband.analysis import LEAST_RATE, SPEED_OF_SOUND, Analysis
 from .wideband.recording import find_sources
-from .wideband.tracker import DirectionTracker, Paths
+from .wideband.tracker import LEAST_MEMORY, DirectionTracker, Paths
 from .wideband.tracks import MEMORIES
 
 SNAPSHOT_MEMORY, AUDIO_MEMORY = 100, 0.5
@@ -239,7 +239,7 @@ def track_directions(
         steps = [music(noise, geometry) for noise in to_double(bases)]
     else:
         fading = max(1 - check_number(forgetting, "forgetting", high=1), 1 / length)
-        memory = MEMORIES / (fading * rate)
+        memory = max(MEMORIES / (fading * rate), LEAST_MEMORY)
         tracker = DirectionTracker(array, sample_rate=rate, band=band, speed=speed, memory=memory)
         steps = _strongest(tracker.track(signals), ends / rate, n_sources)
     times = to_backend(ends if rate is None else ends / rate, signals)

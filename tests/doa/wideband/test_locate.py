@@ -165,6 +165,11 @@ def test_a_change_of_talker_is_tracked_across_silence(record):
     np.testing.assert_allclose(directions[times > 5], 250, atol=3)
 
 
+def test_audio_can_be_tracked_with_hardly_any_memory(record):
+    track = doa.track_directions(record(SQUARE, [40]), SQUARE, 1, sample_rate=16e3, forgetting=0.5)
+    np.testing.assert_allclose(track.directions, 40, atol=3)
+
+
 def test_more_sources_than_the_array_tells_apart_are_refused(record):
     pair = doa.linear_array(2, 0.04)
     for n_sources in (30, 10**6):
