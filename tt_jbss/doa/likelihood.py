@@ -4,8 +4,6 @@ The directions maximize tr(P R): the power of the covariance R in the span of th
 Alternating projection on a grid places them, two at a time, and Gauss-Newton steps refine them.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ..core.backend import Array, adjoint
@@ -31,9 +29,9 @@ def explained(covariance: Array, geometry: Geometry, angles: Array) -> float:
 
 
 def maximize_likelihood(
-    covariance: Array, geometry: Geometry, n_sources: int, starts: Sequence[Array]
+    covariance: Array, geometry: Geometry, n_sources: int, start: Array
 ) -> Array:
-    """Climb from each of `starts`, then move sources on a grid, two at a time, while that helps."""
+    """Climb from `start` and from nothing, then move sources, two at a time, while that helps."""
     covariance = covariance / np.trace(covariance).real
     grid = search_grid(geometry)[::2]
 
@@ -42,7 +40,7 @@ def maximize_likelihood(
             angles = _extend(covariance, geometry, grid, angles, min(2, n_sources - len(angles)))
         return _gauss_newton(covariance, geometry, angles)
 
-    best, angles = max(map(climb, [*starts, np.empty(0)]), key=lambda result: result[0])
+    best, angles = max(climb(start), climb(np.empty(0)), key=lambda result: result[0])
     for _ in range(ROUNDS):
         before = best
         for first in range(n_sources if n_sources > 2 else 0):

@@ -66,11 +66,10 @@ def _music(seen: Observation, geometry: Geometry, n_sources: int, n_subarrays: i
 
 
 def _coherent(seen: Observation, geometry: Geometry, n_sources: int) -> Array:
-    """Maximum likelihood, from MUSIC's answers at a few degrees of spatial smoothing."""
-    most = 1 if geometry.spacing is None else geometry.n_sensors - n_sources
-    levels = np.unique(np.linspace(1, min(most, geometry.n_sensors // 2), 4).astype(int))
-    starts = [_music(seen, geometry, n_sources, level) for level in levels]
-    return maximize_likelihood(seen.covariance, geometry, n_sources, starts)
+    """Maximum likelihood, from MUSIC's answer with as much spatial smoothing as the line allows."""
+    n = geometry.n_sensors
+    start = _music(seen, geometry, n_sources, n_subarrays=min(n - n_sources, n // 2))
+    return maximize_likelihood(seen.covariance, geometry, n_sources, start)
 
 
 def _add_hidden(seen: Observation, geometry: Geometry, rank: int, angles: Array) -> Array:

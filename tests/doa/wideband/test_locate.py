@@ -84,6 +84,15 @@ def test_the_band_follows_the_signal(record, hertz):
     assert doa.find_directions(audio, line, sample_rate=16_000) == pytest.approx(truth, abs=1)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_steady_tone_is_counted_beside_a_clear_talker(record, seed):
+    tone = np.sin(2 * np.pi * 700 * np.arange(48_000) / 16_000)
+    talker = datasets.speech_like(1, 48_000, random_state=seed)[0]
+    audio = record(SQUARE, [30, 160], sounds=[tone, talker], seed=seed)
+    found = doa.find_directions(audio, SQUARE, sample_rate=16_000)
+    assert found == pytest.approx([30, 160], abs=3)
+
+
 def test_a_band_chooses_among_sources(record):
     noise = np.random.default_rng(1).standard_normal(48_000)
     bands = {70: (500, 1500), 200: (3000, 5000)}

@@ -16,9 +16,7 @@ from ...core.backend import Array
 from .evidence import RESOLUTION, PatchEvidence, pooled
 
 SCATTER = 0.025
-"""The error of the best detections, as a distance between points: 1.5°."""
-WEAKEST = 0.03
-"""Weaker detections scatter more, down to this share of the best."""
+"""The error of the best detections, as a distance between points: 1.5°. Weaker ones err more."""
 SPEED = 0.22
 """The deviation of a new source's velocity, per second: a walk at a few metres' distance."""
 AGILITY = (0.004, 0.1)
@@ -40,7 +38,7 @@ DEVIATIONS = 3
 CLEAR = 5.0
 """The odds at which a detection belongs to one track and not to the next."""
 TENTATIVE = 2.0
-"""The seconds of silence after which a track that is unconfirmed, or at rest, is let be."""
+"""The seconds of silence after which a track that is unconfirmed is dropped."""
 LOST = 0.5
 """After this many seconds of silence, a new track nearby is the same source."""
 CONFIRMED = 1.2
@@ -106,13 +104,13 @@ class TrackedSource:
     def predict(self, seconds: float, turning: Array) -> None:
         """The Kalman prediction. `turning` gives the velocity of a point that circles the array."""
         self.silent += seconds
-        if self.silent > (COASTING if self.moving else TENTATIVE):
+        if self.silent > COASTING:
             return
         around = turning @ self.point
         angle = seconds * (self.velocity @ around) / max(around @ around, OVERHEAD**2)
         self.velocity = self.velocity + angle * (turning @ self.velocity)
         self.point = self.point + seconds * self.velocity
-        lag = np.vdot(self.lag, self.lag) / MANOEUVRE**2 if self.silent < LOST else 0
+        lag = np.vdot(self.lag, self.lag) / MANOEUVRE**2
         agility = min(AGILITY[0] * (1 + float(lag) ** 2), AGILITY[1])
         (own, cross, velocity), t = self.covariance, seconds
         self.covariance = (
@@ -161,7 +159,7 @@ class Tracks:
             source.credit *= math.exp(-seconds / CREDIT_SECONDS)
             source.strength *= fading
         for point, evidence, lead in found:
-            for source in self._assign(point, SCATTER**2 / max(evidence / self.level, WEAKEST)):
+            for source in self._assign(point, SCATTER**2 * self.level / evidence):
                 source.strength += (1 - fading) * evidence / weight
                 source.credit += min(
                     ((lead + RUNNER_UP * evidence) / max(self.level, FLOOR * weight)) ** 0.5,
