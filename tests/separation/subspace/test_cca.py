@@ -6,7 +6,7 @@ import scipy.linalg
 
 from tt_jbss.core.lanczos import leading
 from tt_jbss.separation.data.signals import Signals
-from tt_jbss.separation.subspace.cca import Layout, Penalty, components, links_of, metric_of
+from tt_jbss.separation.subspace.cca import Penalty, SensorSpace, components, links_of, metric_of
 from tt_jbss.separation.subspace.whitening import whiten
 
 
@@ -22,8 +22,8 @@ def test_the_leading_filters_solve_the_stated_problem(penalty):
     expected = scipy.linalg.eigh(rows @ rows.T / t - own, denominator)[1][:, -1]
 
     whitened = whiten(Signals(x, np.array([[0, t]]), np.zeros((m, n, 1))))
-    covariance, layout = whitened.signals.covariance, Layout(whitened.dewhitening, True)
-    (found,) = components(links_of(covariance, m), metric_of(covariance, layout, penalty), 1)
+    covariance, sensors = whitened.signals.covariance, SensorSpace(whitened.dewhitening, True)
+    (found,) = components(links_of(covariance, m), metric_of(covariance, sensors, penalty), 1)
     found = (found.reshape(m, 1, n) @ whitened.whitening).ravel()
     np.testing.assert_allclose(found * np.sign(found @ expected), expected, atol=1e-6)
 

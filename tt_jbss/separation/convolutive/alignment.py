@@ -12,9 +12,9 @@ import functools
 import itertools
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from ...core.backend import Array
+from ...metrics import matching
 from .spectra.moments import band_near, smoothed
 from .spectra.whitening import Bins
 
@@ -94,7 +94,7 @@ def _by_ranges(profiles: Array) -> Array:
 def _best_orders(scores: Array) -> Array:
     """For each (N, N) matrix of `scores`, the column of each row that gives the largest sum."""
     if scores.shape[-1] > MOST_ENUMERATED:
-        return np.array([linear_sum_assignment(s, maximize=True)[1] for s in scores])
+        return np.array([matching(s)[1] for s in scores])
     orders, matrices = _permutations(scores.shape[-1])
     return orders[np.argmax(scores.reshape(len(scores), -1) @ matrices, axis=1)]
 

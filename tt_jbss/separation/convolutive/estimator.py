@@ -19,7 +19,7 @@ from ..data.archive import open_archive, write_archive
 from . import pipeline, rendering
 from .clustering import Clustered
 from .diagonal import Diagonalized
-from .spectra.recording import Levels, Recording, as_signals, check_dropouts, live_levels, read
+from .spectra.recording import Levels, MeasuredAudio, as_signals, check_dropouts, live_levels, read
 
 FORMAT, VERSION = "tt_jbss.ConvolutiveJBSS", 1
 MODELS: dict[str, Any] = {"diagonalization": Diagonalized, "clustering": Clustered}
@@ -210,7 +210,7 @@ class ConvolutiveJBSS(Estimator):
             self = cls(**header["params"])
             kinds: list[Any] = [Levels, MODELS[header["method"]]]
             levels, model = (kind(*(stored[name] for name in kind._fields)) for kind in kinds)
-            self._keep(pipeline.Room(levels, model))
+            self._keep(pipeline.RoomModel(levels, model))
             vars(self).update({name: header[name] for name in FACTS})
         return self
 
@@ -223,7 +223,7 @@ class ConvolutiveJBSS(Estimator):
             "Window": f"{self.window_} samples ({1000 * self.window_ / self.sample_rate:.0f} ms)",
         } | ({"Doubt": self.doubt_} if self.doubt_ else {})
 
-    def _fit(self, recording: Recording) -> None:
+    def _fit(self, recording: MeasuredAudio) -> None:
         n = None if self.n_sources is None else check_count(self.n_sources, "n_sources")
         if n is not None and n > pipeline.MOST_TALKERS:
             raise InputError(
@@ -250,7 +250,7 @@ class ConvolutiveJBSS(Estimator):
             message = f"The talkers may come out worse than the mixture: {self.doubt_}."
             warn(InputWarning(message))
 
-    def _keep(self, room: pipeline.Room) -> None:
+    def _keep(self, room: pipeline.RoomModel) -> None:
         self._room, self.n_sources_ = room, room.model.n_talkers
         self.microphones_: list[int] = room.levels.microphones.tolist()
         self.window_ = room.window
@@ -303,7 +303,7 @@ class ConvolutiveJBSS(Estimator):
             remixed = rendering.remix(recording, self._room, talkers, row, removed, self.verbose)
         return behind(stop, remixed)
 
-    def _read(self, audio: Any) -> Recording:
+    def _read(self, audio: Any) -> MeasuredAudio:
         self._check_fitted()
         recording = read(audio)
         if len(recording.audio) != self.n_microphones_:

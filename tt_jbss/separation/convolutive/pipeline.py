@@ -18,7 +18,7 @@ from . import clustering, diagonal, iva
 from .counting import count_talkers
 from .diagnosis import doubt
 from .spectra import stft
-from .spectra.recording import BLOCK, Levels, Recording
+from .spectra.recording import BLOCK, Levels, MeasuredAudio
 from .spectra.whitening import MOST_COMPONENTS, NOISE_BAND, Bins, whiten
 
 MOST_TALKERS = MOST_COMPONENTS
@@ -41,7 +41,7 @@ RUN = 8
 """From a longer recording, it takes runs of so many frames."""
 
 
-class Room(NamedTuple):
+class RoomModel(NamedTuple):
     """All that it takes to separate new audio."""
 
     levels: Levels
@@ -66,13 +66,13 @@ def check_length(n_samples: int, rate: float) -> None:
 
 
 def fit_room(
-    recording: Recording,
+    recording: MeasuredAudio,
     levels: Levels,
     rate: float,
     n: int | None,
     rng: np.random.Generator,
     announce: Callable[[str], None],
-) -> tuple[Room, str | None]:
+) -> tuple[RoomModel, str | None]:
     """The model of `n` talkers, or of as many as are counted, and any doubt about it."""
     seconds = BLOCK * int(recording.sounding(levels).sum()) / rate
     window = min(WINDOW * max(seconds, LEAST_SECONDS) ** 0.5, LONGEST_WINDOW) * rate
@@ -94,7 +94,7 @@ def fit_room(
         announce("refining")
         bins = whitened(1)
         model = diagonal.fit(bins, unmixing)
-    return Room(levels, model), doubt(bins, model.n_talkers, seconds)
+    return RoomModel(levels, model), doubt(bins, model.n_talkers, seconds)
 
 
 def _hop(window: float) -> int:
@@ -103,7 +103,7 @@ def _hop(window: float) -> int:
     return unit * next_fast_len(max(round(window / stft.OVERLAP / unit), 1), real=True)
 
 
-def _sample(recording: Recording, levels: Levels, hop: int, rate: float) -> Tensor:
+def _sample(recording: MeasuredAudio, levels: Levels, hop: int, rate: float) -> Tensor:
     """The spectra of all frames; of a long recording, of runs spread evenly over its sound."""
     total, m = stft.n_frames(recording.audio.shape[1], hop), len(levels.microphones)
     per_frame = stft.OVERLAP * hop // 2 * max(min(m, MOST_COMPONENTS) ** 2, 4 * m)

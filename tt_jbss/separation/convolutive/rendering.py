@@ -8,12 +8,12 @@ from tqdm import tqdm
 from ...core import backend
 from ...core.backend import Array, Tensor, namespace, to_backend
 from ...core.chunks import CHUNK, spans
-from .pipeline import Room
+from .pipeline import RoomModel
 from .spectra import stft
-from .spectra.recording import Recording
+from .spectra.recording import MeasuredAudio
 
 
-def talkers(recording: Recording, room: Room, rows: Array, verbose: bool) -> Tensor:
+def talkers(recording: MeasuredAudio, room: RoomModel, rows: Array, verbose: bool) -> Tensor:
     """(rows, talkers, samples): the talkers at the live microphones in `rows`."""
     parts = (
         _waves(images, room.levels.deviations[rows], samples, recording)
@@ -23,7 +23,12 @@ def talkers(recording: Recording, room: Room, rows: Array, verbose: bool) -> Ten
 
 
 def remix(
-    recording: Recording, room: Room, given: Tensor, row: int, removed: Array, verbose: bool
+    recording: MeasuredAudio,
+    room: RoomModel,
+    given: Tensor,
+    row: int,
+    removed: Array,
+    verbose: bool,
 ) -> Tensor:
     """The recording less the `removed` talkers, and with the edits that the others were `given`.
 
@@ -54,7 +59,7 @@ def remix(
 
 
 def _images(
-    recording: Recording, room: Room, rows: Array, verbose: bool
+    recording: MeasuredAudio, room: RoomModel, rows: Array, verbose: bool
 ) -> Iterator[tuple[slice, slice, Tensor]]:
     """Each chunk's samples, the frames that cover them, and the spectra of the images there."""
     hop, model = room.hop, None
@@ -67,7 +72,7 @@ def _images(
         yield samples, frames, model.images(spectra, to_backend(rows, spectra))
 
 
-def _waves(images: Tensor, deviations: Array, samples: slice, recording: Recording) -> Tensor:
+def _waves(images: Tensor, deviations: Array, samples: slice, recording: MeasuredAudio) -> Tensor:
     """(rows, talkers, samples) in the recording's units, from (bins, talkers, rows, frames)."""
     bins, n, rows, frames = images.shape
     waves = stft.synthesise(images.reshape(bins, n * rows, frames)).reshape(n, rows, -1)

@@ -9,16 +9,16 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from ...core.backend import Array, adjoint
 from ...core.linalg import abs_squared, peak_signs
+from ...metrics import matching
 from ..algebra import apart, invert, polar, within
 from ..data.signals import Signals
 from ..subspace.folds import halves
 from .cross_fit import block_steps, cross_equations
 from .likelihood import likelihood_equations, noise_scores
-from .newton import Equations, Fit, newton, normalize
+from .newton import Equations, NewtonFit, newton, normalize
 from .scores import fit_weights
 
 SUSPICION, PROOF = 2.0, 3.5  # standard errors of the test for noise, as a root mean square
@@ -35,14 +35,14 @@ MAX_CROSS_ERROR = 0.2  # beyond this, the cross-dataset equations do not determi
 
 def refine(
     signals: Signals, excerpt: Signals, mixing: Array, n_iter_max: int, tol: float
-) -> tuple[Fit, str]:
+) -> tuple[NewtonFit, str]:
     """Iterate on the `excerpt`, which is cheap, and take only the last steps on all `signals`."""
     solve, adaptive = partial(newton, n_iter_max=n_iter_max, tol=tol), _AdaptiveEquations()
     likely = solve(excerpt, adjoint(polar(mixing)), adaptive)
     share = excerpt.n_samples / signals.n_samples
     learnt = partial(likelihood_equations, weights=adaptive.weights)
 
-    def finished(fit: Fit, equations_at: Callable[[Signals], Equations]) -> Fit:
+    def finished(fit: NewtonFit, equations_at: Callable[[Signals], Equations]) -> NewtonFit:
         if share == 1:
             return fit
         last = solve(signals, fit.unmixing, equations_at, patience=LAST_PATIENCE)
@@ -66,7 +66,7 @@ def refine(
     bar = WORSE * apart_by if sign > PROOF else DOUBTFULLY_WORSE * apart_by.clip(apart_by.mean())
     bar = np.where(is_credible, bar, np.inf)
 
-    def miss(fit: Fit) -> Array:
+    def miss(fit: NewtonFit) -> Array:
         return np.mean([_squared_leaks(fit.unmixing, half, unmixing) for half in fits], axis=0)
 
     # A bias that even the excerpt shows needs no further passes of the likelihood.
@@ -114,7 +114,7 @@ def _looks_like_noise(sources: Signals, errors: Array) -> Array:
 def _matched(signals: Signals, unmixing: Array, reference: Array) -> Array:
     """`unmixing` with the order and the signs of the sources of `reference`."""
     correlations = reference @ within(signals.covariance)[: len(unmixing)] @ adjoint(unmixing)
-    rows, order = linear_sum_assignment(abs(correlations).sum(axis=0), maximize=True)
+    rows, order = matching(abs(correlations).sum(axis=0))
     return unmixing[:, order] * peak_signs(correlations[:, None, rows, order]).mT
 
 

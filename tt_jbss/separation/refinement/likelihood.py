@@ -13,7 +13,7 @@ from ..cumulants.moments import augment
 from ..data.signals import Signals
 from ..subspace.folds import halves
 from .newton import Equations, normalize
-from .scores import FLOOR, Geometry, Scores, block_length, fit_weights, geometry_of
+from .scores import FLOOR, ScoreGeometry, Scores, block_length, fit_weights, geometry_of
 
 MAX_PRIVATE_STEPS = 8  # each is a pass over the data, and two or three are usual
 LONGEST_PRIVATE_STEP = 0.3  # beyond this leak, the curvature no longer holds
@@ -72,7 +72,7 @@ def without_private(whitened: Signals, excerpt: Signals, unmixing: Array) -> Arr
 
 
 @compiled
-def _sums(x: Tensor, geometry: Geometry, weights: Tensor, *, block: int) -> tuple[Tensor, ...]:
+def _sums(x: Tensor, geometry: ScoreGeometry, weights: Tensor, *, block: int) -> tuple[Tensor, ...]:
     scores = Scores(x, geometry, weights, block)
     # Weighting each slope by the other source's loudness makes the steps right for speech too.
     loudness = scores.q.reshape(x.shape[1:]).mT
@@ -82,14 +82,16 @@ def _sums(x: Tensor, geometry: Geometry, weights: Tensor, *, block: int) -> tupl
 
 @compiled
 def _private_sums(
-    x: Tensor, unmixing: Tensor, geometry: Geometry, weights: Tensor, *, block: int
+    x: Tensor, unmixing: Tensor, geometry: ScoreGeometry, weights: Tensor, *, block: int
 ) -> tuple[Tensor, Tensor]:
     xp, scores = namespace(x), Scores(unmixing @ x, geometry, weights, block)
     slopes = xp.stack([xp.sum(own, axis=1, keepdims=True) for own in scores.slopes()])
     return scores.values @ adjoint(augment(x)), slopes
 
 
-def _score_products(x: Array, geometry: Geometry, weights: Array, *, block: int) -> tuple[Array]:
+def _score_products(
+    x: Array, geometry: ScoreGeometry, weights: Array, *, block: int
+) -> tuple[Array]:
     scores = Scores(x, geometry, weights, block).values
     blocks = scores.reshape(*scores.shape[:2], -1, block).transpose(2, 0, 1, 3)
     return (blocks @ adjoint(blocks),)

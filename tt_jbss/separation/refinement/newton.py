@@ -31,7 +31,7 @@ class Equations(NamedTuple):
     """(R, R, D, D): how they change with the conjugate of E[:, j, i]."""
 
 
-class Fit(NamedTuple):
+class NewtonFit(NamedTuple):
     unmixing: Array
     """(M, R, R), giving outputs of unit variance."""
     n_iter: int
@@ -78,7 +78,7 @@ def newton(
     n_iter_max: int,
     tol: float,
     patience: float = math.inf,
-) -> Fit:
+) -> NewtonFit:
     """Solve ``equations_at(sources) = 0``, until a step is below `tol` standard errors.
 
     It also ends if, `patience` times, a step is no shorter than the shortest before it.
@@ -106,8 +106,8 @@ def newton(
         change = float(np.sqrt(signals.n_samples * slope.mean() / direction.shape[1]))
         patience, shortest = patience - (change >= shortest), min(change, shortest)
         if change < tol or patience == 0:
-            return Fit(normalize(signals, unmixing), n_iter, 0.0, solver.curvature)
-    return Fit(normalize(signals, unmixing), n_iter_max, change, solver.curvature)
+            return NewtonFit(normalize(signals, unmixing), n_iter, 0.0, solver.curvature)
+    return NewtonFit(normalize(signals, unmixing), n_iter_max, change, solver.curvature)
 
 
 def normalize(signals: Signals, unmixing: Array) -> Array:

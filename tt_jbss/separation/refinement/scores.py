@@ -37,7 +37,7 @@ CHANCE_GAIN = 30  # in Fisher information, over all samples
 PEAKED_GAIN = 0.15  # per sample and dimension
 
 
-class Geometry(NamedTuple):
+class ScoreGeometry(NamedTuple):
     """The quadratic forms of each source."""
 
     whitening: Tensor
@@ -57,7 +57,7 @@ class Geometry(NamedTuple):
 class Scores:
     """The scores of the sources in a chunk: their (D, R, T) `values`, and their slopes."""
 
-    def __init__(self, x: Tensor, geometry: Geometry, weights: Tensor, block: int) -> None:
+    def __init__(self, x: Tensor, geometry: ScoreGeometry, weights: Tensor, block: int) -> None:
         self.geometry, xp, r = geometry, namespace(x), len(weights)
         z, u, q, s = _forms(x, geometry, block)
         w = xp.permute_dims(weights, (1, 0))[..., None, None]
@@ -89,14 +89,14 @@ def block_length(sources: Signals) -> int:
     return min(BLOCK, sources.n_samples // 8)
 
 
-def geometry_of(sources: Signals) -> Geometry:
+def geometry_of(sources: Signals) -> ScoreGeometry:
     pattern = patterns(sources.covariance)
     values, vectors = np.linalg.eigh(pattern)
     floored = np.maximum(values, 0) + FLOOR
     whitening = adjoint(vectors / np.sqrt(floored[:, None, :]))
     n_axes = pattern.shape[1] // len(sources.arrays)
     dimension = (values / floored).sum(axis=1)[:, None, None]
-    return Geometry(whitening, whitening[:, -n_axes:], dimension)
+    return ScoreGeometry(whitening, whitening[:, -n_axes:], dimension)
 
 
 def fit_weights(sources: Signals, *, loudness: bool = True) -> Array:
@@ -133,7 +133,7 @@ def _added(first: Tensor, second: Tensor, *others: Tensor) -> Tensor:
     return total
 
 
-def _forms(x: Tensor, geometry: Geometry, block: int) -> tuple[Tensor, ...]:
+def _forms(x: Tensor, geometry: ScoreGeometry, block: int) -> tuple[Tensor, ...]:
     """The (R, D, T) z and u; then q and s, each (R, blocks, block)."""
     xp = namespace(x)
     z = geometry.whitening @ xp.permute_dims(augment(x), (1, 0, 2))
@@ -143,11 +143,11 @@ def _forms(x: Tensor, geometry: Geometry, block: int) -> tuple[Tensor, ...]:
     return z, u, *(xp.reshape(norms, (len(z), -1, block)) for norms in (q, s))
 
 
-def _steady(norms: Tensor, geometry: Geometry) -> Tensor:
+def _steady(norms: Tensor, geometry: ScoreGeometry) -> Tensor:
     return 1 / (namespace(norms).mean(norms, axis=2, keepdims=True) + QUIET * geometry.dimension)
 
 
-def _curve_products(x: Array, geometry: Geometry, *, block: int) -> tuple[Array, Array, Array]:
+def _curve_products(x: Array, geometry: ScoreGeometry, *, block: int) -> tuple[Array, Array, Array]:
     """Sums of the curves, of the squares of those of g, and of their fields' inner products."""
     *_, q, s = _forms(x, geometry, block)
     peaks = [1 / (q + width * geometry.dimension) for width in WIDTHS]

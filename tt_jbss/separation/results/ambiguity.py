@@ -7,7 +7,7 @@ from ...core.backend import Array
 from ...core.linalg import abs_squared
 from ..data.signals import Signals
 from ..refinement.likelihood import likelihood_equations
-from ..refinement.newton import Fit, PairSolver
+from ..refinement.newton import NewtonFit, PairSolver
 from ..refinement.scores import fit_weights
 
 CHANCE_INFORMATION = 60  # what a pair of inseparable sources shows, over all samples
@@ -17,7 +17,9 @@ SEGMENT = 256  # samples in a periodogram
 SLOW = 1.5  # samples that count as one; white signals stay below this
 
 
-def ambiguous_groups(sources: Signals, fit: Fit, n_samples: int) -> tuple[tuple[int, ...], ...]:
+def ambiguous_groups(
+    sources: Signals, fit: NewtonFit, n_samples: int
+) -> tuple[tuple[int, ...], ...]:
     """Groups of sources whose mixtures fit the data as well as they do.
 
     `sources` may be an excerpt of the `n_samples` that gave the `fit`.

@@ -19,7 +19,7 @@ class Diagnosis(NamedTuple):
     method: str = "cumulant"
     n_iter: int = 0
     change: float = 0.0
-    """As in `Fit`: not 0 only if the limit on steps ended the refinement."""
+    """As in `NewtonFit`: not 0 only if the limit on steps ended the refinement."""
     ambiguous: tuple[tuple[int, ...], ...] = ()
 
 

@@ -28,7 +28,7 @@ class Penalty(NamedTuple):
     pull: float = 0
 
 
-class Layout(NamedTuple):
+class SensorSpace(NamedTuple):
     """The whitened coordinates in terms of the channels, which is where the penalties act."""
 
     dewhitening: Array
@@ -37,11 +37,11 @@ class Layout(NamedTuple):
     """Whether a channel's index means the same in every dataset."""
 
 
-def layout_of(dewhitening: Array, channels: list[Array] | None) -> Layout:
+def sensor_space(dewhitening: Array, channels: list[Array] | None) -> SensorSpace:
     """`channels` numbers the channels of each dataset alike, if the datasets have the same ones."""
     if channels is None or np.iscomplexobj(dewhitening):
         norms = np.linalg.norm(dewhitening, axis=2, keepdims=True)
-        return Layout(augment(dewhitening / np.where(norms > 0, norms, 1)), False)
+        return SensorSpace(augment(dewhitening / np.where(norms > 0, norms, 1)), False)
     placed = np.zeros((len(channels), max(map(max, channels)) + 1, dewhitening.shape[2]))
     for target, own, index in zip(placed, dewhitening, channels, strict=True):
         target[index] = own[: len(index)]
@@ -49,7 +49,7 @@ def layout_of(dewhitening: Array, channels: list[Array] | None) -> Layout:
     norms = np.linalg.norm(placed, axis=2)
     gains = np.array([np.median(own[own > 0]) for own in norms])[:, None]
     units = np.sqrt(((norms / gains) ** 2).sum(axis=0) / (norms > 0).sum(axis=0).clip(1))
-    return Layout(placed / (gains * np.where(units > 0, units, 1))[..., None], True)
+    return SensorSpace(placed / (gains * np.where(units > 0, units, 1))[..., None], True)
 
 
 class Metric(NamedTuple):
@@ -83,9 +83,9 @@ def by_dataset(stacked: Array, matrices: Array) -> Array:
     return product.reshape(*product.shape[:-2], -1)
 
 
-def metric_of(covariance: Array, layout: Layout, penalty: Penalty) -> Metric:
+def metric_of(covariance: Array, sensors: SensorSpace, penalty: Penalty) -> Metric:
     """For a (..., D, rows, D, rows) covariance. The penalty acts as a Gaussian prior would."""
-    own, channels = np.einsum("...mimj->...mij", covariance), layout.dewhitening
+    own, channels = np.einsum("...mimj->...mij", covariance), sensors.dewhitening
     *batch, d, rows, _ = own.shape
     common = np.zeros((*batch, 0, d * rows))
     if not any(penalty):

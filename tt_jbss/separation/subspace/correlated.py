@@ -15,7 +15,7 @@ import numpy as np
 from ...core.backend import Array, adjoint
 from ...core.lanczos import leading
 from ..data.signals import Signals
-from .cca import Layout, Metric, Penalty, by_dataset, components, links_of, metric_of
+from .cca import Metric, Penalty, SensorSpace, by_dataset, components, links_of, metric_of
 from .surrogates import (
     NO_EVIDENCE,
     Evidence,
@@ -31,7 +31,7 @@ BETTER = 0.7  # a ratio of what two sets of directions leave
 DEPTH = 12  # Lanczos steps for a statistic, which may lie just outside the noise
 
 
-class Directions(NamedTuple):
+class CanonicalVectors(NamedTuple):
     """Both are (..., D, rank, rows)."""
 
     filters: Array
@@ -45,12 +45,12 @@ class Directions(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Analysis:
+class MultisetCCA:
     """Multiset CCA of a (D, rows, D, rows) covariance under one penalty, up to the rank `most`."""
 
     covariance: Array
     n_datasets: int
-    layout: Layout
+    sensors: SensorSpace
     penalty: Penalty
     most: int
 
@@ -60,24 +60,24 @@ class Analysis:
 
     @cached_property
     def metric(self) -> Metric:
-        return metric_of(self.covariance, self.layout, self.penalty)
+        return metric_of(self.covariance, self.sensors, self.penalty)
 
-    def directions(self, rank: int, pairwise: bool) -> Directions:
+    def directions(self, rank: int, pairwise: bool) -> CanonicalVectors:
         """The first directions, by the sum of the correlations or, `pairwise`, of their squares.
 
         The sum (SUMCOR) finds weak sources that correlate alike in all pairs of datasets. The
         squares (SSQCOR) suit any pattern of correlations, and any subgroups.
         """
         if not pairwise:
-            return Directions(*(x[:, :rank] for x in self._summed))
-        return Directions(*(x[0] for x in self._pairwise([rank])))
+            return CanonicalVectors(*(x[:, :rank] for x in self._summed))
+        return CanonicalVectors(*(x[0] for x in self._pairwise([rank])))
 
     def remainders(self, ranks: Sequence[int]) -> tuple[Array, Array]:
         """The projectors of each rank, summed then pairwise, and the statistic that each leaves."""
         within_rank = (np.arange(max(ranks)) < np.array(ranks)[:, None])[:, None, None, :, None]
         both = zip(self.directions(max(ranks), False), self._pairwise(ranks), strict=True)
         padded = (np.stack(np.broadcast_arrays(*parts), axis=1) * within_rank for parts in both)
-        projectors = Directions(*padded).projector()
+        projectors = CanonicalVectors(*padded).projector()
         left = self.statistics(self.links[None], projectors.reshape(-1, *projectors.shape[2:]))
         return projectors, left.reshape(-1, 2)
 
@@ -136,7 +136,7 @@ class Analysis:
                     evidence = joined(evidence, judged(observed[chosen], drawn))
         return evidence
 
-    def _pairwise(self, ranks: Sequence[int]) -> Directions:
+    def _pairwise(self, ranks: Sequence[int]) -> CanonicalVectors:
         """For each of `ranks`, as many directions as the highest has.
 
         One step of orthogonal iteration: each dataset looks to the others' first directions.
@@ -146,13 +146,13 @@ class Analysis:
         heard = heard.reshape(d, rows, d, top)
         first = np.stack([_gram(heard[..., :rank].reshape(d, rows, -1)) for rank in ranks])
         basis = _descending(first)[..., :top, :]
-        return Directions(basis @ self.metric.own, basis @ adjoint(self._unroot))
+        return CanonicalVectors(basis @ self.metric.own, basis @ adjoint(self._unroot))
 
     @cached_property
-    def _summed(self) -> Directions:
+    def _summed(self) -> CanonicalVectors:
         filters, d = components(self.links, self.metric, self.most), len(self.covariance)
         parts = filters, filters @ self.links
-        return Directions(*(x.reshape(len(x), d, -1).swapaxes(0, 1) for x in parts))
+        return CanonicalVectors(*(x.reshape(len(x), d, -1).swapaxes(0, 1) for x in parts))
 
     @cached_property
     def _unroot(self) -> Array:

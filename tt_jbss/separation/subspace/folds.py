@@ -8,7 +8,7 @@ from ...core.backend import Array
 from ..algebra import apart
 from ..cumulants.moments import centred, sums_and_products
 from ..data.signals import Signals
-from .cca import Layout, Penalty, components, links_of, metric_of
+from .cca import Penalty, SensorSpace, components, links_of, metric_of
 
 N_FOLDS = 4  # each costs an analysis for every penalty
 STRETCH = 250  # the least samples in a stretch, so that folds are unrelated despite slow signals
@@ -58,8 +58,8 @@ def folds_of(signals: Signals, nuisance: Array | float = 0, stretch: int = STRET
     return Folds(training, held_out, len(signals.arrays))
 
 
-def penalties(layout: Layout) -> tuple[Penalty, ...]:
-    return LOADINGS + PULLS * layout.is_common
+def penalties(sensors: SensorSpace) -> tuple[Penalty, ...]:
+    return LOADINGS + PULLS * sensors.is_common
 
 
 class Choice(NamedTuple):
@@ -70,7 +70,7 @@ class Choice(NamedTuple):
     """Whether samples are ample, and yet no component holds on held-out ones."""
 
 
-def best_penalty(folds: Folds, layout: Layout) -> Choice:
+def best_penalty(folds: Folds, sensors: SensorSpace) -> Choice:
     """The penalty that serves held-out samples best.
 
     If none is needed there is none. The more one is needed, the less sure are the scores, and the
@@ -79,39 +79,39 @@ def best_penalty(folds: Folds, layout: Layout) -> Choice:
     """
 
     def means(penalty: Penalty) -> Array:
-        return correlations(folds, layout, penalty).mean(axis=1).clip(0)
+        return correlations(folds, sensors, penalty).mean(axis=1).clip(0)
 
     fitted, plain = means(Penalty())
     if (fitted - plain).max() < OVERFIT:
         return Choice(Penalty(), is_void=bool(plain.max() < VOID * fitted.max()))
-    held_out = np.array([plain, *(means(penalty)[1] for penalty in penalties(layout)[1:])])
+    held_out = np.array([plain, *(means(penalty)[1] for penalty in penalties(sensors)[1:])])
     scores = (held_out**2).sum(axis=1)
     gain = scores.max() - scores[0]
     if gain <= TIE * scores.max():
         return Choice(Penalty())
     best = np.flatnonzero(scores >= scores.max() - LEANING * gain)[-1]
-    penalty, values = penalties(layout)[best], held_out[best]
+    penalty, values = penalties(sensors)[best], held_out[best]
     is_scarce = penalty.pull > 0 and gain > SCARCE * scores.max()
     n_distinct = int(np.cumprod(values[1:] < DISTINCT * values[:-1]).sum())
     return Choice(penalty, n_distinct * bool(is_scarce))
 
 
-def clarity(folds: Folds, layout: Layout) -> float:
+def clarity(folds: Folds, sensors: SensorSpace) -> float:
     """The best sum of squared held-out correlations, over the scatter of the links between folds.
 
     Slow noise need not lower the correlations much, but makes them imprecise.
     """
-    held_out = np.array([correlations(folds, layout, p)[1] for p in penalties(layout)[::2]])
+    held_out = np.array([correlations(folds, sensors, p)[1] for p in penalties(sensors)[::2]])
     sure = held_out.mean(axis=1) - held_out.std(axis=1)  # what the folds agree on
     scatter = np.sqrt(links_of(folds.held_out, folds.n_datasets).var(axis=0).mean())
     return float((sure.clip(0) ** 2).sum(axis=1).max() / (scatter + 1e-100))
 
 
-def correlations(folds: Folds, layout: Layout, penalty: Penalty) -> Array:
+def correlations(folds: Folds, sensors: SensorSpace, penalty: Penalty) -> Array:
     """(2, folds, components): M - 1 times each one's correlation, in training and held out."""
     links = links_of(folds.training, folds.n_datasets)
     d, rows = folds.held_out.shape[-2:]
-    found = components(links, metric_of(folds.training, layout, penalty), min(N_SCORED, rows))
+    found = components(links, metric_of(folds.training, sensors, penalty), min(N_SCORED, rows))
     filters = found.reshape(len(links), -1, d, rows).swapaxes(1, 2)
     images = filters @ folds.held_out.reshape(len(links), d, rows, -1)
     patterns = np.einsum(

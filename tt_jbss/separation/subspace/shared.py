@@ -14,8 +14,8 @@ from ...core.backend import Array, adjoint
 from ...core.errors import InputError
 from ..algebra import within
 from ..data.signals import Signals
-from .cca import Layout, Penalty, layout_of
-from .correlated import PLAIN, Analysis
+from .cca import Penalty, SensorSpace, sensor_space
+from .correlated import PLAIN, MultisetCCA
 from .envelopes import modulated
 from .folds import Folds, best_penalty, folds_of
 from .surrogates import NO_EVIDENCE, Evidence, joined
@@ -37,7 +37,7 @@ class Candidates(NamedTuple):
 class Search(NamedTuple):
     """A search for correlated directions."""
 
-    analysis: Analysis
+    analysis: MultisetCCA
     evidence: Evidence
     tones: Tones
     folds: Folds
@@ -89,14 +89,14 @@ def find_shared(
     """As many directions as pass their tests or, if it is given, the best `n_sources`."""
     signals, ranks, dewhitening = whitened
     m, rows = len(ranks), int(ranks.max())
-    most, layout = min(n_sources or rows, rows), layout_of(dewhitening, channels)
+    most, sensors = min(n_sources or rows, rows), sensor_space(dewhitening, channels)
     lines, is_whole = (
         shared_lines(signals, ranks, sample_rate),
         excerpt.n_samples == signals.n_samples,
     )
-    search = _search(excerpt, layout, most, lines, MAX_RHYTHMS * is_whole, rng)
+    search = _search(excerpt, sensors, most, lines, MAX_RHYTHMS * is_whole, rng)
     if not is_whole and search.evidence.n_sources < rows:  # else the excerpt has shown all there is
-        search = _search(signals, layout, most, lines, 0, rng)
+        search = _search(signals, sensors, most, lines, 0, rng)
 
     tonal = enveloped = Candidates(np.zeros((m, 0, rows)), NO_EVIDENCE)
     if (n := search.evidence.n_sources) < most:
@@ -127,7 +127,7 @@ def find_shared(
 
 def _search(
     signals: Signals,
-    layout: Layout,
+    sensors: SensorSpace,
     most: int,
     lines: Array,
     n_rhythms: int,
@@ -136,8 +136,8 @@ def _search(
     """If the first direction to fail is a steady rhythm, notch it too, if that shows more."""
     m, (notched, tones) = len(signals.arrays), without_tones(signals, lines)
     folds = folds_of(notched, tones.own)
-    penalty, n_placed, is_void = best_penalty(folds, layout)
-    analysis = Analysis(notched.covariance + tones.own, m, layout, penalty, most)
+    penalty, n_placed, is_void = best_penalty(folds, sensors)
+    analysis = MultisetCCA(notched.covariance + tones.own, m, sensors, penalty, most)
     search = Search(analysis, analysis.test(notched, rng, is_void=is_void), tones, folds, n_placed)
     n = search.evidence.n_sources
     # A rhythm would hold on held-out samples, so a void analysis has none.
@@ -149,7 +149,7 @@ def _search(
     ):
         doubtful = analysis.directions(n + 1, pairwise=False).filters[:, -1:]
         if len(rhythm := shared_rhythm((doubtful @ notched.read())[:, 0])):
-            again = _search(signals, layout, most, np.append(lines, rhythm), n_rhythms - 1, rng)
+            again = _search(signals, sensors, most, np.append(lines, rhythm), n_rhythms - 1, rng)
             return again if again.evidence.n_sources > n else search
     return search
 
@@ -180,11 +180,11 @@ def complement(patterns: Array, ranks: Array) -> Array:
 
 def tested_alone(
     sources: Signals, rng: np.random.Generator, plain: float = PLAIN
-) -> tuple[Analysis, Evidence]:
+) -> tuple[MultisetCCA, Evidence]:
     """Test a few white rows of each dataset, which need no penalty."""
     covariance = sources.covariance
-    layout = Layout(within(covariance), False)
-    analysis = Analysis(covariance, len(sources.arrays), layout, Penalty(), covariance.shape[1])
+    sensors = SensorSpace(within(covariance), False)
+    analysis = MultisetCCA(covariance, len(sources.arrays), sensors, Penalty(), covariance.shape[1])
     return analysis, analysis.test(sources, rng, plain)
 
 

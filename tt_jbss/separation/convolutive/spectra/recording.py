@@ -41,7 +41,7 @@ class Levels(NamedTuple):
     """Theirs."""
 
 
-class Recording(NamedTuple):
+class MeasuredAudio(NamedTuple):
     """Audio, and what one pass over it has measured."""
 
     audio: Tensor
@@ -79,7 +79,7 @@ def as_signals(x: Any, name: str, rows: str) -> Tensor:
     return x
 
 
-def read(audio: Any) -> Recording:
+def read(audio: Any) -> MeasuredAudio:
     """Check (microphones, samples) `audio`, and measure it."""
     audio = as_tensor(audio, "audio")
     if audio.ndim == 1 or (audio.ndim == 2 and 1 in audio.shape):
@@ -102,10 +102,11 @@ def read(audio: Any) -> Recording:
             channel=index[0],
         )
     shift = sums / length
-    return Recording(audio, origin[:, 0] + shift, gram / length - np.outer(shift, shift), powers.T)
+    covariance = gram / length - np.outer(shift, shift)
+    return MeasuredAudio(audio, origin[:, 0] + shift, covariance, powers.T)
 
 
-def live_levels(recording: Recording) -> Levels:
+def live_levels(recording: MeasuredAudio) -> Levels:
     """Refuse silence and copied channels, and name the dead microphones."""
     variances = np.diag(recording.covariance)
     if not (variances > 0).any():
@@ -136,7 +137,7 @@ def live_levels(recording: Recording) -> Levels:
     return Levels(live, deviations)
 
 
-def check_dropouts(recording: Recording, levels: Levels) -> None:
+def check_dropouts(recording: MeasuredAudio, levels: Levels) -> None:
     """Filters that cancel a talker need every microphone: name one that fails while others hear."""
     powers = recording.powers[levels.microphones] / levels.deviations[:, None] ** 2
     heard = powers[:, powers.max(axis=0) > HEARD]

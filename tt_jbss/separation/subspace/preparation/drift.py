@@ -10,7 +10,7 @@ from ....core.backend import Array, adjoint
 from ...algebra import within
 from ...data.correction import Trend
 from ...data.signals import Signals
-from ..cca import Layout, Penalty
+from ..cca import Penalty, SensorSpace
 from ..folds import Folds, correlations
 from ..whitening import Whitened
 from .blocks import Blocks, block_sums
@@ -57,7 +57,7 @@ def _is_slow_source(white: Array) -> bool:
     d, rows = covariances.shape[1:3]
     covariances += FAINT * np.eye(d * rows).reshape(covariances.shape[1:])
     folds = Folds(covariances[::-1], covariances, len(white))
-    held_out = correlations(folds, Layout(within(covariances[0]), False), Penalty())[1, :, 0]
+    held_out = correlations(folds, SensorSpace(within(covariances[0]), False), Penalty())[1, :, 0]
     return bool(held_out.min() > SHARED * (d - d // len(white)))
 
 

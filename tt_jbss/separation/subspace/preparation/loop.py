@@ -12,7 +12,7 @@ from ....core.backend import Array
 from ...data.inputs import MIN_SAMPLES
 from ...data.runs import true_runs
 from ...data.signals import Signals
-from ..cca import layout_of
+from ..cca import sensor_space
 from ..folds import clarity, folds_of
 from ..whitening import Whitened, whiten
 from . import drift
@@ -30,7 +30,7 @@ SETTLED = 0.005  # artefacts that hold less of a direction's variance change not
 def prepare(signals: Signals, channels: list[Array] | None) -> tuple[Whitened, int]:
     """The whitened, weighted and detrended signals, and how many samples are artefacts.
 
-    `channels` is as in `layout_of`.
+    `channels` is as in `sensor_space`.
     """
     blocks = survey(signals)
     live = kept = live_blocks(blocks)
@@ -75,5 +75,5 @@ def _best_stretch(
         whitened = whiten(replace(corrected.excerpt(), offset=np.zeros_like(corrected.offset)))
         # A trend ties each stretch to its neighbours, so the folds must not take turns.
         folds = folds_of(whitened.signals, stretch=whitened.signals.n_samples)
-        scores.append(clarity(folds, layout_of(whitened.dewhitening, channels)))
+        scores.append(clarity(folds, sensor_space(whitened.dewhitening, channels)))
     return stretches[np.argmax(np.array(scores) >= (1 - TIE) * max(scores))]
