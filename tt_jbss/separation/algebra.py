@@ -27,6 +27,11 @@ def padded_stack(matrices: list[Array]) -> Array:
     return np.stack([np.pad(x, [(0, gap) for gap in shape - x.shape]) for x in matrices])
 
 
+def n_leading(flags: Array) -> int:
+    """How many `flags` are true before the first false one."""
+    return int(np.cumprod(flags).sum())
+
+
 def apart(n_datasets: int, d: int) -> Array:
     """(D, D) flags: which of the augmented datasets are not the same one."""
     dataset = np.arange(d) % n_datasets

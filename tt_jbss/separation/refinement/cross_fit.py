@@ -59,8 +59,8 @@ def cross_equations(sources: Signals) -> Equations:
 
 def block_steps(sources: Signals) -> Array:
     """(blocks, M, leaks): each block's vote for the Newton step, which is their mean."""
-    block = _block(sources)
-    blocks = Terms(*sources.average(_block_terms, *_constants(sources), joined=5, block=block))
+    block, every = _block(sources), len(Terms._fields)
+    blocks = Terms(*sources.average(_block_terms, *_constants(sources), joined=every, block=block))
     n_blocks, d = blocks.linear.shape[:2]
     mean = Terms(*(term.sum(axis=0) / (n_blocks * block) for term in blocks))
     solver = PairSolver(mean.equations(), n_blocks * block)
@@ -114,9 +114,8 @@ def _block_terms(x: Tensor, gaussian: Tensor, links: Tensor, *, block: int) -> T
     mutual = left @ xp.permute_dims(precision, (1, 0, 2)) * links[:, None] * links.conj()
 
     by_source = xp.permute_dims(y, (1, 0, 2))
-    cubed = (
-        by_source * xp.mean(abs_squared(by_source), axis=1, keepdims=True) - gaussian @ by_source
-    )
+    powers = xp.mean(abs_squared(by_source), axis=1, keepdims=True)
+    cubed = by_source * powers - gaussian @ by_source
     plain, cubed = (
         xp.permute_dims(z.reshape(r, d, -1, block), (2, 1, 0, 3)) for z in (by_source, cubed)
     )

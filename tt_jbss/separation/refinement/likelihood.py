@@ -50,19 +50,17 @@ def without_private(whitened: Signals, excerpt: Signals, unmixing: Array) -> Arr
     parts = halves(whitened)
     block = min(block_length(excerpt), *(half.n_samples for half in parts))
     for _ in range(MAX_PRIVATE_STEPS):
-        arguments = geometry_of(whitened.project(unmixing)), fit_weights(excerpt.project(unmixing))
-        sums = [half.average(_private_sums, unmixing, *arguments, block=block) for half in parts]
+        geometry = geometry_of(whitened.project(unmixing))
+        arguments = unmixing, geometry, fit_weights(excerpt.project(unmixing))
+        sums = [half.average(_private_sums, *arguments, block=block) for half in parts]
         gradients, slopes = map(np.array, zip(*sums, strict=True))
-        curvature = (
-            np.einsum("rnmm->mrn", arguments[0].derivative(slopes.mean(axis=0))).real[:m].clip(1)
-        )
-        first, second = (
-            gradients[:, :m] @ (np.eye(rows) - np.linalg.pinv(unmixing) @ unmixing) / curvature
-        )
+        jacobians = geometry.derivative(slopes.mean(axis=0))
+        curvature = np.einsum("rnmm->mrn", jacobians).real[:m].clip(1)
+        unshared = np.eye(rows) - np.linalg.pinv(unmixing) @ unmixing
+        first, second = gradients[:, :m] @ unshared / curvature
         step = (first + second) / 2
-        step *= (np.vecdot(first, second).real / (np.vecdot(step, step).real + 1e-300)).clip(0)[
-            ..., None
-        ]
+        agreement = np.vecdot(first, second).real / (np.vecdot(step, step).real + 1e-300)
+        step *= agreement.clip(0)[..., None]
         length = np.linalg.norm(step, axis=2, keepdims=True)
         unmixing = normalize(whitened, unmixing - step / (length / LONGEST_PRIVATE_STEP).clip(1))
         # Stop at a standard error, or where no one could notice the rest.

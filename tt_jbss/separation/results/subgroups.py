@@ -59,9 +59,8 @@ def _subgroups(sources: Signals) -> list[tuple[int, list[int]]]:
     links, found = abs(patterns(sources.covariance)[:, :m, :m]) * apart(m, m), []
     for r, own in enumerate(links):
         if len(_groups(own, chance)) > 1:
-            squares = standard_squares(sources.project(np.eye(len(links))[None, r : r + 1]).read())[
-                :, 0
-            ]
+            alone = sources.project(np.eye(len(links))[None, r : r + 1])
+            squares = standard_squares(alone.read())[:, 0]
             groups = _groups(np.maximum(own, squares @ squares.T * apart(m, m)), chance)
             found += [(r, group) for group in groups[1:]]
     return found

@@ -4,26 +4,20 @@ That there are more than r is tested by the leading component of what is left wh
 the first r directions are taken out. Each surrogate loses the same directions.
 """
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core.backend import Array, adjoint
 from ...core.lanczos import leading
+from ..algebra import n_leading
 from ..data.signals import Signals
 from .cca import Metric, Penalty, SensorSpace, by_dataset, components, links_of, metric_of
-from .surrogates import (
-    NO_EVIDENCE,
-    Evidence,
-    compare,
-    fisher,
-    joined,
-    surrogates,
-)
+from .surrogates import NO_EVIDENCE, Evidence, compare, fisher, joined, surrogates
 
 RANKS_AT_ONCE = 6  # and then as many again as have passed
 PLAIN = 3  # times the lenient surrogates, where a rhythm that is alike by chance reaches 2
@@ -114,27 +108,42 @@ class MultisetCCA:
         Only a case that stands `plain` times above the lenient surrogates is left to them. If
         held-out samples have shown the analysis to be void, no others are drawn.
         """
-        judged = partial(compare, are_flips=len(signals.cuts) > 0)
-        lenient, strict = surrogates(signals, rng)
-        strict = iter(()) if is_void else strict
-        evidence, first, n_plain = NO_EVIDENCE, next(lenient), 0
-        while self.most > (done := len(evidence.strength)) == evidence.n_sources:
-            ranks = range(done, min(max(2 * done, 1 if is_void else RANKS_AT_ONCE), self.most))
-            projectors, left = self.remainders(ranks)
-            best = np.arange(len(ranks)), (left[:, 1] < left[:, 0] - 1e-9).astype(int)
-            observed, projectors = left[best], projectors[best]
-            chance = self.statistics(first, projectors)
-            is_plain = (observed > plain * chance.mean(axis=0)) & (n_plain == done)
-            n = int(np.cumprod(is_plain).sum())
-            n_plain += n
-            for chosen, rounds in (slice(n), lenient), (slice(n, None), strict):
-                if len(observed[chosen]) and len(evidence.strength) == evidence.n_sources:
-                    null = map(partial(self.statistics, projectors=projectors[chosen]), rounds)
-                    # What the lenient surrogates already match needs no strict ones.
-                    counts = rounds is lenient or is_void or observed[n] <= chance[:, n].max()
-                    drawn = itertools.chain([chance[:, chosen]] * bool(counts), null)
-                    evidence = joined(evidence, judged(observed[chosen], drawn))
+        evidence = NO_EVIDENCE
+        for observed, null in self._trials(signals, rng, plain, is_void):
+            evidence = joined(evidence, compare(observed, null, are_flips=len(signals.cuts) > 0))
+            if evidence.n_sources < len(evidence.strength):
+                break
         return evidence
+
+    def _trials(
+        self, signals: Signals, rng: np.random.Generator, plain: float, is_void: bool
+    ) -> Iterator[tuple[Array, Iterator[Array]]]:
+        """A few ranks at a time: their statistics, and rounds of those of their surrogates."""
+        lenient, strict = surrogates(signals, rng)
+        first, ranks, all_plain = next(lenient), range(0), True
+        while (done := ranks.stop) < self.most:
+            ranks = range(done, min(max(2 * done, 1 if is_void else RANKS_AT_ONCE), self.most))
+            observed, projectors = self._least_remainders(ranks)
+            chance = self.statistics(first, projectors)
+            n = n_leading(observed > plain * chance.mean(axis=0)) if all_plain else 0
+            all_plain = n == len(ranks)
+            if n:
+                yield observed[:n], chain([chance[:, :n]], self._null(lenient, projectors[:n]))
+            if not all_plain:
+                null = iter(()) if is_void else self._null(strict, projectors[n:])
+                # What the lenient surrogates already match needs no strict ones.
+                if is_void or strict is lenient or observed[n] <= chance[:, n].max():
+                    null = chain([chance[:, n:]], null)
+                yield observed[n:], null
+
+    def _least_remainders(self, ranks: range) -> tuple[Array, Array]:
+        """Each rank's statistic and projector, summed unless pairwise ones leave less."""
+        projectors, left = self.remainders(ranks)
+        best = np.arange(len(ranks)), (left[:, 1] < left[:, 0] - 1e-9).astype(int)
+        return left[best], projectors[best]
+
+    def _null(self, rounds: Iterator[Array], projectors: Array) -> Iterator[Array]:
+        return (self.statistics(links, projectors) for links in rounds)
 
     def _pairwise(self, ranks: Sequence[int]) -> CanonicalVectors:
         """For each of `ranks`, as many directions as the highest has.

@@ -5,7 +5,6 @@ then matched across the datasets, and each match is tested against surrogates. N
 another dataset, so the surrogates need no new fit.
 """
 
-import functools
 import itertools
 from dataclasses import replace
 
@@ -13,7 +12,7 @@ import numpy as np
 from scipy.fft import dct
 from scipy.ndimage import uniform_filter1d
 
-from ...core.backend import Array, adjoint
+from ...core.backend import Array, Tensor, adjoint
 from ...core.linalg import abs_squared
 from ..algebra import polar
 from ..data.signals import Signals
@@ -58,9 +57,8 @@ def modulated(signals: Signals, live: Array, rng: np.random.Generator) -> tuple[
     links, first = links_of(envelopes.covariance, m), next(null)
     groups: list[Array] = []
     observed: list[float] = []
-    while len(groups) < np.sort(live.sum(axis=1))[-2] and (
-        not groups or observed[-1] > first.max()
-    ):
+    most = np.sort(live.sum(axis=1))[-2]
+    while len(groups) < most and (not groups or observed[-1] > first.max()):
         (correlation,), (group,) = _best_group(links[None], m)
         groups.append(group)
         observed.append(float(fisher(correlation)))
@@ -108,9 +106,8 @@ def _separating(x: Array, block: int) -> Array:
         variances = squares = abs_squared(y)
         if block > 1:
             tiles = squares.reshape(shape)
-            variances = (tiles.mean(axis=2)[:, :, None] * tiles.mean(axis=3)[..., None]).reshape(
-                y.shape
-            )
+            spectrum, envelope = tiles.mean(axis=2), tiles.mean(axis=3)
+            variances = (spectrum[:, :, None] * envelope[..., None]).reshape(y.shape)
         gain = 1 / (variances + 2 * QUIET)
         weighted = gain * squares
         slope = gain * (1 - weighted * ((1 if np.iscomplexobj(x) else 2) / block))
@@ -131,11 +128,9 @@ def _best_group(links: Array, m: int) -> tuple[Array, Array]:
     s, n, _ = links.shape
     rows, sets = n // m, np.arange(s)[:, None]
     starts, n_leaders = np.arange(m) * rows, min(m, LEADING) * rows
-    pulls = links[:, :n_leaders] + 2 * np.eye(n_leaders, n)
+    pulls: Tensor = links[:, :n_leaders] + 2 * np.eye(n_leaders, n)
     for _ in range(2):
         groups = pulls.reshape(s, n_leaders, m, rows).argmax(axis=3)
-        pulls = functools.reduce(
-            np.add, (links[sets, k] for k in np.moveaxis(groups + starts, 2, 0))
-        )
+        pulls = sum(links[sets, k] for k in np.moveaxis(groups + starts, 2, 0))
     totals = np.take_along_axis(pulls, groups + starts, axis=2).sum(axis=2)
     return totals.max(axis=1) / (m * (m - 1)), groups[np.arange(s), totals.argmax(axis=1)]

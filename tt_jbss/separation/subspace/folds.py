@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.backend import Array
-from ..algebra import apart
+from ..algebra import apart, n_leading
 from ..cumulants.moments import centred, sums_and_products
 from ..data.signals import Signals
 from .cca import Penalty, SensorSpace, components, links_of, metric_of
@@ -92,7 +92,7 @@ def best_penalty(folds: Folds, sensors: SensorSpace) -> Choice:
     best = np.flatnonzero(scores >= scores.max() - LEANING * gain)[-1]
     penalty, values = penalties(sensors)[best], held_out[best]
     is_scarce = penalty.pull > 0 and gain > SCARCE * scores.max()
-    n_distinct = int(np.cumprod(values[1:] < DISTINCT * values[:-1]).sum())
+    n_distinct = n_leading(values[1:] < DISTINCT * values[:-1])
     return Choice(penalty, n_distinct * bool(is_scarce))
 
 
@@ -112,17 +112,15 @@ def correlations(folds: Folds, sensors: SensorSpace, penalty: Penalty) -> Array:
     links = links_of(folds.training, folds.n_datasets)
     d, rows = folds.held_out.shape[-2:]
     found = components(links, metric_of(folds.training, sensors, penalty), min(N_SCORED, rows))
-    filters = found.reshape(len(links), -1, d, rows).swapaxes(1, 2)
+    shape = len(links), -1, d, rows
+    filters = found.reshape(shape).swapaxes(1, 2)
     images = filters @ folds.held_out.reshape(len(links), d, rows, -1)
-    patterns = np.einsum(
-        "fmklj,flkj->fkml", images.reshape(*images.shape[:3], d, rows), filters.conj()
-    )
+    images = images.reshape(*images.shape[:3], d, rows)
+    patterns = np.einsum("fmklj,flkj->fkml", images, filters.conj())
     deviations = np.sqrt(abs(np.einsum("fkmm->fkm", patterns)) + SILENT)
     cosines = patterns.real / deviations[..., None] / deviations[..., None, :]
     # Each dataset counts as much as it did in training, so a subgroup's source is not diluted.
-    parts = np.vecdot(
-        found.reshape(len(links), -1, d, rows), (found @ links).reshape(len(links), -1, d, rows)
-    )
+    parts = np.vecdot(found.reshape(shape), (found @ links).reshape(shape))
     weights = np.sqrt(abs(parts) / (abs(parts).sum(axis=2, keepdims=True) + 1e-300))
     pairs = weights[..., None] * weights[..., None, :] * apart(folds.n_datasets, d)
     return np.array([parts.real.sum(axis=2), (cosines * pairs).sum(axis=(2, 3))])

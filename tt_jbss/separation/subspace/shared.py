@@ -90,19 +90,16 @@ def find_shared(
     signals, ranks, dewhitening = whitened
     m, rows = len(ranks), int(ranks.max())
     most, sensors = min(n_sources or rows, rows), sensor_space(dewhitening, channels)
-    lines, is_whole = (
-        shared_lines(signals, ranks, sample_rate),
-        excerpt.n_samples == signals.n_samples,
-    )
+    lines = shared_lines(signals, ranks, sample_rate)
+    is_whole = excerpt.n_samples == signals.n_samples
     search = _search(excerpt, sensors, most, lines, MAX_RHYTHMS * is_whole, rng)
     if not is_whole and search.evidence.n_sources < rows:  # else the excerpt has shown all there is
         search = _search(signals, sensors, most, lines, 0, rng)
 
     tonal = enveloped = Candidates(np.zeros((m, 0, rows)), NO_EVIDENCE)
     if (n := search.evidence.n_sources) < most:
-        patterns = search.analysis.directions(n, n > 0 and search.analysis.is_pairwise(n)).patterns[
-            :m
-        ]
+        pairwise = n > 0 and search.analysis.is_pairwise(n)
+        patterns = search.analysis.directions(n, pairwise).patterns[:m]
         plain = 0 if len(lines) else PLAIN  # lines in the spectra are tones beyond doubt
         tonal = _tonal(excerpt, complement(patterns, ranks), search.tones, plain, rng)
         patterns = np.hstack([patterns, tonal.filters[:, : tonal.evidence.n_sources]])
@@ -141,12 +138,8 @@ def _search(
     search = Search(analysis, analysis.test(notched, rng, is_void=is_void), tones, folds, n_placed)
     n = search.evidence.n_sources
     # A rhythm would hold on held-out samples, so a void analysis has none.
-    if (
-        n_rhythms
-        and n < most
-        and not (is_void or len(signals.cuts))
-        and np.isrealobj(folds.training)
-    ):
+    may_be_rhythm = not (is_void or len(signals.cuts)) and np.isrealobj(folds.training)
+    if n_rhythms and n < most and may_be_rhythm:
         doubtful = analysis.directions(n + 1, pairwise=False).filters[:, -1:]
         if len(rhythm := shared_rhythm((doubtful @ notched.read())[:, 0])):
             again = _search(signals, sensors, most, np.append(lines, rhythm), n_rhythms - 1, rng)

@@ -15,6 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import stdtr, stdtrit
 
 from ...core.backend import Array, Tensor, astype, compiled, is_complex, namespace
+from ..algebra import n_leading
 from ..cumulants.moments import products
 from ..data.signals import Signals
 from .cca import links_of
@@ -58,7 +59,7 @@ class Evidence(NamedTuple):
     @property
     def n_sources(self) -> int:
         """How many candidates passed."""
-        return int(np.cumprod(self.strength > self.threshold).sum())
+        return n_leading(self.strength > self.threshold)
 
     def take(self, candidates: slice | Array) -> "Evidence":
         """The evidence for some of the candidates.
@@ -169,11 +170,8 @@ def compare(observed: Array, rounds: Iterator[Array], *, are_flips: bool = False
         hopeless = in_the_end * (1 - DOUBT / np.sqrt(n))
         # A source that has only just passed gets further surrogates, for a p-value that tells.
         is_clear = (evidence.p_value[: evidence.n_sources] <= ALPHA_SHIFTS).all()
-        if (
-            n >= MAX_SURROGATES
-            or is_clear
-            and (strength[evidence.n_sources :][:1] < hopeless).all()
-        ):
+        next_fails = (strength[evidence.n_sources :][:1] < hopeless).all()
+        if n >= MAX_SURROGATES or (is_clear and next_fails):
             break
     return evidence
 

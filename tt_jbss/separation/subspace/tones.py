@@ -57,12 +57,8 @@ class Tones(NamedTuple):
 
     def describe(self, sample_rate: float | None) -> str:
         unit, scale = ("times the sample rate", 1) if sample_rate is None else ("Hz", sample_rate)
-        listed = " and ".join(
-            dict.fromkeys(
-                f"{f * scale:.2g}" if f * scale < 10 else f"{f * scale:.0f}"
-                for f in self.frequencies
-            )
-        )
+        rounded = (f"{f:.2g}" if f < 10 else f"{f:.0f}" for f in self.frequencies * scale)
+        listed = " and ".join(dict.fromkeys(rounded))
         return f"a steady tone, such as mains hum or a pulse, at {listed} {unit}"
 
 
@@ -110,9 +106,8 @@ def shared_rhythm(outputs: Array) -> Array:
     Such a rhythm, as of a pulse, may be too weak to show in the spectrum of a whole dataset.
     """
     spectra = scipy.fft.rfft(outputs)
-    links = np.convolve(
-        abs_squared(spectra.sum(axis=0)) - abs_squared(spectra).sum(axis=0), [1] * 3, "same"
-    )
+    cross_spectrum = abs_squared(spectra.sum(axis=0)) - abs_squared(spectra).sum(axis=0)
+    links = np.convolve(cross_spectrum, [1] * 3, "same")
     peak = links.argmax()
     is_line = peak >= MIN_CYCLES and links[peak] > RHYTHM * links.sum() / 3
     return np.array([peak / outputs.shape[1]] if is_line else [])

@@ -37,9 +37,8 @@ def whiten(centred: Signals, steps: Array | float = 0) -> Whitened:
     n = len(centred.arrays)
     covariances = within(centred.covariance)[:n]
     variances = np.einsum("mii->mi", covariances).real.clip(0)
-    rounding = np.array([backend.own_resolution(x) for x in centred.arrays])[:, None] ** 2 * (
-        variances + abs(centred.offset[..., 0]) ** 2
-    )
+    resolutions = np.array([backend.own_resolution(x) for x in centred.arrays])[:, None]
+    rounding = resolutions**2 * (variances + abs(centred.offset[..., 0]) ** 2)
     rounding += np.square(steps) / 3  # of truncation, which depends on the sign and so is shared
     # Standardizing first makes the rank independent of each channel's unit.
     live = variances > rounding

@@ -46,9 +46,8 @@ class Blocks:
         """Where each block starts in the recordings, whose unusable samples count too."""
         runs = self.signals.runs
         ends = np.cumsum(runs[:, 1] - runs[:, 0])
-        return (
-            self.edges[:-1] + (runs[:, 1] - ends)[np.searchsorted(ends, self.edges[:-1], "right")]
-        )
+        skipped = (runs[:, 1] - ends)[np.searchsorted(ends, self.edges[:-1], "right")]
+        return self.edges[:-1] + skipped
 
     @cached_property
     def centres(self) -> Array:
