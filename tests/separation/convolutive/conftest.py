@@ -25,3 +25,14 @@ def sdr():
         return ratios[linear_sum_assignment(ratios, maximize=True)]
 
     return score
+
+
+@pytest.fixture(scope="session")
+def normal():
+    """Complex Gaussian arrays."""
+
+    def draw(*shape, seed=0):
+        real, imag = np.random.default_rng(seed).standard_normal((2, *shape))
+        return real + 1j * imag
+
+    return draw
