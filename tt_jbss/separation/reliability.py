@@ -1,4 +1,4 @@
-"""How well fits to two separate halves of the recordings agree on each source."""
+"""Split-half reliability: how well fits to two halves of the time agree on each source."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Put the outputs of all bins in one order, by aligning each with its neighbours.
+"""Permutation alignment: put the outputs of all bins in one order, by their power ratios.
 
 An output's *profile* is its share of the bin over time. A talker's profiles are alike at nearby
 frequencies, so the orders are chosen to raise the correlation of each profile with its neighbours'.

@@ -1,4 +1,4 @@
-"""Tell delayed and echoing mixtures from instantaneous ones, by a short excerpt.
+"""Tell convolutive mixtures from instantaneous ones, by the imaginary coherency of an excerpt.
 
 Independent sources under a real mixing matrix have real cross-spectra, whatever their number and
 whatever noise is added. A delay or an echo gives them an imaginary part that persists from frame

@@ -1,5 +1,6 @@
 """The first stage: mixing matrices from the TT-CPD of cumulant tensors.
 
+The mixing matrices are factors of the CP tensor that is nearest to the cumulants in least squares.
 One small group of datasets is separated, and the others are tied to it. So the cost grows with the
 number of datasets, where a tensor over all of them would grow exponentially.
 """

@@ -1,4 +1,8 @@
-"""Extend the separation of some datasets to the others, in the same order of sources."""
+"""Extend the separation of some datasets to the others, in the same order of sources.
+
+A source's column in a further dataset is the unit vector along which that dataset has the largest
+sum of squared covariances with the source elsewhere: a leading eigenvector.
+"""
 
 import numpy as np
 
@@ -12,10 +16,7 @@ WEAK_LINK = 0.3  # a correlation below this does not tie a source by itself
 
 
 def tie(signals: Signals, known: dict[int, Array]) -> Array:
-    """The (M, rows, R) mixing of all whitened datasets, with unit columns, from the `known` ones.
-
-    A source's column in another dataset is that dataset's covariance with the source.
-    """
+    """The (M, rows, R) mixing of all whitened datasets, with unit columns, from `known` ones."""
     m, covariance = len(signals.arrays), signals.covariance
     group, factors = list(known), unit_columns(np.stack(list(known.values())))
     if len(group) == m:

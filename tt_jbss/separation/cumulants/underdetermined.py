@@ -2,7 +2,9 @@
 
 For datasets m and l, each block's covariance, and each cumulant with a third signal's power, is
 A_m diag(d) A_lᴴ. Each pair has its own profiles d, but the mixing matrices are common to all pairs,
-which makes them unique where one tensor would not.
+which makes them unique where one tensor would not. Variable projection minimizes, over slices S,
+
+    Σ |S - A_m diag(d) A_lᴴ|² + ridge |d|²
 """
 
 from operator import itemgetter

@@ -1,4 +1,4 @@
-"""Safeguarded Newton steps on the unmixing matrices.
+"""Safeguarded quasi-Newton steps on the unmixing matrices, with a block-diagonal Hessian.
 
 Near a solution the unknowns split by pair of sources: how much of j leaks into i in each dataset,
 and of i into j. So each pair has its own small system, and its own step length.

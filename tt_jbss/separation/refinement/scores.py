@@ -1,4 +1,4 @@
-"""Each source's score function, learnt from the data.
+"""Each source's score function, learnt from the data by score matching.
 
 Let z be a source's vector across the datasets, whitened, and u its most correlated coordinate.
 The score is ``g(q) z + h(s) u`` with q = |z|² and s = |u|², where g and h are sums of a few curves:
@@ -6,8 +6,8 @@ The score is ``g(q) z + h(s) u`` with q = |z|² and s = |u|², where g and h are
     g: 1, 1 / (mean of q over a block), and 1 / (q + width * mean of q) for each of `WIDTHS`
     h: 1, 1 / (mean of s over a block), 1 / (s + 1), and s
 
-Score matching gives their weights, so that one formula covers Gaussian, heavy-tailed, flat and
-modulated sources.
+Their weights minimize E[|score|² - 2 div score], which is the squared distance from the true score
+up to a constant. So one formula covers Gaussian, heavy-tailed, flat and modulated sources.
 """
 
 import functools

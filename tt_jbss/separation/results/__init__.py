@@ -1,1 +1,1 @@
-"""What a fit gives: sources, their sharing and their reliability."""
+"""What a fit gives: the sources, their sharing, and which cannot be told apart."""

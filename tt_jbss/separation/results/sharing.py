@@ -1,4 +1,4 @@
-"""How each separated source relates to itself in the other datasets."""
+"""How each source relates to itself in the other datasets: multiple correlation, and sign."""
 
 import numpy as np
 

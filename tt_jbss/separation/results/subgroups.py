@@ -1,7 +1,7 @@
 """Sources of separate subgroups, which a joint fit can pair up as one.
 
 If datasets 0 and 1 share a source, and datasets 2 and 3 another, then the two together satisfy the
-model as a single source. Its correlations show that it falls apart.
+model as a single source. The graph of its correlations then falls into connected components.
 """
 
 import numpy as np

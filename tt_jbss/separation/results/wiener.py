@@ -2,7 +2,7 @@
 
 In block k, source r is Gaussian across the datasets, with the covariance
 ``loudness[k, r] * pattern[r]``, and each dataset has steady sensor noise. The patterns, the noise
-and the loudness are fitted to the signals that are being filtered.
+and the loudness maximize the likelihood of the signals that are being filtered.
 """
 
 from collections.abc import Sequence

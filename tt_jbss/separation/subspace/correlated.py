@@ -1,4 +1,4 @@
-"""The directions in which the datasets are correlated, and their number.
+"""The canonical directions of the datasets, and their number by a sequential largest-root test.
 
 That there are more than r is tested by the leading component of what is left when the links among
 the first r directions are taken out. Each surrogate loses the same directions.

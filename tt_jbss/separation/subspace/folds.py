@@ -1,4 +1,7 @@
-"""Cross-validation on stretches of time: fit to three quarters, and score on the fourth."""
+"""Blocked cross-validation of multiset CCA: fit to three quarters of the time, score on the rest.
+
+The score of a penalty is the sum of its components' squared held-out correlations.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Steady tones, such as mains hum.
+"""Steady tones, such as mains hum: found as lines in a periodogram, and removed by notch filters.
 
 Any two recordings that hold a tone are correlated at its frequency, related or not, and often more
 strongly than by anything else. So tones are set aside while the rest is judged.

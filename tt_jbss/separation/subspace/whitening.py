@@ -1,4 +1,4 @@
-"""Whitening: coordinates in which each dataset has unit covariance."""
+"""PCA whitening: coordinates in which each dataset has unit covariance."""
 
 from typing import NamedTuple
 

@@ -1,6 +1,6 @@
 """Drift: activity so slow that a recording holds too little of it to tell what is shared.
 
-It is removed as a trend: a spline with a knot after each stretch of time.
+It is removed as a trend: a least-squares regression spline, with a knot after each stretch of time.
 """
 
 import numpy as np
