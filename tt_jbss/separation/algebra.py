@@ -1,8 +1,18 @@
-"""Small operations on stacks of host matrices."""
+"""Small operations on stacks of host matrices, and the floors that keep them finite."""
 
 import numpy as np
 
 from ..core.backend import Array, adjoint
+from ..core.linalg import TINY
+
+NEGLIGIBLE = 1e-12
+"""In signals of about unit variance this is rounding. Unlike `TINY`, single precision holds it."""
+
+JITTER = 1e-9
+"""Loads white covariances, which rows of padding and repeated signals would make singular."""
+
+COLLINEAR = 1e-3
+"""A singular value below this share of the first shows two sources with the same column."""
 
 
 def polar(matrices: Array) -> Array:
@@ -14,11 +24,11 @@ def polar(matrices: Array) -> Array:
 def invert(mixing: Array) -> Array:
     """The inverses, kept finite where two sources were given the same column."""
     left, values, right = np.linalg.svd(mixing, full_matrices=False)
-    return adjoint(left / np.maximum(values, 1e-3 * values[:, :1])[:, None, :] @ right)
+    return adjoint(left / np.maximum(values, COLLINEAR * values[:, :1])[:, None, :] @ right)
 
 
 def unit_columns(matrices: Array) -> Array:
-    return matrices / (np.linalg.norm(matrices, axis=-2, keepdims=True) + 1e-300)
+    return matrices / (np.linalg.norm(matrices, axis=-2, keepdims=True) + TINY)
 
 
 def padded_stack(matrices: list[Array]) -> Array:

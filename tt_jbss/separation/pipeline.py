@@ -27,6 +27,9 @@ from .subspace.shared import Shared, find_shared, orthonormal
 from .subspace.whitening import Whitened
 
 MAX_COUPLED_ROWS = 12  # the coupled fit is slow beyond this
+# Roughly the numbers held for a pair of sources: Newton's systems for each pair of datasets or,
+# if that is more, the products of a chunk of samples.
+NEWTON_NUMBERS, CHUNK_NUMBERS = 40, 4096
 
 
 @dataclass(frozen=True)
@@ -156,7 +159,7 @@ def _check_rank(rank: int, ranks: Array, itemsize: int) -> None:
             value=most,
         )
     check_memory(
-        itemsize * rank**2 * max(40 * len(ranks) ** 2, 4096),
+        itemsize * rank**2 * max(NEWTON_NUMBERS * len(ranks) ** 2, CHUNK_NUMBERS),
         f"Separating {rank} sources in {len(ranks)} datasets",
         "Pass a lower n_sources, or fewer datasets.",
     )

@@ -15,6 +15,7 @@ import numpy as np
 
 from ...core.backend import Array
 from ...metrics import matching
+from ..algebra import NEGLIGIBLE
 from .spectra.moments import band_near, smoothed
 from .spectra.whitening import Bins
 
@@ -29,7 +30,7 @@ BLOCKS = 48
 """Ranges are made of so many blocks of bins, which are narrowest where speech is loudest."""
 
 REACH = 3.0
-"""The weight of a pair of blocks falls by a factor of e over this distance."""
+"""Distant frequencies are less alike: over so many blocks, a pair's weight falls by e."""
 
 MOST_ENUMERATED = 5
 """Up to this many outputs, trying all orders at once beats an assignment solver for each bin."""
@@ -85,7 +86,7 @@ def _by_ranges(profiles: Array) -> Array:
         scores = sums[count, stop] - sums[count, start] - within
         moves = _best_orders(scores)
         gains = np.trace(reordered(scores.mT, moves) - scores, axis1=1, axis2=2)
-        if gains[best := gains.argmax()] < 1e-9:
+        if gains[best := gains.argmax()] < NEGLIGIBLE:
             break
         order[start[best] : stop[best]] = order[start[best] : stop[best], moves[best]]
     return np.repeat(order, np.diff(edges), axis=0)

@@ -38,7 +38,7 @@ LEAST_PRIOR = 1e-3
 """No talker is ruled out of a frame by its neighbours."""
 
 WIENER_STEPS = 3
-"""The updates of the priors of new frames."""
+"""New frames have no priors, so they learn them from their neighbours in so many updates."""
 
 
 class Clustered(NamedTuple):

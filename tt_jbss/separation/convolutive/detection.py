@@ -13,6 +13,7 @@ import scipy.fft
 
 from ...core import backend
 from ...core.backend import Array, Tensor
+from ..algebra import NEGLIGIBLE
 from .spectra.recording import COPY, HISS_LEVEL
 from .spectra.stft import samples
 
@@ -20,7 +21,7 @@ CHANNELS, RUNS, FRAMES = 3, 8, 64
 """The most that is compared: so many frames, in runs that are spread over the recording."""
 
 SHORTEST, LONGEST = 256, 1024
-"""The samples in a frame."""
+"""The samples in a frame: short enough to give many frames, and long enough to hold a delay."""
 
 LEAST_SAMPLES = 2 * RUNS * SHORTEST
 """Fewer are too few to judge."""
@@ -34,6 +35,9 @@ SIGNIFICANT = 6.0
 DECISIVE = 16.0
 """The standard errors of the real parts above which an echo would show. Among some hundreds of
 short and noisy rooms, those that were missed lay below."""
+
+QUIET, LEAKAGE = 0.3, 1e-6
+"""Below that share of a bin's mean power lies mostly noise; below this of a frame's, leakage."""
 
 MOST_PER_BIN = 9.0
 """The cap on a bin's squared score, so that mains hum cannot decide alone."""
@@ -99,8 +103,8 @@ def _live(probe: Array) -> Array:
 
 def _has_phase(spectra: Array, powers: Array) -> bool | None:
     """Whether the imaginary parts of the cross-spectra keep their signs, and are not tiny."""
-    floor = 0.3 * powers.mean(axis=1, keepdims=True)  # quiet frames are mostly noise
-    leakage = 1e-6 * powers.mean(axis=2, keepdims=True) + 1e-12
+    floor = QUIET * powers.mean(axis=1, keepdims=True)
+    leakage = LEAKAGE * powers.mean(axis=2, keepdims=True) + NEGLIGIBLE
     units = spectra * (1 / np.sqrt(powers + floor + leakage))
     cross = np.concatenate([units[k + 1 :] * units[k].conj() for k in range(len(units) - 1)])
     score, excess = _persistence(cross.imag)
@@ -113,7 +117,7 @@ def _persistence(parts: Array) -> tuple[float, float]:
     """By how much the squared sums over frames of (pairs, frames, bins) `parts` top those of
     random signs: in standard errors, and in all."""
     squares, chance = parts.sum(axis=1) ** 2, (parts**2).sum(axis=1)
-    scores = np.minimum(squares / (chance + 1e-12), MOST_PER_BIN)[chance > 1e-12] - 1
+    scores = np.minimum(squares / (chance + NEGLIGIBLE), MOST_PER_BIN)[chance > NEGLIGIBLE] - 1
     return scores.sum() / np.sqrt(2 * max(scores.size, 1)), (squares - chance).sum()
 
 

@@ -22,10 +22,10 @@ STEPS = 8
 """More steps add under 0.1 dB."""
 
 LEAK = 0.05
-"""The first guess of a talker's gain in another talker's output."""
+"""A talker's first gain in another's output. A multiplicative update could never leave 0."""
 
 WIENER_STEPS = 1
-"""The updates of the variances of new frames."""
+"""A new frame's variances start as its outputs' powers, which still hold the others' echoes."""
 
 
 class Diagonalized(NamedTuple):

@@ -26,6 +26,9 @@ MODELS: dict[str, Any] = {"diagonalization": Diagonalized, "clustering": Cluster
 FACTS = ("n_microphones_", "estimated_", "doubt_", "metadata_")
 NO_GRADIENT = "ConvolutiveJBSS has no gradient"
 
+LOWEST_RATE, HIGHEST_RATE = 1_000, 400_000
+"""Hertz. A rate outside these is not that of sound, or is in another unit."""
+
 _origins: dict[int, tuple[Tensor, int]] = {}
 """The audio and microphone behind each living result of `transform`, by the result's id."""
 
@@ -229,7 +232,7 @@ class ConvolutiveJBSS(Estimator):
             raise InputError(
                 f"$argument is {n}. Pass at most {pipeline.MOST_TALKERS}.", argument="n_sources"
             )
-        rate = check_number(self.sample_rate, "sample_rate", low=1_000, high=400_000)
+        rate = check_number(self.sample_rate, "sample_rate", low=LOWEST_RATE, high=HIGHEST_RATE)
         pipeline.check_length(recording.audio.shape[1], rate)
         levels, rng = live_levels(recording), as_generator(self.random_state)
         check_dropouts(recording, levels)

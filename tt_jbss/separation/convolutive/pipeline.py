@@ -22,6 +22,7 @@ from .spectra.recording import BLOCK, Levels, MeasuredAudio
 from .spectra.whitening import MOST_COMPONENTS, NOISE_BAND, Bins, whiten
 
 MOST_TALKERS = MOST_COMPONENTS
+"""Each needs a component of its own, where there are microphones enough."""
 
 LEAST_SECONDS, LEAST_SAMPLES = 0.5, 4 * BLOCK
 """Less than this leaves fewer frames in a bin than its filters have entries."""
@@ -38,7 +39,7 @@ WHOLE_SECONDS, SHARE, MOST_PRODUCTS = 45.0, 0.1, 2**26
 """A fit reads that much sound, and that share of the rest, but stores no more numbers than that."""
 
 RUN = 8
-"""From a longer recording, it takes runs of so many frames."""
+"""From a longer recording, it takes runs of so many frames, since neighbours share samples."""
 
 
 class RoomModel(NamedTuple):

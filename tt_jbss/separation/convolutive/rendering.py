@@ -12,6 +12,9 @@ from .pipeline import RoomModel
 from .spectra import stft
 from .spectra.recording import MeasuredAudio
 
+LEAST_HOPS = 4 * stft.OVERLAP
+"""In a chunk, since the frames that straddle its ends are computed twice."""
+
 
 def talkers(recording: MeasuredAudio, room: RoomModel, rows: Array, verbose: bool) -> Tensor:
     """(rows, talkers, samples): the talkers at the live microphones in `rows`."""
@@ -63,7 +66,7 @@ def _images(
 ) -> Iterator[tuple[slice, slice, Tensor]]:
     """Each chunk's samples, the frames that cover them, and the spectra of the images there."""
     hop, model = room.hop, None
-    step = hop * max(CHUNK // (hop * len(recording.audio) * len(rows)), 4 * stft.OVERLAP)
+    step = hop * max(CHUNK // (hop * len(recording.audio) * len(rows)), LEAST_HOPS)
     chunks = spans(recording.audio.shape[1], step)
     for samples in tqdm(chunks, "filtering", unit="chunk", disable=not verbose):
         frames = slice(samples.start // hop, stft.n_frames(samples.stop, hop))

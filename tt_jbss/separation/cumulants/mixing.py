@@ -19,12 +19,12 @@ from .tensors import block_cumulants, joint_moments
 from .tying import tie
 
 N_PARTNERS = 3  # datasets whose cumulants with the anchor are taken; more add little
-MAX_FEATURES = 512  # products of the partners' channels
+MAX_FEATURES = 512  # products of the partners' channels, which bound the cost for many channels
 SECOND_ORDER_WEIGHT = 3  # covariances are less noisy than fourth-order cumulants
 WHITENESS_WEIGHT = 0.1  # just enough to place a source that nothing else does
 MAX_ORDER_4_ROWS = 16  # beyond this, a tensor of order 4 is too large to estimate well
 SAMPLED = settled(200, 1e-3)  # further sweeps change far less than the cumulants' sampling error
-QUIET = 1e-3  # the least loudness of a block, as a share of the mean
+QUIET = 1e-3  # the least loudness of a block, as a share of the mean, or silence takes all weight
 
 
 def anchored_mixing(signals: Signals, rng: np.random.Generator) -> Array:

@@ -16,6 +16,7 @@ from ..data.inputs import as_datasets, check_samples
 
 MAX_ORDER = 12  # the partitions to subtract grow as 3 ** order
 CHUNK = 2**18  # numbers in the row products of one chunk of samples
+MIN_CHUNK = 256  # samples, so that the product of many rows stays efficient
 
 
 @entry
@@ -49,7 +50,7 @@ def cross_cumulants(recordings: Sequence[Tensor] | Tensor, *, n_blocks: int = 10
         block = [backend.astype(x[:, samples], dtype) for x in arrays]
         n = samples.stop - samples.start
         means = [namespace(x).mean(x, axis=1, keepdims=True) for x in block]
-        step = max(chunk_length(block[0], CHUNK // half), 256)
+        step = max(chunk_length(block[0], CHUNK // half), MIN_CHUNK)
         calls = (([x[:, s] for x in block], means) for s in spans(n, step))
         return map_reduce(_centred_moments, calls)[0] / n
 

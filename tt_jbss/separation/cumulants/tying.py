@@ -8,11 +8,13 @@ import numpy as np
 
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace
 from ...core.linalg import abs_squared
-from ..algebra import apart, polar, unit_columns, within
+from ..algebra import COLLINEAR, apart, polar, unit_columns, within
 from ..data.signals import Signals
 from .moments import augment, fourth_cumulants, with_probes
 
 WEAK_LINK = 0.3  # a correlation below this does not tie a source by itself
+N_ROUNDS = 2  # what the first round ties can pass a source on to further datasets
+LEAST_LINK = 1e-6  # keeps the column of a source that nothing ties from vanishing
 
 
 def tie(signals: Signals, known: dict[int, Array]) -> Array:
@@ -22,7 +24,7 @@ def tie(signals: Signals, known: dict[int, Array]) -> Array:
     if len(group) == m:
         return factors
     filters = np.zeros((m, *factors.mT.shape[1:]), covariance.dtype)
-    filters[group] = unit_columns(np.linalg.pinv(factors, rtol=1e-3).mT).mT
+    filters[group] = unit_columns(np.linalg.pinv(factors, rtol=COLLINEAR).mT).mT
     mixing, strength = _leading(_correlated_with(covariance, filters))
     mixing[group], strength[group] = factors, 1
     weak = strength < WEAK_LINK
@@ -32,12 +34,12 @@ def tie(signals: Signals, known: dict[int, Array]) -> Array:
     # Such a source may correlate with a third dataset, or share only its envelope.
     cumulants = _envelope_cumulants(signals, group[0], filters[group[0]])
     scatter = WEAK_LINK**2 * cumulants @ cumulants
-    for _ in range(2):
+    for _ in range(N_ROUNDS):
         filters = adjoint(polar(mixing * strength[:, None])) * strength.clip(0, 1)[..., None]
         columns, found = _leading(scatter + _correlated_with(covariance, filters))
         mixing, strength = np.where(weak[:, None], columns, mixing), np.where(weak, found, strength)
     # A source that a dataset lacks gets the direction that the others leave free.
-    return np.where(weak[:, None], polar(mixing * (strength[:, None] + 1e-6)), mixing)
+    return np.where(weak[:, None], polar(mixing * (strength[:, None] + LEAST_LINK)), mixing)
 
 
 def _correlated_with(covariance: Array, filters: Array) -> Array:

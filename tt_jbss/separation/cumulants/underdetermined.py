@@ -13,18 +13,21 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace
-from ...core.linalg import abs_squared, khatri_rao, triangle
+from ...core.linalg import TINY, abs_squared, khatri_rao, triangle
 from ..algebra import unit_columns
 from ..data.signals import Signals
 from .moments import block_covariances, fourth_cumulants, with_probes
 
 N_BLOCKS = 256  # covariances of a pair, whose variation tells the sources apart
+BLOCK_RANGE = 16, 4096  # samples: shorter blocks are noise, and longer ones average loudness away
+QUIET = 1e-2  # the least loudness of a block, as a share of the mean, or pauses take all weight
 N_PROBES = 48  # random combinations of channels, whose powers enter the cumulants
 N_STARTS = 10  # the fit has local minima
-GROUP = 4  # datasets on which the starts are compared
-MAX_STEPS = 1000
+GROUP = 4  # datasets on which the starts are compared, since the cost grows as their square
+MAX_STEPS = 1000  # only a backstop: the tolerances end a fit
 ROUGH, JOINING, EXACT = 1e-5, 1e-9, 1e-12  # tolerances: to rank the starts, and for the results
 RIDGE = 1e-4  # keeps two columns from merging to fit a third direction
+CHANCE = 2  # times the largest singular value of slices that hold only their errors
 
 
 def coupled_mixing(
@@ -51,17 +54,17 @@ def coupled_mixing(
         joined = _slices(signals.subset([*group, new]), np.pad(probes, [(0, 0), (0, 1), (0, 0)]))
         mixing.append(_joining(joined, found))
     stacked = slices.reshape(len(group) ** 2, slices.shape[2], -1)
-    chance = 2 * (np.sqrt(slices.shape[2]) + rows)
+    chance = CHANCE * (np.sqrt(slices.shape[2]) + rows)
     return np.stack(mixing), best[2] + n_iter, np.linalg.svdvals(stacked)[:, 1].max() > chance
 
 
 def _slices(signals: Signals, probes: Array) -> Array:
     """(M, M, P, rows, rows): all slices of each pair of datasets, with errors of about 1."""
     m, n = len(signals.arrays), signals.n_samples
-    block = max(n // N_BLOCKS, 16) if n < 2**20 else 4096
+    block = int(np.clip(n // N_BLOCKS, *BLOCK_RANGE))
     blocks = signals.average(block_covariances, joined=1, block=block)[0][:, :m, :, :m]
     loudness = np.einsum("kmimi->km", blocks).real / blocks.shape[2]
-    scale = 1 / np.sqrt(loudness + 1e-2 * loudness.mean(axis=0))
+    scale = 1 / np.sqrt(loudness + QUIET * loudness.mean(axis=0))
     # A dataset's own covariance holds its sensor noise.
     weights = np.sqrt(block) * scale[:, :, None] * scale[:, None, :] * (1 - np.eye(m))
 
@@ -113,7 +116,7 @@ def _descend(slices: Array, start: Array, tol: float) -> tuple[Array, float, int
 
     def misfit(x: Array) -> tuple[float, Array]:
         raw = x.view(slices.dtype).reshape(start.shape)
-        norms = np.linalg.norm(raw, axis=1, keepdims=True) + 1e-100
+        norms = np.linalg.norm(raw, axis=1, keepdims=True) + TINY
         a = raw / norms
         profiles = _profiles(slices, a[:, None], a[None])[..., None, :]
         residuals = slices - (a[:, None, None] * profiles) @ adjoint(a)[:, None]

@@ -28,9 +28,10 @@ HALF_STEPS = 2  # enough for a fit that the data does not determine to wander of
 # fair, since the whole is more precise than a half; a weak sign of noise asks for far more.
 WORSE, DOUBTFULLY_WORSE = 0.625, 2.75
 AGREE, FARTHER = 0.1, 3  # a leak within which two fits agree; and a ratio by which a third does not
-SHORTEST_HALF = 64  # samples
+SHORTEST_HALF = 64  # samples; fewer are too few for a fit that is to judge others
 PRECISE = 0.01  # a standard error of the leaks that needs no further support
 MAX_CROSS_ERROR = 0.2  # beyond this, the cross-dataset equations do not determine a source
+EXACT = 1e-20  # a variance below this is rounding, whose mean is no sign of noise
 
 
 def refine(
@@ -96,7 +97,7 @@ class _AdaptiveEquations:
 
 def _off_zero(blocks: Array) -> float:
     """How far the means of (blocks, M, ...) values are from 0 in the worst dataset."""
-    variance = blocks.var(axis=0) / len(blocks) + 1e-20
+    variance = blocks.var(axis=0) / len(blocks) + EXACT
     return float(np.sqrt((abs_squared(blocks.mean(axis=0)) / variance).mean(axis=1).max()))
 
 

@@ -8,6 +8,7 @@ With y_r the vector of source r across the datasets, it maximizes
 import numpy as np
 
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace
+from ...core.linalg import TINY
 from ..algebra import patterns
 from ..cumulants.moments import augment
 from ..data.signals import Signals
@@ -59,7 +60,7 @@ def without_private(whitened: Signals, excerpt: Signals, unmixing: Array) -> Arr
         unshared = np.eye(rows) - np.linalg.pinv(unmixing) @ unmixing
         first, second = gradients[:, :m] @ unshared / curvature
         step = (first + second) / 2
-        agreement = np.vecdot(first, second).real / (np.vecdot(step, step).real + 1e-300)
+        agreement = np.vecdot(first, second).real / (np.vecdot(step, step).real + TINY)
         step *= agreement.clip(0)[..., None]
         length = np.linalg.norm(step, axis=2, keepdims=True)
         unmixing = normalize(whitened, unmixing - step / (length / LONGEST_PRIVATE_STEP).clip(1))

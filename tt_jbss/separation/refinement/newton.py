@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.backend import Array, adjoint
+from ...core.linalg import TINY
 from ..algebra import within
 from ..data.signals import Signals
 
-MAX_STEP = 0.5  # the largest leak that one step may add to a source
+MAX_STEP = 0.5  # the largest leak that a step may add: the pairs part only near a solution
 MAX_UPDATE = 0.8  # the norm of all pairs' steps together: below 1, no matrix can turn singular
 CHANCE_CURVATURE = 20  # over all samples; less than this is noise, and is not divided by
 SECANT_RANGE, LENGTH_RANGE = (0.5, 4), (0.05, 1.5)  # one step's say in a pair's length; that length
@@ -95,13 +96,13 @@ def newton(
         if previous is not None:
             # The secant along the last step: shorter after an overshoot, longer after a crawl.
             last_direction, last_slope = previous
-            remaining = np.vecdot(gradient, -last_direction).real / (last_slope + 1e-300)
+            remaining = np.vecdot(gradient, -last_direction).real / (last_slope + TINY)
             lengths = (lengths / (1 - remaining).clip(*SECANT_RANGE)).clip(*LENGTH_RANGE)
         previous = direction, slope
 
-        lengths = np.minimum(lengths, MAX_STEP / (abs(direction).max(axis=1) + 1e-300))
+        lengths = np.minimum(lengths, MAX_STEP / (abs(direction).max(axis=1) + TINY))
         update = solver.unpack(lengths[:, None] * direction)[:m]
-        update *= min(1, MAX_UPDATE / (np.linalg.norm(update, 2, axis=(1, 2)).max() + 1e-300))
+        update *= min(1, MAX_UPDATE / (np.linalg.norm(update, 2, axis=(1, 2)).max() + TINY))
         unmixing = unmixing + update @ unmixing
         change = float(np.sqrt(signals.n_samples * slope.mean() / direction.shape[1]))
         patience, shortest = patience - (change >= shortest), min(change, shortest)

@@ -24,8 +24,9 @@ from ..cumulants.moments import augment
 from ..data.signals import Signals
 
 BLOCK = 64  # samples over which a source's loudness is taken as steady
+MIN_BLOCKS = 8  # short signals get shorter ones, so that their loudness can still vary
 FLOOR = 1e-6  # noise that the model adds to each source, or identical copies would be singular
-QUIET = 1e-5  # the least loudness, as a share of the mean
+QUIET = 1e-5  # the least loudness, as a share of the mean, or silence would take all the weight
 WIDTHS = (0.5, 0.03, 0.002)  # from tails like a Laplacian's to a peak as sharp as that of speech
 RIDGE = 1e-7  # the curves are nearly dependent
 
@@ -33,8 +34,8 @@ N_G = 2 + len(WIDTHS)
 GAUSSIAN = np.array([1, 0, 0, 0, 0, 0, 0, 0, 0], bool)
 SMOOTH = np.array([1, 1, 1, 0, 0, 1, 1, 1, 1], bool)
 LOUDNESS = np.array([0, 1, 0, 0, 0, 0, 1, 0, 0], bool)
-CHANCE_GAIN = 30  # in Fisher information, over all samples
-PEAKED_GAIN = 0.15  # per sample and dimension
+CHANCE_GAIN = 30  # in Fisher information over all samples: less may be the fit of noise
+PEAKED_GAIN = 0.15  # per sample and dimension: narrow curves rest on few samples, so need more
 
 
 class ScoreGeometry(NamedTuple):
@@ -86,7 +87,7 @@ class Scores:
 
 
 def block_length(sources: Signals) -> int:
-    return min(BLOCK, sources.n_samples // 8)
+    return min(BLOCK, sources.n_samples // MIN_BLOCKS)
 
 
 def geometry_of(sources: Signals) -> ScoreGeometry:

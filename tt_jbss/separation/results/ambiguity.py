@@ -4,16 +4,17 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from ...core.backend import Array
-from ...core.linalg import abs_squared
+from ...core.linalg import TINY, abs_squared
 from ..data.signals import Signals
 from ..refinement.likelihood import likelihood_equations
 from ..refinement.newton import NewtonFit, PairSolver
 from ..refinement.scores import fit_weights
 
 CHANCE_INFORMATION = 60  # what a pair of inseparable sources shows, over all samples
-SURE_INFORMATION = 0.15  # per sample
+SURE_INFORMATION = 0.15  # per sample: this much parts a pair, however short the recording
+AMPLE_INFORMATION = 1  # per sample: pairs with more are spared the look at their samples
 GAUSSIAN_KURTOSIS = 0.6  # half that of a uniform signal, the flattest that is common
-SEGMENT = 256  # samples in a periodogram
+SEGMENT, N_SEGMENTS = 256, 8  # of the periodogram, which must be averaged or noise looks slow
 SLOW = 1.5  # samples that count as one; white signals stay below this
 
 
@@ -24,7 +25,7 @@ def ambiguous_groups(
 
     `sources` may be an excerpt of the `n_samples` that gave the `fit`.
     """
-    weak = np.triu(fit.curvature < 1, 1)
+    weak = np.triu(fit.curvature < AMPLE_INFORMATION, 1)
     if not weak.any():
         return ()
     signals = sources.subset([0, 1]).read()
@@ -47,8 +48,9 @@ def ambiguous_groups(
 
 def _memory(signals: Array) -> Array:
     """(R, R): how many samples of each pair count as one, by Bartlett's formula."""
-    length = min(SEGMENT, signals.shape[1] // 8)
+    length = min(SEGMENT, signals.shape[1] // N_SEGMENTS)
     segments = signals[:, : signals.shape[1] // length * length].reshape(len(signals), -1, length)
-    spectra = abs_squared(np.fft.fft(segments[:, :: max(segments.shape[1] // 8, 1)])).mean(axis=1)
-    spectra /= spectra.mean(axis=1, keepdims=True) + 1e-300
+    chosen = segments[:, :: max(segments.shape[1] // N_SEGMENTS, 1)]
+    spectra = abs_squared(np.fft.fft(chosen)).mean(axis=1)
+    spectra /= spectra.mean(axis=1, keepdims=True) + TINY
     return spectra @ spectra.T / length

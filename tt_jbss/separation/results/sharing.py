@@ -3,8 +3,8 @@
 import numpy as np
 
 from ...core.backend import Array, adjoint
-from ...core.linalg import abs_squared, peak_signs
-from ..algebra import patterns
+from ...core.linalg import TINY, abs_squared, peak_signs
+from ..algebra import JITTER, NEGLIGIBLE, patterns
 from ..cumulants.moments import congruence
 from ..data.signals import Signals
 from ..subspace.folds import fold_runs, folds_of
@@ -36,16 +36,16 @@ def sharing(training: Array, held_out: Array, sources: list[Array]) -> Array:
     datasets, for the regression and for its score. `sources` has (M, R, T) samples of each fold.
     """
     m, d = len(sources[0]), training.shape[-1]
-    scale = 1 / (np.sqrt(np.einsum("frmm->frm", training).real.clip(0)) + 1e-100)
+    scale = 1 / (np.sqrt(np.einsum("frmm->frm", training).real.clip(0)) + TINY)
     training, held_out = (c * scale[..., None] * scale[..., None, :] for c in (training, held_out))
     # Each row of `own` holds a dataset and, for complex signals, its own conjugate.
-    own, precision = np.arange(d).reshape(-1, m).T, np.linalg.inv(training + 1e-9 * np.eye(d))
+    own, precision = np.arange(d).reshape(-1, m).T, np.linalg.inv(training + JITTER * np.eye(d))
     residuals = np.linalg.solve(precision[..., own[..., None], own[:, None]], precision[:, :, own])
     predictors = np.eye(m, d) - residuals[..., 0, :]
     images = predictors @ held_out
     agreement = np.einsum("frmm->rm", images[..., :m]).real
     norms = np.einsum("frmm->rm", held_out).real[:, :m] * np.vecdot(predictors, images).real.sum(0)
-    linear = agreement / np.sqrt(norms.clip(1e-200))
+    linear = agreement / np.sqrt(norms.clip(TINY))
 
     return np.maximum(linear, np.mean([_modulation(own) for own in sources], axis=0)).clip(0, 1)
 
@@ -68,12 +68,12 @@ def _modulation(sources: Array) -> Array:
     links = own @ own.mT
     total, selves = links.sum(axis=2), np.einsum("rmm->rm", links)
     others = total.sum(axis=1, keepdims=True) - 2 * total + selves  # their sum's squared norm
-    return (total - selves) / np.sqrt(others.clip(1e-12))
+    return (total - selves) / np.sqrt(others.clip(NEGLIGIBLE))
 
 
 def standard_squares(sources: Array) -> Array:
     """The squares, centred and of unit norm."""
     squares = abs_squared(sources)
     squares -= squares.mean(axis=2, keepdims=True)
-    squares /= np.sqrt(np.vecdot(squares, squares) + 1e-200)[..., None]
+    squares /= np.sqrt(np.vecdot(squares, squares) + TINY)[..., None]
     return squares

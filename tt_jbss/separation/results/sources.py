@@ -12,7 +12,7 @@ from ..data.mne_data import write_mne
 from ..data.recordings import Recordings
 from .wiener import wiener_filter
 
-MAX_OFFSET = 10  # in deviations of the output
+MAX_OFFSET = 10  # deviations of the output: an offset of this size costs one digit
 
 
 class Sources(list[Tensor]):

@@ -14,7 +14,7 @@ from ..subspace.shared import complement, tested_alone
 from ..subspace.surrogates import Evidence, joined
 from .sharing import standard_squares
 
-CHANCE = 4  # standard errors of a correlation between independent samples
+CHANCE = 4  # standard errors of a correlation, which chance seldom reaches in any pair
 UNLINKED = 0.05  # a correlation below this is none, however long the recording
 LINKED = 4  # a subgroup correlates this many times more than that
 

@@ -12,15 +12,17 @@ import numpy as np
 
 from ...core import backend
 from ...core.backend import Array, Tensor, adjoint, check_readable, namespace, to_backend
+from ...core.linalg import TINY
 from ..cumulants.moments import block_covariances
 from ..data.signals import Signals
 
 BLOCK = 256  # samples over which a source's loudness is taken as steady
-MAX_ROWS = 48  # datasets are filtered in groups of about this many rows
+MAX_ROWS = 48  # in a group of datasets that is filtered together: the cost grows as the cube
 N_TRAINING_BLOCKS, N_SWEEPS = 128, 20  # for the patterns and the noise, which are few numbers
 QUIET = 1e-6  # the least loudness: a multiplicative update could never leave 0
 LEAST_NOISE = 1e-8  # keeps the model of a clean recording invertible
-NOISE_START = 0.2  # as a share of the quietest blocks
+NOISE_START, QUIETEST = 0.2, 10  # noise starts at that share of the quietest block in so many
+BATCH = 1024  # blocks whose gains are found at once, which bounds the memory
 
 
 class Model(NamedTuple):
@@ -62,7 +64,7 @@ def _filter(rows: list[Tensor], mixing: list[Array]) -> list[Tensor]:
     model = _fit(covariances, spread)
     images = spread @ model.patterns @ adjoint(spread)
     gains = []
-    for part in np.array_split(covariances, -(-len(covariances) // 1024)):
+    for part in np.array_split(covariances, -(-len(covariances) // BATCH)):
         loudness = np.ones((len(part), r))
         for _ in range(N_SWEEPS // 2):
             loudness, _ = _step(part, images, model.noise, loudness)
@@ -95,7 +97,7 @@ def _fit(covariances: Array, spread: Array) -> Model:
     owners = (spread != 0).any(axis=0)
     same_dataset, floor = owners @ owners.T, LEAST_NOISE * np.eye(n)
     by_loudness = covariances[np.argsort(np.einsum("kii->k", covariances).real)]
-    quietest = by_loudness[: len(covariances) // 10 + 1].mean(axis=0)
+    quietest = by_loudness[: len(covariances) // QUIETEST + 1].mean(axis=0)
     noise = same_dataset * quietest * NOISE_START + floor
     patterns = _start_patterns(covariances.mean(axis=0) - noise, spread)
     loudness = np.ones((len(covariances), r))
@@ -126,7 +128,7 @@ def _step(covariances: Array, images: Array, noise: Array, loudness: Array) -> t
     wanted, given = (
         np.tensordot(x, images.conj(), ((1, 2), (1, 2))).real for x in (seen, precision)
     )
-    ratio = wanted.clip(0) / (given + 1e-300)
+    ratio = wanted.clip(0) / (given + TINY)
     return np.maximum(loudness * np.sqrt(ratio), QUIET), seen - precision
 
 

@@ -14,11 +14,10 @@ import numpy as np
 
 from ...core.backend import Array, adjoint
 from ...core.lanczos import leading
-from ..algebra import apart
+from ..algebra import JITTER, apart
 from ..cumulants.moments import augment
 
-FLOOR = 1e-9  # keeps the padding rows, and directions that a fold lacks, from dividing by zero
-BLOCK, DEPTH = 6, 7  # the least vectors, and the steps, of a Lanczos run
+BLOCK, DEPTH = 6, 7  # of block Lanczos: spare vectors let the leading ones settle in few steps
 
 
 class Penalty(NamedTuple):
@@ -89,7 +88,7 @@ def metric_of(covariance: Array, sensors: SensorSpace, penalty: Penalty) -> Metr
     *batch, d, rows, _ = own.shape
     common = np.zeros((*batch, 0, d * rows))
     if not any(penalty):
-        return Metric(_inverse_root(own + FLOOR * np.eye(rows)), common)
+        return Metric(_inverse_root(own + JITTER * np.eye(rows)), common)
     prior = np.asarray(np.linalg.qr(channels, "r")) / np.sqrt(sum(penalty))
     root = _inverse_root(np.eye(rows) + prior @ own @ adjoint(prior)) @ prior
     if penalty.pull:

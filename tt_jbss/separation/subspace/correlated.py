@@ -14,14 +14,15 @@ import numpy as np
 
 from ...core.backend import Array, adjoint
 from ...core.lanczos import leading
-from ..algebra import n_leading
+from ..algebra import NEGLIGIBLE, n_leading
 from ..data.signals import Signals
 from .cca import Metric, Penalty, SensorSpace, by_dataset, components, links_of, metric_of
 from .surrogates import NO_EVIDENCE, Evidence, compare, fisher, joined, surrogates
 
-RANKS_AT_ONCE = 6  # and then as many again as have passed
+RANKS_AT_ONCE = 6  # ranks share the cost of their surrogates; then as many again as have passed
 PLAIN = 3  # times the lenient surrogates, where a rhythm that is alike by chance reaches 2
-BETTER = 0.7  # a ratio of what two sets of directions leave
+BETTER = 0.7  # pairwise directions have more freedom, so must leave this share of the remainder
+TIE = 1e-9  # where both criteria give the same directions, rounding is not to choose
 DEPTH = 12  # Lanczos steps for a statistic, which may lie just outside the noise
 
 
@@ -35,7 +36,7 @@ class CanonicalVectors(NamedTuple):
     def projector(self) -> Array:
         """(..., D, rows, rows): the part of any filter that sees these directions."""
         overlap = self.filters @ adjoint(self.patterns)
-        return adjoint(self.patterns) @ np.linalg.pinv(overlap, rtol=1e-12) @ self.filters
+        return adjoint(self.patterns) @ np.linalg.pinv(overlap, rtol=NEGLIGIBLE) @ self.filters
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,7 @@ class MultisetCCA:
     def _least_remainders(self, ranks: range) -> tuple[Array, Array]:
         """Each rank's statistic and projector, summed unless pairwise ones leave less."""
         projectors, left = self.remainders(ranks)
-        best = np.arange(len(ranks)), (left[:, 1] < left[:, 0] - 1e-9).astype(int)
+        best = np.arange(len(ranks)), (left[:, 1] < left[:, 0] - TIE).astype(int)
         return left[best], projectors[best]
 
     def _null(self, rounds: Iterator[Array], projectors: Array) -> Iterator[Array]:

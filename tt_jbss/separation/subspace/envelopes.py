@@ -14,7 +14,7 @@ from scipy.ndimage import uniform_filter1d
 
 from ...core.backend import Array, Tensor, adjoint
 from ...core.linalg import abs_squared
-from ..algebra import polar
+from ..algebra import NEGLIGIBLE, polar
 from ..data.signals import Signals
 from .cca import links_of
 from .preparation.blocks import block_sums
@@ -22,10 +22,11 @@ from .surrogates import Evidence, compare, envelope_surrogates, fisher
 
 BLOCK, MIN_BLOCKS = 32, 64  # samples over which a slow envelope is measured
 SLOW = 0.03  # the least correlation of neighbouring magnitudes in a slow signal
+CHANCE = 3  # standard errors on top of that, since the largest of several rows is judged
 MAX_STEPS, SETTLED = 12, 0.05  # only a start is needed; in radians
-LEADING = 3  # datasets whose rows start a group
+LEADING = 3  # datasets whose rows start a group: the first may lack the source
 FLATTEST = 0.05  # less curvature than this is chance, as between two Gaussian outputs
-ICA_SAMPLES, ICA_SAMPLES_PER_ROW = 4096, 256
+ICA_SAMPLES, ICA_SAMPLES_PER_ROW = 4096, 256  # only a start is needed, and its cost is bounded
 QUIET = 0.3  # the variance below which an envelope is taken for noise, as a share of its mean
 TREND = 25  # blocks; slower changes of an envelope are few, and alike by chance
 
@@ -80,7 +81,7 @@ def _envelopes(squares: Array, block: int, *, detrend: bool) -> Array:
     if detrend:
         logs -= uniform_filter1d(logs, TREND, mode="wrap")
     logs -= logs.mean(axis=2, keepdims=True)
-    logs /= np.sqrt(np.vecdot(logs, logs)[..., None] / logs.shape[2] + 1e-12)
+    logs /= np.sqrt(np.vecdot(logs, logs)[..., None] / logs.shape[2] + NEGLIGIBLE)
     return logs
 
 
@@ -88,8 +89,9 @@ def _is_slow(squares: Array) -> bool:
     """Whether the squares of neighbouring samples are related, so that blocks of them are."""
     centred = np.sqrt(squares)
     centred -= centred.mean(axis=2, keepdims=True)
-    memory = np.vecdot(centred[..., 1:], centred[..., :-1]) / (np.vecdot(centred, centred) + 1e-12)
-    return bool(np.median(memory.max(axis=1)) > SLOW + 3 / np.sqrt(squares.shape[2]))
+    lagged = np.vecdot(centred[..., 1:], centred[..., :-1])
+    memory = lagged / (np.vecdot(centred, centred) + NEGLIGIBLE)
+    return bool(np.median(memory.max(axis=1)) > SLOW + CHANCE / np.sqrt(squares.shape[2]))
 
 
 def _separating(x: Array, block: int) -> Array:

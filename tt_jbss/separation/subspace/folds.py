@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.backend import Array
-from ..algebra import apart, n_leading
+from ...core.linalg import TINY
+from ..algebra import JITTER, apart, n_leading
 from ..cumulants.moments import centred, sums_and_products
 from ..data.signals import Signals
 from .cca import Penalty, SensorSpace, components, links_of, metric_of
@@ -16,14 +17,13 @@ from .cca import Penalty, SensorSpace, components, links_of, metric_of
 N_FOLDS = 4  # each costs an analysis for every penalty
 STRETCH = 250  # the least samples in a stretch, so that folds are unrelated despite slow signals
 MAX_TURNS = 8  # the folds take turns this often, so that each sees every part of a long recording
-N_SCORED = 6  # components in a score
+N_SCORED = 6  # components in a score: later ones mostly add chance
 TIE = 0.01  # scores this close are equal, and the plainer choice wins
 OVERFIT = 0.2  # components that lose less than this on held-out samples need no penalty
-SILENT = 1e-9  # a held-out variance that is only rounding
 VOID = 0.3  # a source that could pass the test keeps twice this share on held-out samples
 LEANING = 0.2  # the share of the gain that may be given up for a stronger penalty
 SCARCE = 0.3  # samples are scarce if, with no penalty, overfitting costs this share of the score
-DISTINCT = 0.8  # a ratio of held-out correlations
+DISTINCT = 0.8  # a held-out correlation below this share of the last is told apart by that alone
 # A factor of ten apart, since held-out scores change slowly with either penalty.
 LOADINGS = (Penalty(), Penalty(0.003), Penalty(0.03), Penalty(0.3))
 PULLS = (Penalty(0.003, 0.1), Penalty(0.03, 1), Penalty(0.05, 10))
@@ -107,7 +107,7 @@ def clarity(folds: Folds, sensors: SensorSpace) -> float:
     held_out = np.array([correlations(folds, sensors, p)[1] for p in penalties(sensors)[::2]])
     sure = held_out.mean(axis=1) - held_out.std(axis=1)  # what the folds agree on
     scatter = np.sqrt(links_of(folds.held_out, folds.n_datasets).var(axis=0).mean())
-    return float((sure.clip(0) ** 2).sum(axis=1).max() / (scatter + 1e-100))
+    return float((sure.clip(0) ** 2).sum(axis=1).max() / (scatter + TINY))
 
 
 def correlations(folds: Folds, sensors: SensorSpace, penalty: Penalty) -> Array:
@@ -120,10 +120,10 @@ def correlations(folds: Folds, sensors: SensorSpace, penalty: Penalty) -> Array:
     images = filters @ folds.held_out.reshape(len(links), d, rows, -1)
     images = images.reshape(*images.shape[:3], d, rows)
     patterns = np.einsum("fmklj,flkj->fkml", images, filters.conj())
-    deviations = np.sqrt(abs(np.einsum("fkmm->fkm", patterns)) + SILENT)
+    deviations = np.sqrt(abs(np.einsum("fkmm->fkm", patterns)) + JITTER)
     cosines = patterns.real / deviations[..., None] / deviations[..., None, :]
     # Each dataset counts as much as it did in training, so a subgroup's source is not diluted.
     parts = np.vecdot(found.reshape(shape), (found @ links).reshape(shape))
-    weights = np.sqrt(abs(parts) / (abs(parts).sum(axis=2, keepdims=True) + 1e-300))
+    weights = np.sqrt(abs(parts) / (abs(parts).sum(axis=2, keepdims=True) + TINY))
     pairs = weights[..., None] * weights[..., None, :] * apart(folds.n_datasets, d)
     return np.array([parts.real.sum(axis=2), (cosines * pairs).sum(axis=(2, 3))])

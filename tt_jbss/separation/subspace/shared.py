@@ -22,8 +22,8 @@ from .surrogates import NO_EVIDENCE, Evidence, joined
 from .tones import Tones, shared_lines, shared_rhythm, without_tones
 from .whitening import Whitened
 
-TONAL = 0.2  # the least share of tones in a direction that is tested as one
-NEARLY = 3  # deviations
+TONAL = 0.2  # a direction with a lower share of tones is left to the search for envelopes
+NEARLY = 3  # deviations; where a count is given, such an envelope beats a correlation that failed
 MAX_RHYTHMS = 2  # each costs a new analysis
 N_REJECTED = 3  # of each test's candidates that fail, these stay in the evidence
 

@@ -15,12 +15,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import stdtr, stdtrit
 
 from ...core.backend import Array, Tensor, astype, compiled, is_complex, namespace
-from ..algebra import n_leading
+from ..algebra import NEGLIGIBLE, n_leading
 from ..cumulants.moments import products
 from ..data.signals import Signals
 from .cca import links_of
 
-ROUND, MAX_SURROGATES = 4, 24
+ROUND, MAX_SURROGATES = 4, 24  # each costs a covariance, so a clear case gets only a round or two
 # The levels are nominal: real recordings have heavier tails than Student's, most of all under
 # shifts, which have a seam. Both aim at false alarms in about 1% of sets of unrelated EEG.
 ALPHA_SHIFTS, ALPHA_FLIPS = 2e-5, 5e-3
@@ -29,8 +29,8 @@ ALPHA_SHIFTS, ALPHA_FLIPS = 2e-5, 5e-3
 SEAM = 0.3
 DOUBT = 1.1  # over the root of their number: how far further surrogates may raise a strength
 MAX_BLOCK = 2**14  # longer signals are shifted block by block, in one pass
-SEGMENT, MAX_SEGMENTS = 500, 4  # the fewest samples that are shifted together; in a block
-MIN_SIGNS = 24  # free signs in a surrogate of epochs
+SEGMENT, MAX_SEGMENTS = 500, 4  # the least length and most in a block, since each adds a seam
+MIN_SIGNS = 24  # free signs in a surrogate of epochs, so that surrogates seldom repeat each other
 LEAST_BITS = 8  # a test among fewer than 2 ** this cases cannot reach its level
 MISALIGNED = 1.5  # how much a shift may lower the chance links of a few epochs
 MAX_ENTRIES = 2**26  # in the covariances of the groups of epochs that are flipped together
@@ -160,7 +160,7 @@ def compare(observed: Array, rounds: Iterator[Array], *, are_flips: bool = False
         n, spread = len(null), np.sqrt(1 + 1 / len(null))
         mean = null.mean(axis=0)
         # A few surrogates can agree closely by luck.
-        deviation = np.maximum(null.std(axis=0, ddof=1), abs(mean) / n**2 + 1e-9)
+        deviation = np.maximum(null.std(axis=0, ddof=1), abs(mean) / n**2 + NEGLIGIBLE)
         strength = (observed - mean * (1 + seam * np.tanh(mean))) / deviation
         needed, in_the_end = (
             -stdtrit(k - 1, alpha) * np.sqrt(1 + 1 / k) for k in (n, MAX_SURROGATES)
@@ -178,7 +178,7 @@ def compare(observed: Array, rounds: Iterator[Array], *, are_flips: bool = False
 
 def fisher(correlations: Array) -> Array:
     """Fisher's z, which spreads the correlations near 1 apart."""
-    return np.arctanh(correlations.clip(-1 + 1e-12, 1 - 1e-12))
+    return np.arctanh(correlations.clip(NEGLIGIBLE - 1, 1 - NEGLIGIBLE))
 
 
 @compiled

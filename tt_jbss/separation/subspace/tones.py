@@ -24,11 +24,14 @@ from ..data.signals import Signals
 SEGMENT, N_SEGMENTS = 2048, (2, 12)  # the periodogram: fine enough to tell a line from a rhythm
 FLANK, FLANK_WIDTH = 6, 5  # a line is compared with the bins this far off, clear of its skirts
 HEIGHT, DEVIATIONS = 2, 8  # a line's least ratio to them, and more for a noisy periodogram
-MAINS = (50, 60)  # Hz
+MAINS, N_HARMONICS = (50, 60), 8  # Hz; each further multiple would claim more lines by chance
+DETUNING = 0.005  # the grid and the recorder's clock may be off by this share
+FAINT = 1e-3  # of the mean power: below this, rounding has lines too
 LOWEST = 0.02  # cycles per sample: where the rate is unknown, mains at up to 2.5 kHz lies above
 MOST = 4  # where the rate is unknown, more lines than this are a waveform that repeats
 RHYTHM, MIN_CYCLES = 0.5, 4  # the share of a component in one line; fewer cycles are a slow wave
 SHORTEST = 48  # samples in a segment that has room for a line and its flanks
+MAX_MARGIN = 1 / 8  # of the samples: a short signal cannot spare all that rings at each end
 
 
 class Tones(NamedTuple):
@@ -81,9 +84,9 @@ def shared_lines(whitened: Signals, ranks: Array, sample_rate: float | None) -> 
     lines = np.array([np.average(bins, weights=total[bins]) for bins in skirts]) / length
     if sample_rate is None:
         return lines[lines > LOWEST] if len(lines) <= MOST else np.empty(0)
-    harmonics = np.outer(MAINS, np.arange(1, 9)).ravel() / sample_rate
+    harmonics = np.outer(MAINS, np.arange(1, N_HARMONICS + 1)).ravel() / sample_rate
     folded = abs(harmonics - harmonics.round())  # as sampling aliases them
-    return lines[(abs(lines[:, None] - folded) < 2 / length + 0.005 * harmonics).any(axis=1)]
+    return lines[(abs(lines[:, None] - folded) < 2 / length + DETUNING * harmonics).any(axis=1)]
 
 
 def _lines(segments: Signals, length: int, ranks: Array) -> tuple[Array, Array]:
@@ -96,7 +99,7 @@ def _lines(segments: Signals, length: int, ranks: Array) -> tuple[Array, Array]:
     means = uniform_filter1d(np.pad(spectra, [(0, 0), (FLANK, FLANK)], "reflect"), FLANK_WIDTH)
     flanks = np.maximum(means[:, : -2 * FLANK], means[:, 2 * FLANK :])
     height = HEIGHT + DEVIATIONS / np.sqrt(count * ranks[:, None])
-    floor = 1e-3 * spectra.mean(axis=1, keepdims=True)  # rounding has lines too
+    floor = FAINT * spectra.mean(axis=1, keepdims=True)
     return spectra, (spectra > height * (flanks + floor)).sum(axis=0) >= 2
 
 
@@ -125,6 +128,6 @@ def without_tones(whitened: Signals, frequencies: Array) -> tuple[Signals, Tones
         notched = replace(Signals.of(notched.read()), breaks=whitened.cuts)
     tones = Tones(frequencies, notched.covariance, whitened.covariance - notched.covariance)
     if is_excerpt and len(notched.cuts) == 0:
-        margin = min(RINGING, notched.n_samples // 8)
+        margin = min(RINGING, int(MAX_MARGIN * notched.n_samples))
         notched = notched.select(np.array([[margin, notched.n_samples - margin]]))
     return notched, tones

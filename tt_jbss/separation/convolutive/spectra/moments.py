@@ -14,7 +14,7 @@ from ....core.backend import Tensor, compiled, namespace, to_backend
 from .stft import permuted
 
 BAND = 4
-"""The bins in a band."""
+"""The bins in a band: a variance from one bin alone would be as noisy as its one value."""
 
 LOADING = 1e-4
 """White noise added to each whitened frame, so that silence cannot take all the weight."""

@@ -27,6 +27,9 @@ HISS_LEVEL, HISS_SPREAD = 1e-2, 2.0
 """A microphone only hisses if it has less than that share of the loudest one's power, and if its
 loud blocks are within that factor of its quiet ones."""
 
+QUIET_AND_LOUD = 0.1, 0.9
+"""The quantiles of those blocks, which a click or a short gap does not move."""
+
 DROPPED, HEARD, MOST_DROPPED = 1e-6, 1e-2, 0.05
 """A microphone has dropped out of a block if it has that share of the loudest one's power, while
 that one has this share of its usual power. The last share of such blocks does little harm."""
@@ -111,7 +114,7 @@ def live_levels(recording: MeasuredAudio) -> Levels:
     variances = np.diag(recording.covariance)
     if not (variances > 0).any():
         raise InputError("The audio is silent: every channel is constant. Check the recording.")
-    quiet, loud = np.quantile(recording.powers, [0.1, 0.9], axis=1)
+    quiet, loud = np.quantile(recording.powers, QUIET_AND_LOUD, axis=1)
     steady = loud <= HISS_SPREAD * quiet
     hisses = steady & (quiet > 0) & (variances < HISS_LEVEL * variances[~steady].max(initial=0))
     dead = (variances <= 0) | hisses

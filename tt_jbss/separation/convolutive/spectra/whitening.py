@@ -16,10 +16,13 @@ MOST_COMPONENTS = 8
 """A step costs the fourth power of the components, and further ones hold little."""
 
 NOISE_BAND = 32
-"""The bins over which the noise is measured in each frame."""
+"""The bins over which a frame's noise is measured: so many that steady noise varies little."""
+
+LOW, MIDDLE = 0.1, 0.4
+"""Two quantiles of that measure, both low enough to lie mostly in the pauses of speech."""
 
 QUIET, STEADY = 0.7, 0.72
-"""For steady noise, the 0.1 quantile of that measure over its mean, and over its 0.4 quantile."""
+"""For steady noise, the low quantile over the mean, and over the middle one."""
 
 AUDIBLE = 10.0
 """A band that has this many times the noise's power gets half the weight of a loud one."""
@@ -96,6 +99,6 @@ def _noise_floor(powers: Array) -> Array:
     The weakest component also holds reverberation, which comes and goes. The less steady its quiet
     frames are, the less of them counts as noise.
     """
-    low, middle = np.quantile(powers, [0.1, 0.4], axis=1).astype(float)
+    low, middle = np.quantile(powers, [LOW, MIDDLE], axis=1).astype(float)
     steadiness = np.minimum(low / (STEADY * middle + np.finfo(float).tiny), 1)
     return np.repeat(low / QUIET * steadiness**3, NOISE_BAND)

@@ -21,6 +21,7 @@ DOMINANT = 0.6  # drift matters when it holds this share of a direction's varian
 N_POINTS = 512  # that suffice to follow slow activity
 FAINT, SHARED = 0.1, 0.75  # with this variance added, only what dominates correlates this much
 FINER = (1024, 256, 64, 16, 4)  # shorter stretches, in blocks; finer still, the blocks would alias
+RANK_TOL = 1e-10  # parts the spare directions from the rounding that is left of the sources
 
 
 def stretches(blocks: Blocks, kept: Array, whitening: Array) -> list[int]:
@@ -87,5 +88,5 @@ def shunning_drift(whitened: Whitened, unmixing: Array, mixing: Array) -> Array:
     slow = whitened.whitening @ curve.values
     covariance = np.eye(slow.shape[1]) + slow @ adjoint(slow) / slow.shape[2]
     spare = np.eye(slow.shape[1]) - mixing @ unmixing
-    gain = np.linalg.pinv(spare @ covariance @ adjoint(spare), rtol=1e-10, hermitian=True)
+    gain = np.linalg.pinv(spare @ covariance @ adjoint(spare), rtol=RANK_TOL, hermitian=True)
     return unmixing - unmixing @ covariance @ adjoint(spare) @ gain @ spare

@@ -12,10 +12,11 @@ from scipy.ndimage import uniform_filter1d
 
 from ....core.backend import Array
 from ....core.linalg import abs_squared
+from ...algebra import NEGLIGIBLE
 from ...data.signals import EXCERPT, Signals
 
 PROBE, WHITE = 512, 1.9  # white signals, whose squared steps are twice their squares, have no drift
-SHORTEST = 32  # samples in an epoch
+SHORTEST = 32  # samples in an epoch, so that a jump has enough ordinary steps to stand out of
 ORDER = 3  # differences of this order show a kink in a smooth signal
 DEVIATIONS = 6.0  # how far the jumps must stand out of the other steps
 RATIO = 1.5  # and their least size in squares, for a difference that matters
@@ -33,7 +34,7 @@ def epoch_breaks(whitened: Signals) -> Array:
     x, lengths = start.read(), np.arange(SHORTEST, min(start.n_samples - ORDER, total // 2) + 1)
     candidates = [(DEVIATIONS, 0)]
     for order in (1, ORDER):
-        sizes = np.log(abs_squared(np.diff(x, order)).sum(axis=(0, 1)) + 1e-12)
+        sizes = np.log(abs_squared(np.diff(x, order)).sum(axis=(0, 1)) + NEGLIGIBLE)
         sizes -= uniform_filter1d(sizes, SHORTEST)
         for length in lengths[total % lengths == 0].tolist():
             jumps = np.sort(sizes[length - 1 - order // 2 :: length])

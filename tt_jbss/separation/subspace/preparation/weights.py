@@ -16,6 +16,7 @@ from scipy.ndimage import label, maximum_filter1d
 from ....core.backend import Array
 from ....core.errors import InputWarning
 from ....core.linalg import abs_squared
+from ...algebra import NEGLIGIBLE
 from ...data.inputs import MIN_SAMPLES
 from ...data.runs import true_runs
 from .blocks import Blocks
@@ -60,7 +61,7 @@ def artefacts(squares: Array, means: Array, counts: Array, kept: Array) -> Array
 
     `squares` is (M, blocks), `means` (M, rows, blocks), and `counts` has the samples of each block.
     """
-    levels = squares * kept / (np.quantile(squares[:, kept], USUAL, axis=1)[:, None] + 1e-12)
+    levels = squares * kept / (np.quantile(squares[:, kept], USUAL, axis=1)[:, None] + NEGLIGIBLE)
     if levels.max() <= LOUD and kept.all():
         return np.zeros_like(kept)
     second, loudest = np.sort(levels, axis=0)[-2:]
