@@ -12,7 +12,7 @@ import numpy as np
 
 from ...core import backend
 from ...core.backend import Array, Tensor, adjoint, check_readable, namespace, to_backend
-from ...core.linalg import TINY
+from ...core.linalg import TINY, abs_squared
 from ..cumulants.moments import block_covariances
 from ..data.signals import Signals
 
@@ -93,13 +93,14 @@ def _covariances(x: Tensor) -> Array:
 def _fit(covariances: Array, spread: Array) -> Model:
     """Expectation-maximization, on blocks from all over the signals."""
     covariances = covariances[:: -(-len(covariances) // N_TRAINING_BLOCKS)]
-    r, n, _ = spread.shape
+    r, n, m = spread.shape
     owners = (spread != 0).any(axis=0)
     same_dataset, floor = owners @ owners.T, LEAST_NOISE * np.eye(n)
-    by_loudness = covariances[np.argsort(np.einsum("kii->k", covariances).real)]
+    powers = np.einsum("kii->k", covariances).real
+    by_loudness = covariances[np.argsort(powers)]
     quietest = by_loudness[: len(covariances) // QUIETEST + 1].mean(axis=0)
     noise = same_dataset * quietest * NOISE_START + floor
-    patterns = _start_patterns(covariances.mean(axis=0) - noise, spread)
+    patterns = np.tile(np.eye(m), (r, 1, 1)) * powers.mean() / abs_squared(spread).sum()
     loudness = np.ones((len(covariances), r))
     for _ in range(N_SWEEPS):
         images = spread @ patterns @ adjoint(spread)
@@ -110,15 +111,6 @@ def _fit(covariances: Array, spread: Array) -> Model:
         noise = same_dataset * (noise + noise @ excess.mean(axis=0) @ noise) + floor
         loudness = updated / level
     return Model(patterns, noise)
-
-
-def _start_patterns(covariance: Array, spread: Array) -> Array:
-    """Least squares for each pair of datasets, made positive definite."""
-    grams = np.einsum("rim,sim->mrs", spread.conj(), spread)
-    seen = (adjoint(spread) @ covariance @ spread).transpose(1, 2, 0)
-    fitted = np.linalg.pinv(grams[:, None] * grams.conj(), rtol=1e-6) @ seen[..., None]
-    values, vectors = np.linalg.eigh(fitted[..., 0].transpose(2, 0, 1))
-    return vectors * values.clip(1e-2 * values.max() + 1e-12)[:, None, :] @ adjoint(vectors)
 
 
 def _step(covariances: Array, images: Array, noise: Array, loudness: Array) -> tuple[Array, Array]:
