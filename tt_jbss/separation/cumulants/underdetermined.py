@@ -126,6 +126,6 @@ def _descend(slices: Array, start: Array, tol: float) -> tuple[Array, float, int
         return np.log(value), (gradient / (norms * value)).ravel().view(float)
 
     first = unit_columns(start).astype(slices.dtype).ravel().view(float)
-    options = {"maxiter": MAX_STEPS, "ftol": tol, "gtol": 0, "maxcor": 20}
+    options = {"maxiter": MAX_STEPS, "ftol": tol, "gtol": 0}
     result = minimize(misfit, first, jac=True, method="L-BFGS-B", options=options)
     return unit_columns(result.x.view(slices.dtype).reshape(start.shape)), result.fun, result.nit

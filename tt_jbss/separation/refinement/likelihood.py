@@ -17,7 +17,6 @@ from .newton import Equations, normalize
 from .scores import FLOOR, ScoreGeometry, Scores, block_length, fit_weights, geometry_of
 
 MAX_PRIVATE_STEPS = 8  # each is a pass over the data, and two or three are usual
-LONGEST_PRIVATE_STEP = 0.3  # beyond this leak, the curvature no longer holds
 UNNOTICED = 1e-5  # a squared leak of -50 dB
 
 
@@ -62,8 +61,8 @@ def without_private(whitened: Signals, excerpt: Signals, unmixing: Array) -> Arr
         step = (first + second) / 2
         agreement = np.vecdot(first, second).real / (np.vecdot(step, step).real + TINY)
         step *= agreement.clip(0)[..., None]
+        unmixing = normalize(whitened, unmixing - step)
         length = np.linalg.norm(step, axis=2, keepdims=True)
-        unmixing = normalize(whitened, unmixing - step / (length / LONGEST_PRIVATE_STEP).clip(1))
         # Stop at a standard error, or where no one could notice the rest.
         if (length**2 < np.maximum((rows - r) / (curvature * whitened.n_samples), UNNOTICED)).all():
             break

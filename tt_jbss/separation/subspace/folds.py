@@ -18,7 +18,6 @@ N_FOLDS = 4  # each costs an analysis for every penalty
 STRETCH = 250  # the least samples in a stretch, so that folds are unrelated despite slow signals
 MAX_TURNS = 8  # the folds take turns this often, so that each sees every part of a long recording
 N_SCORED = 6  # components in a score: later ones mostly add chance
-TIE = 0.01  # scores this close are equal, and the plainer choice wins
 OVERFIT = 0.2  # components that lose less than this on held-out samples need no penalty
 VOID = 0.3  # a source that could pass the test keeps twice this share on held-out samples
 LEANING = 0.2  # the share of the gain that may be given up for a stronger penalty
@@ -90,8 +89,6 @@ def best_penalty(folds: Folds, sensors: SensorSpace) -> Choice:
     held_out = np.array([plain, *(means(penalty)[1] for penalty in penalties(sensors)[1:])])
     scores = (held_out**2).sum(axis=1)
     gain = scores.max() - scores[0]
-    if gain <= TIE * scores.max():
-        return Choice(Penalty())
     best = np.flatnonzero(scores >= scores.max() - LEANING * gain)[-1]
     penalty, values = penalties(sensors)[best], held_out[best]
     is_scarce = penalty.pull > 0 and gain > SCARCE * scores.max()
