@@ -19,6 +19,12 @@ TINY = 1e-100
 OVERSAMPLING, HALF_STEPS = 8, 6
 """The spare vectors and the products with which `leading_vectors` iterates on a large matrix."""
 
+ROUNDING = 16
+"""Times the resolution: how far rounding lifts a zero singular value, relative to the first."""
+
+RESOLVED = 1e-6
+"""A Gram matrix is cheap, but blurs singular values below this share of the first."""
+
 
 def abs_squared(x: Tensor) -> Tensor:
     """|x|², without a root."""
@@ -67,7 +73,7 @@ def squared_norms(x: Tensor) -> Tensor:
 
 def numerical_rank(values: Array, eps: float) -> int:
     """How many of the descending singular `values` stand above rounding; at least 1."""
-    return max(1, int(np.count_nonzero(values > 16 * eps * values[0])))
+    return max(1, int(np.count_nonzero(values > ROUNDING * eps * values[0])))
 
 
 def triangle(matrix: Array) -> Array:
@@ -86,8 +92,7 @@ def leading_vectors(matrix: Array, count: int | None = None) -> tuple[Array, Arr
         return signed((turn[:count] @ rows).T), values[:count]
     if m <= n:
         squares, vectors = np.linalg.eigh(matrix @ matrix.conj().T)
-        # The Gram matrix is several times cheaper, but blurs directions below 1e-6 of the first.
-        if squares[-count] > 1e-6 * squares[-1] or squares[0] > 1e-12 * squares[-1]:
+        if squares[-count] > RESOLVED * squares[-1] or squares[0] > RESOLVED**2 * squares[-1]:
             return signed(vectors[:, : -count - 1 : -1]), np.sqrt(squares[: -count - 1 : -1])
         matrix = triangle(matrix.T).T
     vectors, values, _ = np.linalg.svd(matrix, full_matrices=False)

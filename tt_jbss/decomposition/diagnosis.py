@@ -22,6 +22,9 @@ OPPOSED = -0.3
 NAMED = 8
 """The most indices that a message lists."""
 
+MEMBER = 0.2
+"""A component belongs to a cancelling group from this share of the largest part in it."""
+
 
 class DegeneracyWarning(InputWarning):
     """Components grow and cancel each other: the tensor may have no best fit at this rank.
@@ -84,7 +87,7 @@ def degeneracy(operand: Operand, model: Factors, *, ranked: bool) -> list[InputW
         return []
     values, vectors = np.linalg.eigh(congruence)
     for vector in abs(vectors.T[values < CANCELLED]):
-        group = np.flatnonzero(vector > 0.2 * vector.max())
+        group = np.flatnonzero(vector > MEMBER * vector.max())
         squares = (weights[group] ** 2).sum()
         left = overlaps[np.ix_(group, group)].sum() / squares
         if left < CANCELLED and squares > operand.exact * operand.squared_norm:

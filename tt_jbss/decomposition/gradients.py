@@ -31,6 +31,12 @@ CG_STEPS, CG_ACCEPTED = 1000, 2e-3
 SETTLED = 0.01
 """A fit has not converged if one more sweep would move its factors by more than this share."""
 
+TIED = 10
+"""Times the resolution: singular values that are closer than this count as equal."""
+
+CG_TOL = 1e-6
+"""The relative residual at which conjugate gradients stop: far below what a gradient needs."""
+
 
 @compiled
 def traceable_tt_svd(tensor: Tensor, *, ranks: tuple[int, ...]) -> list[Tensor]:
@@ -57,7 +63,7 @@ def _leading_vectors(matrix: Tensor, rank: int) -> Tensor:
 
     def inverse(others: Tensor) -> Tensor:
         gaps = values[:rank] ** 2 - others**2
-        return gaps / (gaps**2 + (10 * eps * (values[:rank] + others) + eps**1.5) ** 2)
+        return gaps / (gaps**2 + (TIED * eps * (values[:rank] + others) + eps**1.5) ** 2)
 
     basis, change = leading, matrix - detach(matrix)
     for _ in range(ORDERS):
@@ -175,7 +181,7 @@ def _solve_hessian(
         raise _no_gradient("it was stopped before it converged. Lower tol, or let it run on")
     target, shape = projected(np.concatenate(right_side, axis=2)).ravel(), (point.size,) * 2
     hessian, inverse = (LinearOperator(shape, f, dtype=float) for f in (product, precondition))
-    rtol = max(1e-6, dense.eps**0.5)
+    rtol = max(CG_TOL, dense.eps**0.5)
     solution, _ = cg(hessian, target, rtol=rtol, maxiter=CG_STEPS, M=inverse)
     if not np.linalg.norm(product(solution) - target) <= CG_ACCEPTED * np.linalg.norm(target):
         raise _no_gradient("its components are not unique. Lower the rank, or add l2_reg")

@@ -24,6 +24,9 @@ from .solvers.updates import PLAIN, Objective
 from .starts.algebraic import needed_rank
 from .starts.grouping import chain_groups, choose_unfolding, splits
 
+LOG_RIDGE = 100
+"""A ridge of e to this power leaves a model of zeros. A far larger one would overflow."""
+
 
 def check_input(tensor: Any, mask: Any = None, *, min_order: int = 3) -> tuple[Any, Tensor | None]:
     """A dense tensor or a TTTensor, and its mask. No entry of the tensor is read."""
@@ -44,10 +47,7 @@ def as_operand(tensor: Any, mask: Tensor | None, rank: int | None = None) -> Ope
     """The operand for a fit at `rank`. Without one, it keeps the user's neighbours together."""
     shape = tuple(tensor.shape)
     if rank is not None:
-        size = 128 * rank * (rank * len(shape) + sum(shape) // 16)
-        if mask is not None:  # each pair of components meets the longer side of an unfolding
-            n = splits(shape)[0]
-            size += 8 * rank**2 * (max(math.prod(shape[:n]), math.prod(shape[n:])) + 4 * sum(shape))
+        size = _bytes_needed(shape, rank, masked=mask is not None)
         check_memory(size, f"Fitting at rank {rank}", "Ask for a lower rank.")
     if isinstance(tensor, TTTensor):
         train = Train(host_cores(tensor))
@@ -68,6 +68,15 @@ def as_operand(tensor: Any, mask: Tensor | None, rank: int | None = None) -> Ope
     return Dense(tensor, order, split) if mask is None else Masked(tensor, order, split, mask=mask)
 
 
+def _bytes_needed(shape: tuple[int, ...], rank: int, *, masked: bool) -> int:
+    """Roughly, for the factors and some 16 normal matrices a mode, in double precision."""
+    numbers = rank * (sum(shape) + 16 * rank * len(shape))
+    if masked:  # each pair of components meets the longer side of an unfolding, and each row
+        n = splits(shape)[0]
+        numbers += rank**2 * (max(math.prod(shape[:n]), math.prod(shape[n:])) + 4 * sum(shape))
+    return 8 * numbers
+
+
 def as_objective(operand: Operand, non_negative: Any, fixed_modes: Any, l2_reg: float) -> Objective:
     """The arguments of `tt_cpd` that change the model, in the operand's order and units."""
     if non_negative is False and fixed_modes is None and l2_reg == 0:
@@ -84,7 +93,7 @@ def as_objective(operand: Operand, non_negative: Any, fixed_modes: Any, l2_reg: 
     rules |= dict.fromkeys(frozen, updates.fixed)
     # The free factors share the scale that the tensor was divided by.
     log_unit = operand.log_scale * (2 / (order - len(frozen)) - 2)
-    ridge = check_number(l2_reg, "l2_reg") and math.exp(min(math.log(l2_reg) + log_unit, 100))
+    ridge = check_number(l2_reg, "l2_reg") and math.exp(min(math.log(l2_reg) + log_unit, LOG_RIDGE))
     chosen = tuple(rules.get(mode, updates.least_squares) for mode in operand.order)
     return Objective(chosen if rules else (), ridge)
 

@@ -9,8 +9,12 @@ from ..core.backend import Array, Tensor, own_resolution, to_backend
 from ..core.boundary import without_gradient
 from ..core.checks import as_float_tensor, check_count, check_finite
 from ..core.errors import refusal
+from ..core.linalg import EPS, ROUNDING, TIE
 from .covariance import is_hermitian, to_double
 from .solver import solve
+
+UPRIGHT = 1e-12
+"""A unit normal with less than this along y would give a slope made of rounding."""
 
 
 class Fit(NamedTuple):
@@ -82,7 +86,7 @@ def total_least_squares(x: Tensor, y: Tensor, *, fit_intercept: bool = True) -> 
     centre = points.mean(axis=1) * bool(fit_intercept)
     points -= centre[:, None]
     normal = _minor_pair(points @ points.conj().T, x, "fit: x is degenerate")[0].conj()
-    if abs(normal[-1]) < 1e-12:
+    if abs(normal[-1]) < UPRIGHT:
         raise ValueError("The best fit is parallel to y, and has no slope. Is x constant?")
     slope = -normal[:-1] / normal[-1]
     intercept = centre[-1] - slope @ centre[:-1]
@@ -118,7 +122,7 @@ def pisarenko(autocorrelation: Tensor) -> Harmonics:
     check_finite(given, "autocorrelation")
     lags = to_double(given)
     matrix = scipy.linalg.toeplitz(lags)
-    if not is_hermitian(to_backend(matrix, given)) or abs(lags).max() > lags[0].real * (1 + 1e-6):
+    if not is_hermitian(to_backend(matrix, given)) or abs(lags).max() > lags[0].real * (1 + TIE):
         raise ValueError(
             "Lag 0 of autocorrelation must be real, and the largest. Pass lags, not the signal."
         )
@@ -133,6 +137,6 @@ def _minor_pair(matrix: Array, source: Tensor, problem: str) -> tuple[Array, flo
     """The lowest eigenvector and eigenvalue, which must be simple."""
     basis, eigenvalues, _ = solve(matrix, 1, own_resolution(source))
     lowest, second = np.linalg.eigvalsh(matrix)[:2]
-    if second - lowest <= 10 * np.finfo(float).eps * np.trace(matrix).real:
+    if second - lowest <= ROUNDING * EPS * np.trace(matrix).real:
         raise ValueError(f"The smallest eigenvalue is repeated, so there is no single {problem}.")
     return basis[:, 0], eigenvalues[0]

@@ -16,6 +16,7 @@ from ..core.checks import (
     warn,
 )
 from ..core.errors import ConvergenceWarning, refusal
+from ..core.linalg import ROUNDING
 from .covariance import check_covariance, check_rank, to_double
 from .objective import ascent, check_domain, products
 
@@ -23,6 +24,12 @@ Rule: TypeAlias = Literal["xu", "ojam", "douglas"]
 
 ROUND = 64
 """Steps are measured this many at a time, which costs far less than one by one."""
+
+DETOUR, SWING, LATELY = 4, 0.1, 8
+"""W oscillates if its path is so many times its progress, with steps of this share of its size.
+
+Only its last few steps count for that, since early swings may die down.
+"""
 
 
 class History(NamedTuple):
@@ -120,7 +127,7 @@ def learn(
 
     metric = matrix if rule == "xu" else np.eye(len(matrix))
     # Eigenvectors that tie with the last minor one are as good as it is.
-    rounding = 10 * own_resolution(covariance) * spectrum[-1]
+    rounding = ROUNDING * own_resolution(covariance) * spectrum[-1]
     major = vectors[:, spectrum > spectrum[rank - 1] + rounding]
     path = _start(init, rank, metric, random_state)[None]
     curves, n_iter = [_measure(path, metric, major)], 0
@@ -232,7 +239,8 @@ def _measure(path: Array, metric: Array, major: Array) -> Array:
 
 
 def _oscillates(path: Array) -> bool:
-    """Whether W swings back and forth by a tenth of its size, instead of moving on."""
+    """Whether W swings back and forth, instead of moving on."""
     moves = np.linalg.norm(np.diff(path, axis=0), axis=(1, 2))
     travelled, reached = moves.sum(), np.linalg.norm(path[-1] - path[0])
-    return bool(travelled > 4 * reached and moves[-8:].max() > 0.1 * np.linalg.norm(path[-1]))
+    swing = moves[-LATELY:].max() / np.linalg.norm(path[-1])
+    return bool(travelled > DETOUR * reached and swing > SWING)

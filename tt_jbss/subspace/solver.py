@@ -12,7 +12,7 @@ from ..core.boundary import entry
 from ..core.checks import as_tensor, check_count, check_finite
 from ..core.errors import refusal
 from ..core.estimator import Estimator
-from ..core.linalg import signed
+from ..core.linalg import ROUNDING, signed
 from ..core.tracing import is_recorded, moveaxis
 from .covariance import check_covariance, check_rank, is_hermitian, mode_covariance, to_double
 from .differentiable import lowest_eigenpairs
@@ -20,6 +20,12 @@ from .iteration import GUARDS, inverse_iteration
 
 Method: TypeAlias = Literal["auto", "direct", "iterative"]
 METHODS = ("auto", "direct", "iterative")
+
+USUAL_STEPS, MOST_STEPS = 50, 100
+"""Iteration is tried if LAPACK would take as long as the first; on request, up to the second."""
+
+WORTH_SUBSET = 32
+"""From this size, a few eigenvectors from SciPy cost less than all of them from NumPy."""
 
 
 class Subspace(NamedTuple):
@@ -246,15 +252,15 @@ def solve(
     n = matrix.shape[-1]
     rank, trace = check_rank(rank, n), matrix.trace(axis1=-2, axis2=-1).real
     # A step takes about 4 n² (rank + GUARDS) multiplications, and LAPACK as long as 3 n³ would.
-    budget = 100 if method == "iterative" else 3 * n // (4 * (rank + GUARDS))
+    budget = MOST_STEPS if method == "iterative" else 3 * n // (4 * (rank + GUARDS))
     n_iter = 0
-    if method != "direct" and matrix.ndim == 2 and budget >= 50 and trace > 0:
+    if method != "direct" and matrix.ndim == 2 and budget >= USUAL_STEPS and trace > 0:
         with contextlib.suppress(np.linalg.LinAlgError):  # indefinite: refused below, with figures
-            if found := inverse_iteration(matrix / trace, rank, 10 * eps, budget):
+            if found := inverse_iteration(matrix / trace, rank, ROUNDING * eps, budget):
                 values, basis, n_iter = found
                 return signed(basis), np.maximum(values, 0) * trace, n_iter
             n_iter = budget
-    if matrix.ndim == 2 and n >= 32 and rank <= n // 4:
+    if matrix.ndim == 2 and n >= WORTH_SUBSET and rank <= n // 4:
         values, basis = scipy.linalg.eigh(matrix, subset_by_index=(0, rank - 1), check_finite=False)
     else:
         values, basis = np.linalg.eigh(matrix)

@@ -37,6 +37,21 @@ GROWTH = 1e3
 WEAK = 1e-4
 """A column with less than this share of the first's power is orthogonal to it only roughly."""
 
+LONG_BLOCK = 8
+"""For a block longer than the channels over this, an exact decomposition is the cheaper."""
+
+MOST_STEPS = 16
+"""The steps of orthogonal iteration for one block, which bounds its cost."""
+
+MERGED = 16
+"""The samples that `LowRank` merges at once: the cost of that grows as their cube."""
+
+RECENT = 64
+"""The fewest samples between the exact decompositions of `Power`, over which their cost spreads."""
+
+MANY_CHANNELS, MANY_STREAMS, FEW = 20, 32, 4
+"""From so many channels, or streams with a `FEW` vectors each, iterating beats decomposing R."""
+
 
 class Exact(NamedTuple):
     """R itself, decomposed on demand: the fastest for a few small streams, or a middling rank.
@@ -82,7 +97,7 @@ class Power(NamedTuple):
         xp, (n, length) = namespace(block), block.shape[-2:]
         unit = self.unit * _decay(self.unit, forgetting**length)
         block = _aged(block, forgetting) * unit**-0.5
-        if length > max(4, n // 8):
+        if length > max(FEW, n // LONG_BLOCK):
             return self._restart(block, unit)
         power = self.recent_power + xp.vecdot(block, block).real.sum(axis=-1)[..., None, None]
         stale = (self.n_recent + length > self.recent.shape[-1]) | (power.max() > GROWTH)
@@ -99,7 +114,7 @@ class Power(NamedTuple):
     def _iterate(self, block: Tensor, unit: Tensor, power: Tensor) -> Self:
         operator, vectors = self._change(block), self.vectors
         operator += self.operator  # into the fresh array: no second n x n temporary
-        for _ in range(min(block.shape[-1], 16)):
+        for _ in range(min(block.shape[-1], MOST_STEPS)):
             vectors = _orthonormal(operator @ vectors)
         recent = put_columns(self.recent, self.n_recent, block)
         n_recent = self.n_recent + block.shape[-1]
@@ -159,7 +174,7 @@ class LowRank(NamedTuple):
     def absorb(self, block: Tensor, forgetting: float) -> "LowRank | RankOne":
         if type(block) is np.ndarray and block.shape[1:] == (1,):
             return RankOne(self, forgetting).absorb(block, forgetting)
-        xp, width = namespace(block), max(16, 2 * self.factor.shape[-1])
+        xp, width = namespace(block), max(MERGED, 2 * self.factor.shape[-1])
         if block.shape[-1] <= width:
             return self._merge(block, forgetting)
         rest = block.shape[-1] % width
@@ -256,14 +271,15 @@ def cold_start(streams: tuple[int, ...], n: int, rank: int, dtype: np.dtype[Any]
 
     def zeros(rows: int, columns: int, dtype: Any = dtype) -> Array:
         check_memory(
-            8 * math.prod(streams) * rows * max(columns, 64) * np.dtype(dtype).itemsize,
+            8 * math.prod(streams) * rows * max(columns, RECENT) * np.dtype(dtype).itemsize,
             f"Tracking {math.prod(streams)} streams of {n} channels",
             "Signals are (..., channels, samples): are they transposed?",
         )
         return np.zeros((*streams, rows, columns), dtype)
 
     width = min(rank, n - rank)
-    wide_and_thin, many_small = n >= 20 and width <= n // 4, math.prod(streams) >= 32 and width <= 4
+    wide_and_thin = n >= MANY_CHANNELS and width <= n // 4
+    many_small = math.prod(streams) >= MANY_STREAMS and width <= FEW
     if wide_and_thin and width < rank:
         # Spare columns, in which every source of a new scene can grow while the old ones fade.
         columns = width + max(width, 2)
@@ -272,7 +288,9 @@ def cold_start(streams: tuple[int, ...], n: int, rank: int, dtype: np.dtype[Any]
         empty, none = zeros(n, n), zeros(1, 1, float)
         operator, vectors = empty + np.eye(n), zeros(n, width) + np.eye(n, width)
         kind = InversePower if width == rank else Power
-        return kind(empty, zeros(n, max(64, n)), np.int64(0), none, none + FAINT, operator, vectors)
+        return kind(
+            empty, zeros(n, max(RECENT, n)), np.int64(0), none, none + FAINT, operator, vectors
+        )
     return Exact(zeros(n, n))
 
 
@@ -300,7 +318,7 @@ def _outer(left: Tensor, right: Tensor) -> Tensor:
 def _orthonormal(columns: Tensor) -> Tensor:
     """Gram-Schmidt, run twice for accuracy. For a few columns it is far cheaper than LAPACK."""
     xp = namespace(columns)
-    if columns.shape[-1] > 4:
+    if columns.shape[-1] > FEW:
         return xp.linalg.qr(columns)[0]
     done: list[Tensor] = []
     for j in range(columns.shape[-1]):

@@ -20,6 +20,12 @@ from .states import State, as_arrays, cold_start
 QUEUE = 64
 """Samples that may wait until a result is read. Absorbed together, they cost far less."""
 
+TRANSPOSED = 10
+"""A signal with so many times more channels than samples is taken to be the wrong way round."""
+
+LOUDEST = 1e130
+"""The largest sum of squares whose ratio to a state that has faded out is still finite."""
+
 
 class MinorSubspaceTracker(Estimator):
     """Track the minor subspace of R = Σ βᵃᵍᵉ xxᴴ / Σ βᵃᵍᵉ, with no step size and from a cold start.
@@ -325,7 +331,7 @@ def _check_forgetting(forgetting: object) -> float:
 def _check_orientation(signals: Tensor, rank: int) -> None:
     """A block may be short, but a whole signal that is far taller than long is transposed."""
     n, length = (1, 1, *as_tensor(signals, "signals").shape)[-2:]
-    if n > 10 * length and length > check_count(rank, "rank"):
+    if n > TRANSPOSED * length and length > check_count(rank, "rank"):
         raise refusal(
             "signals",
             f"has {n} channels but only {length} samples, so it looks transposed. "
@@ -335,7 +341,7 @@ def _check_orientation(signals: Tensor, rank: int) -> None:
 
 def _check_values(block: Tensor) -> None:
     """One dot product tells that all is well; only if it does not are the entries searched."""
-    if abs(complex(backend.namespace(block).vdot(block, block))) < 1e130:
+    if abs(complex(backend.namespace(block).vdot(block, block))) < LOUDEST:
         return
     check_finite(block, "samples", "The tracker is unchanged; drop or fill that sample.")
     if np.finfo(backend.float_dtype(block)).bits > 32:

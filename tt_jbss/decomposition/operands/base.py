@@ -23,6 +23,9 @@ EXACT = 1e-12
 COSTLY = 2**21
 """From this much `Operand.work`, arithmetic and not the calls set the cost of a sweep."""
 
+CANCELLATION = 1e3
+"""Times the rounding of two squared norms: a smaller difference has too few digits left."""
+
 
 class Operand(ABC):
     """A tensor of norm near 1, known through its products with factors."""

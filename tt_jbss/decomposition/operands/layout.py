@@ -5,6 +5,9 @@ import math
 from ...core.backend import Tensor, is_lazy, strides
 from ...core.chunks import CHUNK
 
+FEW_CHUNKS = 256
+"""Dask schedules up to this many tasks in little time, however small they are."""
+
 
 def storage_order(tensor: Tensor) -> tuple[int, ...]:
     """The modes from the slowest in memory to the fastest."""
@@ -27,6 +30,10 @@ def chunk_shape(tensor: Tensor) -> tuple[int, ...]:
 
 def coarsen(tensor: Tensor) -> Tensor:
     """Join the chunks of a Dask array if they are so small that scheduling would take the time."""
-    if is_lazy(tensor) and tensor.npartitions > 256 and math.prod(tensor.chunksize) < CHUNK // 4:
+    if (
+        is_lazy(tensor)
+        and tensor.npartitions > FEW_CHUNKS
+        and math.prod(tensor.chunksize) < CHUNK // 4
+    ):
         return tensor.rechunk("auto", block_size_limit=CHUNK * tensor.itemsize)
     return tensor

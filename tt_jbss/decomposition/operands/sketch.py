@@ -22,7 +22,7 @@ from ...core.linalg import (
     subspace_iteration,
 )
 from ..factors import gram
-from .base import Unfolded
+from .base import CANCELLATION, Unfolded
 
 if TYPE_CHECKING:
     from .dense import Dense
@@ -33,7 +33,7 @@ SPARE = 3
 MAX_PRODUCTS = 24
 """Only a spectrum without a gap takes so many, and there the last directions matter little."""
 
-ROUNDING = 64
+SKELETON_ERROR = 64
 """Times the resolution: the relative error that rounding may leave in a skeleton decomposition."""
 
 WHOLE_WORK = 2**13
@@ -105,7 +105,11 @@ def sampled_svd(dense: "Dense", rank: int, rng: np.random.Generator) -> Sketch |
     probe = (probe + np.copysign(n**-0.5, probe)) / 2  # a weight near 0 would hide its line
     product, found = dense.probe(probe, short), _skeleton(dense, basis, short)
     misfit = squared_norms(product - found.contract(probe, short))[0]
-    return found if misfit <= (ROUNDING * dense.resolution) ** 2 * found.squared_norm / n else None
+    return (
+        found
+        if misfit <= (SKELETON_ERROR * dense.resolution) ** 2 * found.squared_norm / n
+        else None
+    )
 
 
 def randomized_svd(
@@ -130,11 +134,11 @@ def randomized_svd(
     for (_, before), svd in pairwise(islice(steps, MAX_PRODUCTS)):
         captured = float(squared_norms(svd.values[:rank]))
         noise = max(dense.squared_norm - captured, 0.0) * (m + n) / (m * n)
-        if captured - squared_norms(before[:rank]) <= noise / patience + 16 * dense.eps * captured:
+        if captured - squared_norms(before[:rank]) <= noise / patience:
             break
     found = Sketch(dense, svd)
     found.tail = dense.squared_norm - found.squared_norm
-    if found.tail < 1e3 * dense.eps * dense.squared_norm:  # the difference is mostly rounding
+    if found.tail < CANCELLATION * dense.eps * dense.squared_norm:
         found.tail = dense.distance(found.vectors[0] * svd.values[:, None], found.vectors[1])
     return found
 

@@ -41,7 +41,7 @@ class Train(Operand):
     @cached_property
     def exact_rank(self) -> int | None:
         """The rank of the widest bond, if rounding and not the shape limits it."""
-        widest = max(numerical_rank(values, 64 * EPS) for values in self.spectra)
+        widest = max(numerical_rank(values, self.eps) for values in self.spectra)
         sides = ((self.shape[:n], self.shape[n:]) for n in range(1, len(self.shape)))
         return widest if any(widest < min(map(math.prod, pair)) for pair in sides) else None
 

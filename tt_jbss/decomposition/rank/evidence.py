@@ -12,6 +12,7 @@ from ..factors import Factors
 from ..operands.base import Operand
 from ..operands.dense import Dense
 from ..solvers.als import ALS
+from ..starts.spare import NEARLY
 
 PENALTY = 0.8
 """Times the usual one of the criterion: still above what a component gains from noise."""
@@ -25,13 +26,19 @@ SLICE = 16
 CORE_ENTRIES = 2**22
 """The largest partial core that is formed for core consistency."""
 
+CROWDING = 0.25
+"""The penalty grows by this power of entries over spare entries: few are soon overfitted."""
+
+QUIETEST = 1e-3
+"""The least noise level of a slice over the mean, or one that is fitted exactly would decide."""
+
 
 class Trial:
     """A fit of `operand` at one rank. An error below `floor` is only rounding."""
 
     def __init__(self, operand: Operand, fit: ALS, floor: float) -> None:
         self.operand, self.fit, self.error = operand, fit, fit.error()
-        self.exact = self.error <= max(1e3 * operand.exact, floor)
+        self.exact = self.error <= max(NEARLY * operand.exact, floor)
 
     @cached_property
     def information(self) -> float:
@@ -44,7 +51,7 @@ class Trial:
             left, right = operand.halves(self.fit.model)
             rebuilt = (left.T @ right).reshape(operand.shape)
             log_variance += _unevenness(to_host(operand.tensor) / operand.scale - rebuilt)
-        crowding = (entries / (entries - unknowns)) ** 0.25  # few spare entries are soon overfitted
+        crowding = (entries / (entries - unknowns)) ** CROWDING
         return entries * log_variance + PENALTY * crowding * unknowns * math.log(entries)
 
     @cached_property
@@ -97,4 +104,4 @@ def _unevenness(residual: Array) -> float:
         for mode, size in enumerate(power.shape)
         if power.size >= SLICE * size
     ]
-    return min((float(np.log(level + 1e-3).mean()) for level in levels), default=0.0)
+    return min((float(np.log(level + QUIETEST).mean()) for level in levels), default=0.0)

@@ -58,6 +58,9 @@ PROMISING = 0.7
 MOST_WORK = 2**29
 """The multiplications in a sweep, up to which ranks above the width of the unfolding are tried."""
 
+ABOVE_MISFIT = 1.5
+"""Spare components take up some of the noise in a train, so the misfit understates it."""
+
 
 class Selection:
     """The `rank` of a tensor, with the `spectra` and the `trials` that led to it.
@@ -86,51 +89,76 @@ class Selection:
 
     def _of_train(self) -> int:
         """A train shows no noise floor. But noise is what a fit at its widest bond leaves."""
-        widest = max(numerical_rank(v, 16 * self.operand.resolution) for v in self.spectra)
+        widest = max(numerical_rank(v, self.operand.resolution) for v in self.spectra)
         misfit = self.trial(widest).error
-        counts = [np.count_nonzero(v > 1.5 * misfit * math.hypot(*v)) for v in self.spectra]
+        counts = [
+            np.count_nonzero(v > ABOVE_MISFIT * misfit * math.hypot(*v)) for v in self.spectra
+        ]
         return int(np.clip(max(counts), 1, widest))
 
     def _of_dense(self, found: Sketch) -> int:
-        short, total = min(found.sides), found.beyond(0)
-        if not total:
+        if not found.beyond(0):
             return 1
-        if isinstance(self.operand, Masked):  # the zeros in its sketch add values, and hide others
-            sure = max(count_above_noise(found, SURE), 1)
-            ranks = range(min(sure, max(short // 2, 1)), 2 * short + 1)
-            return self._before_residue(1) or self._least_information(ranks, 2, 2)
+        if isinstance(self.operand, Masked):
+            return self._of_masked(found)
+        return self._of_clean(found) or self._of_noisy(found)
+
+    def _of_masked(self, found: Sketch) -> int:
+        """Only fits can tell: the zeros in the sketch add singular values, and hide others."""
+        short, sure = min(found.sides), max(count_above_noise(found, SURE), 1)
+        ranks = range(min(sure, max(short // 2, 1)), 2 * short + 1)
+        return self._before_residue(1) or self._least_information(ranks, 2, 2)
+
+    def _of_clean(self, found: Sketch) -> int | None:
+        """The rank, if the spectrum ends in rounding: that of the work, or of half precision."""
         if found.exact_rank:
             return max(numerical_rank(values, found.resolution) for values in self.spectra)
-        remains = np.array([found.beyond(rank) for rank in range(len(found.values))]) / total
-        if (rounded := np.count_nonzero(remains > self.floor**2)) < len(remains) - 1:
-            return max(int(rounded), 1)  # the rest is the rounding of half precision
+        rank = _needed(found, self.floor**2)
+        return max(rank, 1) if rank < len(found.values) - 1 else None
 
+    def _of_noisy(self, found: Sketch) -> int:
+        short = min(found.sides)
         sure, possible = count_above_noise(found, SURE), count_above_noise(found, POSSIBLE)
         floored = spectrum.ends_in_noise(found) if found.tail else True
         roomy = floored and short > NARROW and 0 < sure < short - SPARE
         clear = roomy and spectrum.gaps(found)[sure - 1] >= CLEAR_GAP
         if clear and sure == possible:
             return sure
-        major = int(np.count_nonzero(remains > MINOR))
-        has_residue = possible - major >= (RESIDUE - 1) * (short > NARROW)
-        if has_residue and roomy and possible - major <= RESIDUE + 1:
-            # Residue is not multilinear, so it takes more components than singular values.
-            has_residue = self._information(possible + 1) < self._information(possible)
-        if has_residue and (rank := self._before_residue(major)):
+        if rank := self._with_residue(found, possible, roomy):
             return rank
         if short <= NARROW:
-            first = max(min(sure - 1, short // 2), 1)  # past half, too few values are left as noise
-            loud = math.prod(found.shape) <= TINY_TENSOR and found.beyond(sure) > LOUD * total
-            patience = short if loud or not sure else 2
-            return self._least_information(range(first, 2 * short + 1), patience, patience - 1)
+            return self._of_narrow(found, sure)
         if not floored:
             return self._without_floor(found)
         ratios, margins = spectrum.noise_ratios(found)
-        crowded = ratios[0] > margins[0] and (2 * sure > short or 2 * found.beyond(sure) > total)
-        if crowded and not clear and (rank := self._past_width(found, max(sure, 1))):
+        crowded = 2 * sure > short or 2 * found.beyond(sure) > found.beyond(0)
+        hidden = crowded and ratios[0] > margins[0] and not clear
+        if hidden and (rank := self._past_width(found, max(sure, 1))):
             return rank
         ranks = range(max(sure, 1), max(possible, 1) + (sure < possible) + 1)
         return ranks[0] if len(ranks) == 1 else self._least_information(ranks, 1, 0)
+
+    def _with_residue(self, found: Sketch, possible: int, roomy: bool) -> int | None:
+        """The rank before the residue, if the minor values among the `possible` ones are that.
+
+        Residue is not multilinear, so it takes more components than it has singular values. That
+        tells it from a few faint components, where the unfolding has room to show them all.
+        """
+        major = _needed(found, MINOR)
+        n_minor = possible - major
+        if n_minor < (RESIDUE - 1 if min(found.sides) > NARROW else 0):
+            return None
+        few = roomy and n_minor <= RESIDUE + 1
+        if few and not self._information(possible + 1) < self._information(possible):
+            return None
+        return self._before_residue(major)
+
+    def _of_narrow(self, found: Sketch, sure: int) -> int:
+        short = min(found.sides)
+        first = max(min(sure - 1, short // 2), 1)  # past half, too few values are left as noise
+        loud = math.prod(found.shape) <= TINY_TENSOR and found.beyond(sure) > LOUD * found.beyond(0)
+        patience = short if loud or not sure else 2
+        return self._least_information(range(first, 2 * short + 1), patience, patience - 1)
 
     def _least_information(self, ranks: range, patience: int, back: int) -> int:
         """The best of `ranks`, looking up to `patience` past the best and `back` before it."""
@@ -215,3 +243,8 @@ class Selection:
         )
         self.complaints.append(InputWarning(message, argument="rank"))
         return rank
+
+
+def _needed(found: Sketch, share: float) -> int:
+    """How many singular values leave no more than this `share` of the squared norm."""
+    return sum(found.beyond(rank) > share * found.beyond(0) for rank in range(len(found.values)))

@@ -32,13 +32,16 @@ WHITE, UNEVEN = 1.2, 2.0
 SMALL_SAMPLE = 12
 """The edge is widened by this over the root of the degrees of freedom behind it."""
 
+PATIENCE = 10.0
+"""Counting needs the values near the noise, which take more power steps than a fit does."""
+
 
 def widest_sketch(operand: Operand, rng: np.random.Generator) -> Sketch | Train:
     """A sketch that reaches into the noise, if there is any within reach."""
     if not isinstance(operand, Dense):
         return operand.sketch(1, rng)
     for width in WIDTHS:
-        found = randomized_svd(operand, width, rng, patience=10.0)
+        found = randomized_svd(operand, width, rng, patience=PATIENCE)
         if not found.tail or (count_above_noise(found, POSSIBLE) < width and ends_in_noise(found)):
             break
         too_large = 3 * width * max(found.sides) > MOST_ENTRIES or operand.hidden

@@ -10,7 +10,7 @@ import numpy as np
 from ...core.backend import Array
 from ...core.linalg import EPS, TINY
 from ..factors import Factors, select
-from ..operands.base import Operand
+from ..operands.base import CANCELLATION, Operand
 from ..operands.masked import Masked
 from .newton import MAX_UNKNOWNS, newton_step
 from .sweep import balanced, sweep
@@ -23,8 +23,11 @@ PLAIN_SWEEPS = 5
 FIRST_DAMPING, AFTER_SUCCESS, AFTER_FAILURE = 1e-2, 0.2, 30
 """Levenberg-Marquardt's damping, and what it is multiplied by after each step."""
 
-NOISELESS = 1e-10
-"""A relative squared error this small, or as small as rounding, leaves nothing to regularize."""
+LEAST_DAMPING, MOST_DAMPING = 1e-12, 1e6
+"""Its bounds, from which a few steps bring it back into use."""
+
+NOISELESS, ROUNDED = 1e-10, 30
+"""A relative squared error this small, or so many times eps, leaves nothing to regularize."""
 
 TIE = 1e-11
 """A sweep that raises the loss by less is accepted, so that the backends keep in step."""
@@ -132,9 +135,8 @@ class ALS:
             worse = ~better
             trial[worse], losses[worse] = self._point[worse], self.losses[worse]
             self._streak[worse] = 1
-            self.change[worse & (ahead == self._point).all(axis=(1, 2))] = (
-                0  # only rounding is left
-            )
+            without_momentum = (ahead == self._point).all(axis=(1, 2))
+            self.change[worse & without_momentum] = 0  # only rounding is left
             for new, old in zip(self._posterior or (), posterior or (), strict=False):
                 new[worse] = old[worse]
         self._last, self._point, self._n_sweeps = self._point, trial, self._n_sweeps + 1
@@ -148,7 +150,10 @@ class ALS:
             found, posterior, excess = variational_sweep(
                 operand, factors, objective, before, self._heat
             )
-            if posterior.squares.min() > max(NOISELESS, 30 * operand.eps) * operand.squared_norm:
+            if (
+                posterior.squares.min()
+                > max(NOISELESS, ROUNDED * operand.eps) * operand.squared_norm
+            ):
                 self._posterior = posterior
                 return found, posterior.squares * excess
             self._variational, self._posterior, factors = False, None, found
@@ -156,7 +161,7 @@ class ALS:
         terms = overlaps.reshape(len(inner), -1).real
         squares = operand.squared_norm + (terms.sum(axis=1) - 2 * inner)
         largest = terms.max(axis=1)
-        rounding = 1e3 * (operand.eps * operand.squared_norm + EPS * largest)
+        rounding = CANCELLATION * (operand.eps * operand.squared_norm + EPS * largest)
         for n in (squares < rounding).nonzero()[0].tolist():  # lost in the difference above
             squares[n] = operand.squared_error(select(factors, n))
         squares += operand.resolution**2 * largest  # huge terms that cancel would be rounded
@@ -173,7 +178,7 @@ class ALS:
         lone = len(self._point) == 1 and self._n_sweeps >= PLAIN_SWEEPS
         if plain and lone and self._point.size <= MAX_UNKNOWNS:
             self._damping *= AFTER_SUCCESS if self._streak[0] > 1 else AFTER_FAILURE
-            self._damping = min(max(self._damping, 1e-12), 1e6)
+            self._damping = min(max(self._damping, LEAST_DAMPING), MOST_DAMPING)
             return self._point + newton_step(self.operand, self.factors, self._damping)
         ahead = self._point - self._last
         ahead *= (1 - 1 / self._streak)[:, None, None]

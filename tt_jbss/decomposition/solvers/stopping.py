@@ -18,8 +18,11 @@ AUTO_TOL = 1e-8
 WINDOW, IMPATIENCE, MOST_DEMANDED = 10, 3e-6, 2e-3
 """With ``tol="auto"``, the last `WINDOW` of k sweeps must gain `IMPATIENCE` k² of the error."""
 
-WORTHWHILE = 0.03
-"""Costly sweeps must also gain this much of the share that the unknowns would take from noise."""
+WORTHWHILE, MOST_TAKEN = 0.03, 0.25
+"""Costly sweeps must also gain this much of the share that the unknowns would take from noise.
+
+That share is capped: a model with nearly as many unknowns as entries would stop at once.
+"""
 
 NON_NEGATIVE_PACE = 1e-4
 """What a costly sweep must gain under non-negativity, where no swamp lies behind a slow pace."""
@@ -29,6 +32,9 @@ FORESIGHT = 5
 
 HORIZON = 30
 """A model is dropped if this many sweeps at its present pace would not make it the best."""
+
+VANISHING = 1e-3
+"""A loss that still moves by this share of itself is on its way to zero, whatever `tol` says."""
 
 
 def settled(most: int, rtol: float) -> Stop:
@@ -45,7 +51,7 @@ def halving(places: Mapping[int, int]) -> Stop:
             losses, pace = fit.losses[ranking], fit.change[ranking]
             pace[0] = math.inf  # the best always stays
             promising = (losses - FORESIGHT * pace).argsort()[: places[n]]
-            hopeful = losses - HORIZON * pace < 0.9999 * losses[0]
+            hopeful = losses - HORIZON * pace < losses[0]
             fit.keep(ranking[promising[hopeful[promising]]])
         return fit.exact or n >= max(places) or (n > 0 and len(fit.losses) == 1)
 
@@ -82,15 +88,14 @@ class Refinement:
         if not self.tol:
             return False
         operand, loss, losses = fit.operand, float(fit.losses[0]), self.losses
-        # A loss on its way to zero moves by less than any tolerance long before it arrives.
-        tol = min(AUTO_TOL if self.tol == "auto" else float(self.tol), 1e-3 * loss)
+        tol = min(AUTO_TOL if self.tol == "auto" else float(self.tol), VANISHING * loss)
         if fit.exact or fit.change[0] <= tol + operand.eps / 2:
             return True
         if self.tol != "auto":
             return False
         worthwhile = pace = 0.0
         if operand.work(fit.rank) > COSTLY:
-            share = min(fit.rank * sum(operand.shape) / math.prod(operand.shape), 0.25)
+            share = min(fit.rank * sum(operand.shape) / math.prod(operand.shape), MOST_TAKEN)
             worthwhile = WORTHWHILE * share
             pace = (
                 NON_NEGATIVE_PACE if fit.objective.modes(non_negative) else worthwhile / WINDOW**2

@@ -40,7 +40,7 @@ def fit_core(
     scale = float(abs(core).max()) or 1.0
     starts = pencil_starts(core / scale, rank, N_PENCILS, rng)
     errors = _errors(core / scale, starts)
-    if errors.min() <= 100 * EXACT:
+    if errors.min() <= EXACT:
         best = select(pad(select(starts, errors.argmin(axis=0, keepdims=True)), rank, rng), 0)
     else:
         if starts[0].shape[1] < rank:
@@ -78,7 +78,7 @@ def pencil_starts(
     if not tight:
         left, left_values = leading_vectors(cube.reshape(len(cube), -1), rank)
         right, right_values = leading_vectors(cube.swapaxes(0, 1).reshape(cube.shape[1], -1), rank)
-        rank = min(numerical_rank(left_values, 64 * EPS), numerical_rank(right_values, 64 * EPS))
+        rank = min(numerical_rank(left_values, EPS), numerical_rank(right_values, EPS))
         left, right = left[:, :rank], right[:, :rank]
     rows = left.conj().T @ cube.reshape(len(cube), -1)
     slices = (right.conj().T @ rows.reshape(rank, *cube.shape[1:])).reshape(rank**2, -1)

@@ -6,7 +6,7 @@ from ...core.backend import Array
 from ...core.linalg import TINY
 from ..operands.base import COSTLY, Operand, Unfolded
 from ..operands.masked import Masked
-from ..operands.sketch import ROUNDING, Sketch
+from ..operands.sketch import SKELETON_ERROR, Sketch
 from ..operands.train import Train
 from ..solvers.als import ALS
 from .algebraic import wide_groups
@@ -23,6 +23,12 @@ SMALL_ROOM = 0.25
 NO_ROOM = 0.01
 """The same, where the room does not look like noise but is less than the bound."""
 
+LOADING = 1e-12
+"""Added to the diagonal, relatively, so that equal components leave the overlaps invertible."""
+
+NOISE_LIKE = 3
+"""Room of up to so many times what the SVD alone takes from white noise looks like noise."""
+
 
 def is_costly(operand: Operand, rank: int) -> bool:
     """Whether sweeps are costly, and would be so on a compressed operand too."""
@@ -38,7 +44,7 @@ def is_low_rank(sketch: Sketch | Train, rank: int) -> bool:
 def usefulness(fit: ALS) -> Array:
     """For each component of a lone model, the squared norm that the others cannot make up."""
     overlaps = fit.operand.overlaps(fit.model)
-    loading = np.diag(1e-12 * overlaps.diagonal() + TINY)
+    loading = np.diag(LOADING * overlaps.diagonal() + TINY)
     return 1 / abs(np.linalg.inv(overlaps + loading).diagonal())
 
 
@@ -70,7 +76,7 @@ def is_conclusive(fit: ALS, sketch: Sketch | Train, may_miss: int = 1) -> bool:
         return unexplained(fit) < NO_ROOM * usefulness(fit).min()
     if len(sketch.shape) > 2 and not wide_groups(sketch, rank):  # the bound is far too low
         return False
-    bound = sketch.beyond(rank) + (ROUNDING * sketch.resolution) ** 2 * sketch.squared_norm
+    bound = sketch.beyond(rank) + (SKELETON_ERROR * sketch.resolution) ** 2 * sketch.squared_norm
     noise, values = noise_level(fit, sketch), usefulness(fit)
     share: float = len(sketch.shape)
     if isinstance(sketch, Sketch):  # each of its directions takes up noise that a CP model cannot
@@ -79,5 +85,5 @@ def is_conclusive(fit: ALS, sketch: Sketch | Train, may_miss: int = 1) -> bool:
     strong, room = values[values > noise], unexplained(fit) - bound
     if len(strong) < rank - may_miss:
         return False
-    allowed = SMALL_ROOM if room <= 3 * share * bound else NO_ROOM * (room < bound)
+    allowed = SMALL_ROOM if room <= NOISE_LIKE * share * bound else NO_ROOM * (room < bound)
     return room - rank * noise < allowed * strong.min(initial=np.inf)

@@ -37,6 +37,9 @@ ENTANGLED = 8
 STANDS_OUT = 6
 """Times the edge of white noise: above what the residual of a real tensor offers."""
 
+MOST_GAIN = 10
+"""How far a quiet slice is scaled up. One that is fitted exactly would be all rounding."""
+
 
 class Residual(Unfolded):
     """An operand less a model, with each slice scaled to the same noise level. Never formed.
@@ -137,13 +140,14 @@ def strongest_terms(
     spectral = split_rank_one(rows, shape[:split]) + split_rank_one(columns, shape[split:])
     count = min(MOST_GUESSES, GUESS_WORK // math.prod(shape))
     starts = stack([spectral, random_factors(shape, 1, count, operand.dtype, rng)])
-    fit = ALS(residual, starts).run(halving({3: 2 + count // 2, 5 + count // 8: 1 + count // 16}))
+    rounds = halving({3: 2 + count // 2, 5 + count // 8: 1 + count // 16})  # more starts, longer
+    fit = ALS(residual, starts).run(rounds)
     return [factor * level for factor, level in zip(fit.factors, residual.levels, strict=True)]
 
 
 def _levels(power: Array) -> Factors:
-    """The relative amplitude of the slices along each mode, (1, I_n), within a factor of 10."""
+    """The relative amplitude of the slices along each mode, (1, I_n)."""
     power = power / (power.mean() or 1.0)
     modes = range(power.ndim)
     means = [power.mean(axis=tuple(m for m in modes if m != n)) for n in modes]
-    return [np.sqrt(mean + 0.01)[None] for mean in means]
+    return [np.sqrt(mean + MOST_GAIN**-2)[None] for mean in means]

@@ -27,6 +27,9 @@ SMALL = 2**14
 ROUNDS, FEWER_ROUNDS = halving({8: 12, 18: 5, 28: 3}), halving({5: 4, 10: 2, 16: 1})
 """What the restarts get; and if they are non-negative, and so free of swamps."""
 
+WINNER = settled(100, NON_NEGATIVE_PACE)
+"""What the best non-negative one then gets, while its sweeps are still cheap."""
+
 GENERATIONS, RESEEDED = 2, 7
 """Non-negative minima differ by a component or two, so redrawing one beats a random start."""
 
@@ -45,6 +48,9 @@ NEARLY_COMPLETE = 0.9
 SHAKE = 0.7
 """The noise, beside a unit vector, that takes a model out of its basin but not far."""
 
+SHAKEN, FEW_SHAKEN = 10, 4
+"""The restarts that are made so, and for a tiny tensor. With fewer, real tensors fit worse."""
+
 
 def best_restart(fit: ALS, operand: Operand, rng: np.random.Generator) -> tuple[ALS, Factors]:
     """The best of many fits to a small stand-in for `operand`, and its factors at full size."""
@@ -61,7 +67,7 @@ def best_restart(fit: ALS, operand: Operand, rng: np.random.Generator) -> tuple[
         fit = ALS(small, stack([fit.factors, _reseeded(fit, seeds)]), fit.objective)
         if fit.run(FEWER_ROUNDS).best().exact:
             break
-    fit.run(settled(100, NON_NEGATIVE_PACE))
+    fit.run(WINNER)
     return fit, expand(fit.factors, bases)
 
 
@@ -100,7 +106,7 @@ def _restarts(fit: ALS, sketch: Sketch | Train, rng: np.random.Generator) -> Fac
 
     first, rank = fit.factors, fit.rank
     reseeded = _reseeded(fit, guesses(1, 2))
-    noise = guesses(rank, 4 if math.prod(sketch.shape) <= TINY_TENSOR else 10)
+    noise = guesses(rank, FEW_SHAKEN if math.prod(sketch.shape) <= TINY_TENSOR else SHAKEN)
     shaken = [unit(unit(f) + SHAKE * shake) for f, shake in zip(first, noise, strict=True)]
     pencils = algebraic_start(sketch, rank, rng, 2) or guesses(rank, 2)
     return stack([first, shaken, reseeded, pencils, svd_start(sketch, rank, rng), guesses(rank, 4)])

@@ -20,6 +20,9 @@ from .sampling import WORTH_SAMPLING, fit_by_sample
 TRIAL, DUEL, ARRIVAL = settled(6, 1e-3), settled(2, 0), settled(4, 1e-4)
 """What a lone start gets before it is judged; one of two; and one that comes from a stand-in."""
 
+UNAIDED, ON_BLOCK = settled(1000, 1e-6), settled(20, 1e-5)
+"""What a fit gets if no refinement follows; and on a block, where sweeps cost next to nothing."""
+
 HEAD_START = 0.9
 """An algebraic start that fits no better than this, beside the other, is soon overtaken."""
 
@@ -104,7 +107,7 @@ def unrefined(operand: Operand, rank: int, rng: np.random.Generator) -> ALS:
         rounding = sketch.resolution * abs(sketch.overlaps(model)).max()  # of terms that cancel
         if sketch.squared_error(model) + rounding <= sketch.squared_norm:
             return ALS(whole_of(operand, rank, rng), start)
-    return search(operand, rank, rng).run(settled(1000, 1e-6))
+    return search(operand, rank, rng).run(UNAIDED)
 
 
 def _improved(fit: ALS, operand: Operand, rng: np.random.Generator) -> ALS:
@@ -128,7 +131,7 @@ def _search_by_sample(operand: Operand, rank: int, rng: np.random.Generator) -> 
         fit = first_fit(block, rank, rng, PLAIN)
         if fit.exact or not is_conclusive(fit, block.sketch(rank, rng), may_miss=0):
             return None
-        return ALS(block, fit.factors).run(settled(20, 1e-5))
+        return ALS(block, fit.factors).run(ON_BLOCK)
 
     if type(operand) is not Dense or math.prod(operand.shape) < WORTH_SAMPLING:
         return None

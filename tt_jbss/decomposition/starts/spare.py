@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ...core.linalg import RESOLVED
 from ..factors import gram
 from ..operands.base import Operand
 from ..solvers.als import ALS
@@ -13,9 +14,6 @@ from .search import search
 
 NEARLY = 1e3
 """With spare components, a fit stalls up to this many times above the error that is exact."""
-
-RESOLVED = 1e-6
-"""Singular values below this share of the first are lost in Gram matrices."""
 
 TO_EXACT = settled(200, 1e-3)
 """A fit on its way to an exact one moves by far more than this."""
@@ -30,7 +28,7 @@ def shed_spare(fit: ALS, operand: Operand, rng: np.random.Generator) -> ALS:
         trial = (
             search(operand, shown, rng, fit.objective) if shown < widest else without_weakest(fit)
         )
-        if trial.run(TO_EXACT).losses[0] > max(fit.losses[0], 10 * operand.exact):
+        if trial.run(TO_EXACT).losses[0] > max(fit.losses[0], operand.exact):
             break
         fit = trial
     return fit

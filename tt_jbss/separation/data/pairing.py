@@ -15,6 +15,7 @@ from ...core.backend import Array
 from ...core.errors import InputError
 
 JITTER_SECONDS, JITTER_SAMPLES = 0.02, 2.5  # how far two devices may time one trigger apart
+APART = 8  # the nearest onsets are at least so many jitters apart, so that none is mistaken
 STEADY = 0.8  # the share of intervals that agree if a clock jumps only between concatenated blocks
 CLEAR = 1.5  # the factor by which one proposal must beat the next
 DEVIATIONS = 6  # and the further margin, for few channels
@@ -45,7 +46,7 @@ def pair_epochs(recordings: Sequence[Any], arrays: Sequence[Array]) -> list[Arra
     events = [_events(epochs, x) for epochs, x in zip(recordings, arrays, strict=True)]
     jitter = max(JITTER_SECONDS, JITTER_SAMPLES / recordings[0].info["sfreq"])
     for own in events:  # as in an EpochsArray, onsets may be mere numbers, a sample apart
-        jitter = np.diff(np.unique(own.seconds)).min(initial=8 * jitter) / 8
+        jitter = np.diff(np.unique(own.seconds)).min(initial=APART * jitter) / APART
     partners = [np.arange(len(events[0].seconds))]
     for m in range(1, len(events)):
         proposals = _proposals(events[0], events[m], jitter)
@@ -154,7 +155,9 @@ def _whitened(signals: Array) -> Array:
     )
     rows = steps.reshape(len(steps), -1)
     values, vectors = np.linalg.eigh(rows @ rows.T / rows.shape[1])
-    return np.tensordot((vectors / np.sqrt(values + LOADING * values.mean() + 1e-300)).T, steps, 1)
+    return np.tensordot(
+        (vectors / np.sqrt(values + LOADING * values.mean() + np.finfo(float).tiny)).T, steps, 1
+    )
 
 
 def _dependence(a: Array, b: Array, partners: Array) -> float:
