@@ -47,6 +47,17 @@ def test_backends_agree(backend, dtype, atol):
         assert type(result) is type(given[0]) and result.dtype == given[0].dtype
 
 
+@pytest.mark.parametrize("n_datasets", [2, 3])
+@pytest.mark.parametrize("n_channels", [2, 4])
+def test_rounding_decides_nothing(n_datasets, n_channels):
+    """Two datasets share equally much with each other, so either could be the anchor."""
+    options = {"n_channels": n_channels, "snr": 30, "random_state": 0}
+    x = np.array(datasets.separation_problem("laplace", n_datasets, 2, 2000, **options).recordings)
+    expected = JBSS(random_state=0).fit(x)
+    for noise in np.random.default_rng(0).standard_normal((6, *x.shape)):
+        assert_same_fit(JBSS(random_state=0).fit(x + 1e-13 * noise), expected)
+
+
 UNTIDY = {
     "referenced": lambda x, rng: x - x.mean(axis=1, keepdims=True),
     "ill-conditioned": lambda x, rng: (np.ones((5, 5)) + 1e-3 * np.eye(5)) @ x,

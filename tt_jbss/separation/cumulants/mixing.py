@@ -8,7 +8,7 @@ number of datasets, where a tensor over all of them would grow exponentially.
 import numpy as np
 
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
-from ...core.linalg import abs_squared, signed
+from ...core.linalg import TIE, abs_squared, signed
 from ...decomposition.pipeline import decompose
 from ...decomposition.solvers.stopping import settled
 from ...decomposition.stages.cores import fit_core
@@ -38,7 +38,8 @@ def anchored_mixing(signals: Signals, rng: np.random.Generator) -> Array:
         return np.ones((m, 1, 1), signals.covariance.dtype)
     links = (signals.covariance * apart(m, d)[:, None, :, None]).reshape(d, r, -1)
     least_shared = np.linalg.eigvalsh(links[:m] @ adjoint(links[:m]))[:, 0]
-    anchor, *partners = np.argsort(-least_shared, kind="stable")[: 1 + N_PARTNERS]
+    least_shared -= TIE * np.arange(m)  # two datasets always tie, and rounding must not choose
+    anchor, *partners = np.argsort(-least_shared)[: 1 + N_PARTNERS]
 
     outward = links[anchor].reshape(r, d, r).swapaxes(0, 1)
     triangles = outward @ (links @ adjoint(links[anchor])) / np.sqrt(d)
