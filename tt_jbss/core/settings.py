@@ -10,7 +10,7 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 
-class Shared:
+class Counted:
     """A context that overlapping calls share: the first to come enters it, and the last leaves."""
 
     def __init__(self, context: Callable[[], contextlib.AbstractContextManager[Any]]) -> None:
@@ -30,13 +30,13 @@ class Shared:
                 self._stack.close()
 
 
-@Shared
+@Counted
 def one_blas_thread() -> Any:
     """NumPy's BLAS keeps to the calling thread."""
     return _blas().limit(limits=1)
 
 
-@Shared
+@Counted
 @contextlib.contextmanager
 def unrounded_torch_products() -> Iterator[None]:
     """PyTorch multiplies float32 as such, even if the user allows TF32 or bfloat16 instead."""

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.backend import Array, Tensor, to_backend, to_host
+from ..core.backend import Array, Tensor, beside, to_backend, to_host
 from ..core.boundary import without_gradient
 from ..core.checks import check_count, check_finite, check_number
 from ..core.errors import InputError, InputTypeError, refusal
@@ -90,7 +90,8 @@ def steering_vectors(array: Any, angles: Any) -> Tensor:
     array([[0.],
            [1.]])
     """
-    return to_backend(Geometry.of(array).steering(check_angles(angles, "angles").ravel()))
+    vectors = Geometry.of(array).steering(check_angles(angles, "angles").ravel())
+    return beside(to_backend(vectors), angles)
 
 
 class Geometry(NamedTuple):

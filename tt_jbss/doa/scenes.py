@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.backend import Array, Tensor, adjoint, to_backend
+from ..core.backend import Array, Tensor, adjoint, beside, to_backend
 from ..core.boundary import without_gradient
 from ..core.checks import Seed, as_generator, check_count, check_memory, check_number
 from ..core.errors import refusal
@@ -62,7 +62,7 @@ def simulate(
     for path in angles.reshape(len(angles), -1):
         signal = common * np.exp(2j * np.pi * rng.random()) if coherent else _gaussian(rng, length)
         snapshots += geometry.steering(path) * signal
-    return to_backend(snapshots)
+    return beside(to_backend(snapshots), directions)
 
 
 @without_gradient
@@ -109,7 +109,8 @@ def cramer_rao_bound(
             "The bound is infinite: two directions look alike to this array, or one lies along "
             "its line. Move them apart."
         )
-    return to_backend(np.degrees(np.sqrt(np.diag(np.linalg.inv(information)))))
+    bound = np.degrees(np.sqrt(np.diag(np.linalg.inv(information))))
+    return beside(to_backend(bound), directions)
 
 
 def _noise_power(snr: float) -> float:
