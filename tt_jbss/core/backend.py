@@ -35,6 +35,8 @@ ON_HOST = 2**17
 QUICK_COMPILATION = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
 """On a GPU, XLA would spend seconds on each product, to build and time many versions of it."""
 
+_OWNERS: dict[type, str | None] = {}
+
 
 def active() -> str:
     """The name of TensorLy's current backend."""
@@ -43,11 +45,14 @@ def active() -> str:
 
 def owner(x: object) -> str | None:
     """The backend that `x` belongs to; None for lists and the like. Dask chunks are NumPy's."""
-    if isinstance(x, np.ndarray) or is_lazy(x):
-        return "numpy"
-    if compat.is_torch_array(x):
-        return "pytorch"
-    return "jax" if compat.is_jax_array(x) else None
+    try:
+        return _OWNERS[type(x)]
+    except KeyError:
+        tests = {"pytorch": compat.is_torch_array, "jax": compat.is_jax_array}
+        name = next((name for name, test in tests.items() if test(x)), None)
+        return _OWNERS.setdefault(
+            type(x), "numpy" if isinstance(x, np.ndarray) or is_lazy(x) else name
+        )
 
 
 def is_lazy(x: object) -> bool:
@@ -65,11 +70,9 @@ def is_transformed(x: object) -> bool:
 
     Its values cannot be read, so they cannot be checked either.
     """
-    if isinstance(x, np.ndarray):
-        return False
-    if compat.is_torch_array(x):
+    if (name := owner(x)) == "pytorch":
         return sys.modules["torch"]._C._functorch.is_functorch_wrapped_tensor(x)
-    return is_traced(x)
+    return name == "jax" and is_traced(x)
 
 
 def check_readable(x: object, name: str) -> None:
@@ -143,7 +146,7 @@ def astype(x: Tensor, dtype: Any) -> Tensor:
     """`x` in a NumPy `dtype`, without a copy if it has that already."""
     if isinstance(x, np.ndarray) or is_lazy(x):
         return x.astype(dtype, copy=False)
-    if compat.is_jax_array(x):  # without x64 it would give single precision anyway, and warn
+    if owner(x) == "jax":  # without x64 it would give single precision anyway, and warn
         dtype = sys.modules["jax"].dtypes.canonicalize_dtype(dtype)
     xp = namespace(x)
     return xp.astype(x, getattr(xp, np.dtype(dtype).name), copy=False)
@@ -158,7 +161,7 @@ def detach(x: Tensor) -> Tensor:
     """`x` without its gradient history."""
     if is_traced(x):
         return sys.modules["jax"].lax.stop_gradient(x)
-    return x.detach() if compat.is_torch_array(x) else x
+    return x.detach() if owner(x) == "pytorch" else x
 
 
 def to_host(x: Tensor) -> Array:
@@ -166,10 +169,11 @@ def to_host(x: Tensor) -> Array:
     if type(x) is np.ndarray:
         return x
     check_readable(x, "The input")
-    if compat.is_torch_array(x):
-        with sys.modules["torch"]._C._DisableFuncTorch():  # its grad would wrap even a constant
-            return (x.float() if "bfloat" in str(x.dtype) else x).numpy(force=True)
-    return np.asarray(x)
+    if owner(x) != "pytorch":
+        return np.asarray(x)
+    torch = sys.modules["torch"]
+    with torch._C._DisableFuncTorch():  # its grad would wrap even a constant
+        return (x.float() if x.dtype is torch.bfloat16 else x).numpy(force=True)
 
 
 def to_backend(x: Any, like: Tensor | None = None) -> Tensor:
@@ -327,5 +331,4 @@ def _is_outermost() -> bool:
 
 
 def _on_jax(tree: Any) -> bool:
-    leaf = first_leaf(tree)
-    return not isinstance(leaf, np.ndarray) and compat.is_jax_array(leaf)
+    return owner(first_leaf(tree)) == "jax"

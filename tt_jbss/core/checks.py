@@ -3,6 +3,7 @@
 import inspect
 import math
 import numbers
+import sys
 import warnings
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -23,11 +24,11 @@ MAX_BYTES = 8 * 10**9
 
 def as_tensor(x: Any, name: str) -> Tensor:
     """Check that `x` holds numbers on the active backend. Only lists are converted."""
-    if hasattr(x, "dims") and backend.is_lazy(x.data):  # xarray would load it whole
-        x = x.data
     owner, active = backend.owner(x), backend.active()
-    if type(x) is np.ndarray and active == "numpy" and x.dtype.kind in "fc":
+    if owner == active and _is_plain(x, owner):
         return x
+    if hasattr(x, "dims") and backend.is_lazy(x.data):  # xarray would load it whole
+        x, owner = x.data, "numpy"
     if owner is not None and owner != active:
         raise TypeError(
             f"{name} is a {owner} array, but TensorLy's backend is {active}. "
@@ -60,8 +61,15 @@ def is_sparse(x: Any) -> bool:
     if isinstance(x, (list, tuple)):
         return bool(x) and is_sparse(x[0])
     if backend.owner(x) == "pytorch":
-        return "sparse" in str(x.layout)
+        return not _is_plain(x, "pytorch")
     return hasattr(x._meta if backend.is_lazy(x) else x, "todense")
+
+
+def _is_plain(x: Tensor, owner: str) -> bool:
+    """Whether `x` is a dense array of numbers that needs no closer look."""
+    if owner == "pytorch":
+        return x.layout is sys.modules["torch"].strided
+    return owner == "jax" or (type(x) is np.ndarray and x.dtype.kind in "fc")
 
 
 def _hides_entries(x: Any) -> bool:

@@ -52,7 +52,9 @@ def peak_signs(columns: Tensor) -> Tensor:
     xp, sizes = namespace(columns), abs(columns)
     if type(columns) is np.ndarray and columns.ndim == 2:  # the same in a third of the time
         rows = (sizes >= (1 - TIE) * np.maximum.reduce(sizes)).argmax(0)
-        peaks = columns[None, rows, np.arange(len(rows))]
+        peaks = columns.take(rows, axis=0).diagonal()[None]
+        if columns.dtype.kind == "f":
+            return np.copysign(1, peaks)
     else:
         tallest = sizes >= (1 - TIE) * xp.max(sizes, axis=-2, keepdims=True)
         rows = xp.argmax(backend.astype(tallest, np.uint8), axis=-2, keepdims=True)
@@ -73,7 +75,8 @@ def squared_norms(x: Tensor) -> Tensor:
 
 def numerical_rank(values: Array, eps: float) -> int:
     """How many of the descending singular `values` stand above rounding; at least 1."""
-    return max(1, int(np.count_nonzero(values > ROUNDING * eps * values[0])))
+    floor = ROUNDING * eps * values[0]
+    return len(values) if values[-1] > floor else max(1, int(np.count_nonzero(values > floor)))
 
 
 def triangle(matrix: Array) -> Array:
@@ -83,20 +86,25 @@ def triangle(matrix: Array) -> Array:
 
 def leading_vectors(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
     """Up to `count` leading left singular vectors, `signed`, and their values. On the host."""
+    vectors, values = _leading_vectors(matrix, count)
+    return signed(vectors), values
+
+
+def _leading_vectors(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
     m, n = matrix.shape
     count = min(m, n, count or m)
     if min(m, n) > 4 * (count + OVERSAMPLING):
         start = np.random.default_rng(0).random((count + OVERSAMPLING, n)) - 0.5  # any one serves
         steps = subspace_iteration(lambda rows, side: rows @ (matrix.T, matrix)[side], start, 1)
         ((turn, rows), _), values = next(itertools.islice(steps, HALF_STEPS - 1, None))
-        return signed((turn[:count] @ rows).T), values[:count]
+        return (turn[:count] @ rows).T, values[:count]
     if m <= n:
         squares, vectors = np.linalg.eigh(matrix @ matrix.conj().T)
         if squares[-count] > RESOLVED * squares[-1] or squares[0] > RESOLVED**2 * squares[-1]:
-            return signed(vectors[:, : -count - 1 : -1]), np.sqrt(squares[: -count - 1 : -1])
+            return vectors[:, : -count - 1 : -1], np.sqrt(squares[: -count - 1 : -1])
         matrix = triangle(matrix.T).T
     vectors, values, _ = np.linalg.svd(matrix, full_matrices=False)
-    return signed(vectors[:, :count]), values[:count]
+    return vectors[:, :count], values[:count]
 
 
 class Triplets(NamedTuple):
@@ -107,8 +115,11 @@ class Triplets(NamedTuple):
     values: Array
 
     def vectors(self) -> tuple[Array, Array]:
-        """As rows."""
-        left, right = (turn @ rows for turn, rows in self.sides)
+        """As rows. Those of the shorter side are `signed`."""
+        step = 1 if self.sides[0][1].shape[1] <= self.sides[1][1].shape[1] else -1
+        (turn, rows), (other_turn, other_rows) = self.sides[::step]
+        signs = peak_signs((short := turn @ rows).T).T
+        left, right = (short / signs, (other_turn * signs) @ other_rows)[::step]
         return left, right
 
 
@@ -117,7 +128,7 @@ def product_svd(basis: Array, image: Array, side: int, eps: float = EPS) -> Trip
 
     Singular values that are only rounding of size `eps` are left out.
     """
-    rotation, values = leading_vectors(image)
+    rotation, values = _leading_vectors(image)
     keep = numerical_rank(values, eps)
     rotation, values = rotation[:, :keep], values[:keep]
     sides = (rotation.T, basis), ((rotation / (values + TINY)).conj().T, image)

@@ -1,4 +1,4 @@
-"""The precision in which sums over many samples are taken, and covariances without doubles."""
+"""Where double precision is used, and how a covariance keeps its digits without it."""
 
 import sys
 from collections.abc import Sequence
@@ -11,6 +11,17 @@ from .backend import Array, Tensor, adjoint
 
 ROUGH = 1e-6
 """The least variance of standardized channels that single-precision products resolve."""
+
+
+def double_dtype(x: Tensor) -> np.dtype[Any]:
+    """float64 or complex128, whichever suits `x`."""
+    return np.dtype(np.complex128 if backend.is_complex(x) else np.float64)
+
+
+def to_double(x: Tensor) -> Array:
+    """`x` on the host in double precision. It may share the memory of `x`."""
+    x = backend.to_host(x)
+    return x.astype(complex if x.dtype.kind == "c" else float, copy=False)
 
 
 def summing_dtype(arrays: Sequence[Tensor] | Array) -> np.dtype[Any]:

@@ -35,9 +35,10 @@ def fit_cp(tensor: Any, rank: Any, **options: Any) -> Result:
     converged = 0 < result.n_iter < options["n_iter_max"]  # then it has forgotten its start
     if options.get("fixed_modes") is not None or not converged:
         stops.append(barrier(options["init"], f"{problem} init"))
+    cp = result.cp
     for stop in stops:
-        result = result._replace(cp=behind(stop, result.cp))
-    return result
+        cp = behind(stop, cp)
+    return result._replace(cp=cp)
 
 
 def tt_cpd(

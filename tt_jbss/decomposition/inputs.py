@@ -64,7 +64,7 @@ def as_operand(tensor: Any, mask: Tensor | None, rank: int | None = None) -> Ope
         long = [n for n in stored if shape[n] > 1]
         backwards = len(long) > 1 and long == sorted(long, reverse=True)  # Fortran order
         order = tuple(sorted(stored, reverse=backwards))
-        split = splits([chunk[n] for n in order])[0]
+        split = splits(tuple(chunk[n] for n in order))[0]
     return Dense(tensor, order, split) if mask is None else Masked(tensor, order, split, mask=mask)
 
 

@@ -26,20 +26,23 @@ def to_cp(
     frozen = objective.modes(fixed)
     places = sorted(range(len(factors)), key=operand.order.__getitem__)
     carrier = max(objective.modes(least_squares) or places, key=operand.order.__getitem__)
-    weights, columns = np.ones(factors[0].shape[1]), {n: factors[n][0].T for n in frozen}
-    phases = np.ones(len(weights))
+    weights = phases = np.ones(factors[0].shape[1])
+    columns = {n: factors[n][0].T for n in frozen}
     for n in sorted(objective.free_modes(len(factors)), key=lambda n: n == carrier):
         rows = factors[n][0]
-        norms = np.sqrt(squared_norms(rows))
-        if not norms.all():
+        norms = lengths = np.sqrt(squared_norms(rows))
+        if 0 in norms.tolist():
             rows = np.where(norms[:, None] > 0, rows, np.eye(1, rows.shape[1]))
+            lengths = norms + (norms == 0)
         phase = 1 / phases if n == carrier else peak_signs(rows.T)[0]
-        columns[n] = rows.T / (phase * (norms + (norms == 0)))
+        columns[n] = rows.T / (phase * lengths)
         weights, phases = weights * norms, phases * phase
     largest, log_scale = math.log(np.finfo(float_dtype(operand.like)).max), operand.log_scale
     if max(log_scale + math.log(weights.max() + TINY), log_scale) >= largest:
         raise refusal("tensor", "has a norm that overflows its precision. Scale it down.")
-    ranking = np.argsort(-weights * (ranked and not frozen), kind="stable")
+    ranking = (
+        (-weights).argsort(kind="stable") if ranked and not frozen else np.arange(len(weights))
+    )
     # TensorLy needs the weights in the type of the factors.
     weights = (weights[ranking] * math.exp(log_scale)).astype(rows.dtype)
     matrices = [to_backend(columns[n].take(ranking, axis=1), operand.like) for n in places]

@@ -91,12 +91,11 @@ def tt_svd(
     ranks, dense = _check_ranks(rank, tensor.ndim), as_operand(tensor, None)
     assert isinstance(dense, Dense)
     cap = ranks[dense.split - 1 if dense.order[0] == 0 else -dense.split] or min(dense.sides)
-    first = FIRST_WIDTH
-    if min(dense.sides) ** 2 * max(dense.sides) <= EXACT_WORK:
-        first = cap = min(dense.sides)
+    whole = min(dense.sides) ** 2 * max(dense.sides) <= EXACT_WORK
     if tol is None:
-        sketch, budget = randomized_svd(dense, cap, rng, patience=PATIENCE), None
+        sketch, budget = randomized_svd(dense, cap, rng, patience=PATIENCE, whole=whole), None
     else:
+        first, cap = [min(dense.sides)] * 2 if whole else (FIRST_WIDTH, cap)
         sketch, budget = _sketch_within(dense, check_number(tol, "tol", high=1.0), first, cap, rng)
     blocks = sketch.blocks(dense.order)  # forwards or backwards, the order is its own inverse
     cores, _ = grouped_svd(blocks, [1] * tensor.ndim, ranks, dense.resolution, budget)

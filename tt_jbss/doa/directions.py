@@ -8,8 +8,8 @@ from ..core.backend import Array, Tensor, to_backend, to_host
 from ..core.boundary import without_gradient
 from ..core.checks import check_count, check_number
 from ..core.errors import refusal
+from ..core.precision import to_double
 from ..subspace import MinorSubspaceTracker
-from ..subspace.covariance import to_double
 from . import narrowband
 from .arrays import Geometry, check_sources
 from .snapshots import check_audio, check_complex, check_signals, observe

@@ -8,7 +8,8 @@ from ..core import backend
 from ..core.backend import Array, Tensor, check_readable, own_resolution
 from ..core.checks import as_tensor
 from ..core.errors import InputError, refusal
-from ..subspace.covariance import is_hermitian, mode_covariance, to_double
+from ..core.precision import to_double
+from ..subspace.covariance import is_hermitian, mode_covariance
 
 NEARLY_REAL = 1e-5
 """A covariance's diagonal has at most this share of imaginary part, even in single precision."""

@@ -14,6 +14,7 @@ from ..core.boundary import barrier, behind, entry, without_gradient
 from ..core.checks import Seed, as_generator, check_count, check_number, warn
 from ..core.errors import InputError, InputWarning
 from ..core.estimator import Estimator
+from ..core.precision import to_double
 from .algebra import padded_stack
 from .convolutive.detection import is_convolutive
 from .data.inputs import as_datasets, as_indices, check_shapes, read
@@ -200,6 +201,7 @@ class JBSS(Estimator):
         sources[:] = behind(stop, list(sources))
         return sources
 
+    @entry
     def get_sources(self, recordings: Any, *, datasets: Sequence[int] | None = None) -> list[Any]:
         """The sources of MNE objects, as objects of the same kind with a misc channel for each.
 
@@ -407,7 +409,7 @@ class JBSS(Estimator):
         return data
 
     def _maps(self, m: int) -> Maps:
-        return Maps(*(to_host(getattr(self, name)[m]) * np.float64(1) for name in MATRICES))
+        return Maps(*(to_double(getattr(self, name)[m]) for name in MATRICES))
 
 
 def _usable(data: Recordings) -> Signals:

@@ -10,7 +10,8 @@ from ..core.boundary import without_gradient
 from ..core.checks import as_float_tensor, check_count, check_finite
 from ..core.errors import refusal
 from ..core.linalg import EPS, ROUNDING, TIE
-from .covariance import is_hermitian, to_double
+from ..core.precision import to_double
+from .covariance import is_hermitian
 from .solver import solve
 
 UPRIGHT = 1e-12

@@ -11,20 +11,10 @@ from ..core.backend import Array, Tensor, adjoint, check_readable, to_backend
 from ..core.checks import check_count, check_finite, check_memory
 from ..core.chunks import chunk_length, map_reduce, spans
 from ..core.errors import InputError, refusal
-from ..core.precision import hermitian_part, rough_whitening
+from ..core.precision import double_dtype, hermitian_part, rough_whitening, to_double
 
 CHUNK_ENTRIES = 2**19
 """Samples are read in chunks of this many entries, so that no copy of them is large."""
-
-
-def double_dtype(x: Tensor) -> np.dtype[Any]:
-    """float64 or complex128, whichever suits `x`."""
-    return np.dtype(np.complex128 if backend.is_complex(x) else np.float64)
-
-
-def to_double(x: Tensor) -> Array:
-    """`x` on the host in double precision. It may share the memory of `x`."""
-    return backend.to_host(x).astype(double_dtype(x), copy=False)
 
 
 def is_hermitian(x: Tensor) -> bool:

@@ -7,7 +7,8 @@ from ..core.backend import Tensor, adjoint, is_lazy, is_transformed, own_resolut
 from ..core.boundary import entry
 from ..core.checks import as_float_tensor, check_finite
 from ..core.errors import refusal
-from .covariance import check_covariance, to_double
+from ..core.precision import to_double
+from .covariance import check_covariance
 
 
 @entry

@@ -17,7 +17,8 @@ from ..core.checks import (
 )
 from ..core.errors import ConvergenceWarning, refusal
 from ..core.linalg import ROUNDING
-from .covariance import check_covariance, check_rank, to_double
+from ..core.precision import to_double
+from .covariance import check_covariance, check_rank
 from .objective import ascent, check_domain, products
 
 Rule: TypeAlias = Literal["xu", "ojam", "douglas"]

@@ -13,8 +13,9 @@ from ..core.checks import as_tensor, check_count, check_finite
 from ..core.errors import refusal
 from ..core.estimator import Estimator
 from ..core.linalg import ROUNDING, signed
+from ..core.precision import to_double
 from ..core.tracing import is_recorded, moveaxis
-from .covariance import check_covariance, check_rank, is_hermitian, mode_covariance, to_double
+from .covariance import check_covariance, check_rank, is_hermitian, mode_covariance
 from .differentiable import lowest_eigenpairs
 from .iteration import GUARDS, inverse_iteration
 

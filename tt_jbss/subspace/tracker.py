@@ -7,13 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from ..core import backend
-from ..core.backend import Array, Tensor, adjoint, check_readable, is_transformed, to_backend
+from ..core.backend import Array, Tensor, adjoint, is_transformed, to_backend
 from ..core.boundary import barrier, behind, entry
 from ..core.checks import as_tensor, check_count, check_finite, check_memory, check_number
 from ..core.errors import InputTypeError, refusal
 from ..core.estimator import Estimator
+from ..core.precision import double_dtype
 from ..core.tracing import is_recorded
-from .covariance import CHUNK_ENTRIES, check_rank, double_dtype
+from .covariance import CHUNK_ENTRIES, check_rank
 from .differentiable import trajectory
 from .states import State, as_arrays, cold_start
 
@@ -212,7 +213,6 @@ class MinorSubspaceTracker(Estimator):
     def _admit(self, samples: Tensor, place: Callable[[Tensor], Tensor]) -> Tensor:
         """Check `samples`, start the state if they are the first, and `place` them as a block."""
         samples = as_tensor(samples, "samples")
-        check_readable(samples, "samples")
         block, started = place(samples), hasattr(self, "_state")
         if started and (self.rank != self._rank or self.forgetting != self._forgetting):
             self._take_new_parameters()

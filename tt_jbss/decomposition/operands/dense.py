@@ -65,7 +65,7 @@ class Dense(Unfolded):
         self.tensor, self.mask = (_permute(x, self.order, small) for x in (tensor, mask))
         self.weighted = mask is not None and backend.dtype_of(mask).kind != "b"
         self._whole = self._ready_for_blas()
-        self._matrix = np.reshape(self._whole, self.sides) if small else None
+        self._matrix = self._whole.reshape(self.sides) if small else None
 
     @property
     def scale(self) -> float:

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from ...core.backend import Tensor, is_lazy, strides
 from ...core.chunks import CHUNK
 
@@ -11,16 +13,15 @@ FEW_CHUNKS = 256
 
 def storage_order(tensor: Tensor) -> tuple[int, ...]:
     """The modes from the slowest in memory to the fastest."""
-    steps = strides(tensor) or [0] * tensor.ndim
-    return tuple(sorted(range(tensor.ndim), key=lambda n: -abs(steps[n])))
+    steps = [-abs(step) for step in strides(tensor) or [0] * tensor.ndim]
+    return tuple(sorted(range(tensor.ndim), key=steps.__getitem__))
 
 
 def is_contiguous(tensor: Tensor) -> bool:
     """Whether any unfolding of `tensor` is a view of it."""
-    shape, steps = tensor.shape, strides(tensor)
-    return steps is None or all(
-        size == 1 or steps[n] == math.prod(shape[n + 1 :]) for n, size in enumerate(shape)
-    )
+    if isinstance(tensor, np.ndarray):
+        return tensor.flags.c_contiguous
+    return tensor.is_contiguous() if hasattr(tensor, "is_contiguous") else True
 
 
 def chunk_shape(tensor: Tensor) -> tuple[int, ...]:

@@ -113,22 +113,30 @@ def sampled_svd(dense: "Dense", rank: int, rng: np.random.Generator) -> Sketch |
 
 
 def randomized_svd(
-    dense: "Dense", rank: int, rng: np.random.Generator, *, patience: float = 1.0, leading: int = 0
+    dense: "Dense",
+    rank: int,
+    rng: np.random.Generator,
+    *,
+    patience: float = 1.0,
+    leading: int = 0,
+    whole: bool = False,
 ) -> Sketch:
     """The leading `rank` singular triplets, and a few more.
 
     One product shows whether the matrix has no more than those. If so, a few lines give the rest.
     If not, power steps follow, until a product gains less than a singular value of the noise would
     hold, divided by `patience`. If `leading` is given, only the gain of so many triplets counts.
+    With `whole`, all triplets take the place of the power steps.
     """
     if sampled := sampled_svd(dense, rank, rng):
         return sampled
     (n, short, width), m, eps = _plan(dense, rank), min(dense.sides), dense.resolution
-    if width == m:
+    if width < m:
+        basis = _row_space(dense.probe(_probes(width, n, rng), short), eps)
+        if len(basis) < width:
+            return _skeleton(dense, basis if len(basis) else np.eye(1, m), short)
+    if width == m or whole:
         return Sketch(dense, product_svd(np.eye(m), dense.probe(np.eye(m), 1 - short), short, eps))
-    basis = _row_space(dense.probe(_probes(width, n, rng), short), eps)
-    if len(basis) < width:
-        return _skeleton(dense, basis if len(basis) else np.eye(1, m), short)
 
     steps, rank = subspace_iteration(dense.contract, basis, short, eps), leading or rank
     for (_, before), svd in pairwise(islice(steps, MAX_PRODUCTS)):
@@ -174,7 +182,7 @@ def _pivots(basis: Array) -> Array:
     rows, pivots = basis.copy(), []
     for k, row in enumerate(rows):
         pivots.append(pivot := abs(row).argmax())
-        rows[k + 1 :] -= np.outer(rows[k + 1 :, pivot] / row[pivot], row)
+        rows[k + 1 :] -= rows[k + 1 :, pivot, None] * (row / row[pivot])
     return np.array(pivots)
 
 

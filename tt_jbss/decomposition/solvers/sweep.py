@@ -81,7 +81,7 @@ def damped(normal: Array, loading: Array, floor: Array) -> Array:
     """A normal matrix with a heavier diagonal. By row, the largest sets it: others may be empty."""
     if normal.ndim == 3:
         return normal * loading + floor
-    return normal + (np.max(normal.real, axis=1)[:, None] * (loading - 1) + floor)
+    return normal + (normal.real.max(axis=1, keepdims=True) * (loading - 1) + floor)
 
 
 @cache

@@ -23,7 +23,7 @@ def choose_unfolding(shape: Group, rank: int, stored: Group, chunk: Group) -> tu
     largest = max(stored, key=shape.__getitem__)
     # A large mode between small ones leaves every unfolding too narrow, unless it is moved.
     orders = stored, (largest, *(n for n in stored if n != largest))
-    plans = [(order, split) for order in orders for split in splits([chunk[n] for n in order])]
+    plans = [(order, split) for order in orders for split in splits(tuple(chunk[n] for n in order))]
     for order, split in plans:
         if three_groups(tuple(shape[n] for n in order), split, rank):
             return order, split
@@ -36,9 +36,11 @@ def choose_unfolding(shape: Group, rank: int, stored: Group, chunk: Group) -> tu
     return plans[0]
 
 
-def splits(shape: Sequence[int]) -> list[int]:
+@lru_cache
+def splits(shape: Group) -> Group:
     """The places to unfold a tensor, from the most nearly square."""
-    return sorted(range(1, len(shape)), key=lambda n: math.prod(shape[:n]) + math.prod(shape[n:]))
+    places = range(1, len(shape))
+    return tuple(sorted(places, key=lambda n: math.prod(shape[:n]) + math.prod(shape[n:])))
 
 
 @lru_cache

@@ -71,7 +71,7 @@ def extract(arrays: Sequence[Tensor], maps: Sequence[Maps], wiener: bool | None)
         for w, x, own in zip(matrices, arrays, maps, strict=True):
             y = affine(w, x, origin=own.mean)
             xp, readable = namespace(y), not (is_transformed(y) or backend.is_lazy(y))
-            if readable and not bool(xp.all(xp.isfinite(y[0]))):  # each row sees every channel
+            if readable and not xp.isfinite(y[0]).all():  # each row sees every channel
                 check_samples(arrays)
                 raise ValueError("The sources overflow. Pass recordings in the units of the fit.")
             outputs.append(y)
@@ -118,7 +118,7 @@ def affine(
     x = backend.astype(
         x, np.result_type(dtype, np.complex64) if matrix.dtype.kind == "c" else dtype
     )
-    with np.errstate(all="ignore"), backend.full_precision():
+    with np.errstate(all="ignore"):
         # Taking the origin off afterwards spares a copy of `x`, but costs digits if it is large.
         if origin is not None and (abs(matrix) @ abs(origin)).max() > MAX_OFFSET:
             x = x - to_backend(origin[:, None], x)
