@@ -153,3 +153,11 @@ def test_any_mixture_of_options_reports_its_true_error(seed):
     misfit = np.linalg.norm(roots * (cp.to_tensor() - tensor)) / np.linalg.norm(roots * tensor)
     assert errors[-1] == pytest.approx(misfit, abs=1e-6) and misfit < 1.001
     assert "non_negative" not in options or min(factor.min() for factor in cp.factors) >= 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_one_still_sweep_does_not_meet_a_tolerance(seed):
+    """Where the momentum turns, the error stands still for a sweep, short of its minimum."""
+    tensor, _ = random_tensor((6, 7, 5, 4), 3, snr=10, random_state=seed)
+    _, errors = cp_als(tensor, 3, tol=1e-9, random_state=seed, return_errors=True)
+    assert abs(np.diff(errors[-3:])).max() <= 1e-9

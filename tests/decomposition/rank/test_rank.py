@@ -83,7 +83,7 @@ def test_spectra_follow_the_modes_not_the_memory(modes):
         np.testing.assert_allclose(found[:3], expected[:3])
 
 
-@pytest.mark.parametrize("seed", [10, 131, 156, 192])
+@pytest.mark.parametrize("seed", [10, 12, 80, 131, 156, 192, 620, 859])
 def test_faint_components_above_white_noise_are_no_residue(seed):
     """Square factors of a high order amplify the noise, so core consistency says nothing."""
     tensor, _ = random_tensor((5,) * 6 + (10,), 5, snr=20, random_state=seed)

@@ -124,7 +124,7 @@ class Selection:
         clear = roomy and spectrum.gaps(found)[sure - 1] >= CLEAR_GAP
         if clear and sure == possible:
             return sure
-        if rank := self._with_residue(found, possible, roomy):
+        if rank := self._with_residue(found, sure, possible):
             return rank
         if short <= NARROW:
             return self._of_narrow(found, sure)
@@ -138,20 +138,20 @@ class Selection:
         ranks = range(max(sure, 1), max(possible, 1) + (sure < possible) + 1)
         return ranks[0] if len(ranks) == 1 else self._least_information(ranks, 1, 0)
 
-    def _with_residue(self, found: Sketch, possible: int, roomy: bool) -> int | None:
+    def _with_residue(self, found: Sketch, sure: int, possible: int) -> int | None:
         """The rank before the residue, if the minor values among the `possible` ones are that.
 
-        Residue is not multilinear, so it takes more components than it has singular values. That
-        tells it from a few faint components, where the unfolding has room to show them all.
+        Residue fades into the noise. A few faint components end at an elbow instead.
         """
-        major = _needed(found, MINOR)
-        n_minor = possible - major
-        if n_minor < (RESIDUE - 1 if min(found.sides) > NARROW else 0):
+        first = _needed(found, MINOR)
+        if possible - first < (RESIDUE - 1 if min(found.sides) > NARROW else 0):
             return None
-        few = roomy and n_minor <= RESIDUE + 1
-        if few and not self._information(possible + 1) < self._information(possible):
-            return None
-        return self._before_residue(major)
+        faint = range(max(first + 1, sure), min(possible, first + RESIDUE + 1) + 1)
+        return self._before_residue(next(filter(self._is_last, faint), first))
+
+    def _is_last(self, rank: int) -> bool:
+        """Whether the gains end here. It takes two to tell, since a fit may miss its minimum."""
+        return all(self._gain(rank) > ELBOW * self._gain(rank + step) for step in (1, 2))
 
     def _of_narrow(self, found: Sketch, sure: int) -> int:
         short = min(found.sides)
@@ -186,21 +186,21 @@ class Selection:
             best = min(max(best, first), top, key=self._information)
             last = top if best == top and self.trial(top).consistency >= CONSISTENT else last
 
-        def stands_out(rank: int, times: float) -> bool:
-            return self._gain(rank) > times * self._gain(rank + 1)
-
-        while last > first and self._gain(last) < FAINT and not stands_out(last, DISTINCT):
+        while last > first and self._gain(last) < FAINT and not self._stands_out(last, DISTINCT):
             last -= 1  # consistent by chance
-        elbows = (rank for rank in range(last + 1, top) if stands_out(rank, ELBOW))
+        elbows = (rank for rank in range(last + 1, top) if self._stands_out(rank, ELBOW))
         last = max((rank for rank in elbows if self._gain(rank) > FAINT), default=last)
         if last < first or best < last + RESIDUE - 1:
             return None
-        if math.isnan(self.trial(last + 1).consistency) and not stands_out(last, ELBOW):
+        if math.isnan(self.trial(last + 1).consistency) and not self._stands_out(last, ELBOW):
             return None
         left = self.trial(last).error ** 2
         if best < last + RESIDUE:
             return last if left - self.trial(best).error ** 2 < FAINT else None
         return last if left < MINOR else None
+
+    def _stands_out(self, rank: int, times: float) -> bool:
+        return self._gain(rank) > times * self._gain(rank + 1)
 
     def _gain(self, rank: int) -> float:
         """The share of the squared norm that this rank explains and no lower one does."""

@@ -69,6 +69,7 @@ class Refinement:
     losses: list[float] = field(default_factory=list)
     exhausted: bool = False
     """Whether it stopped at `n_iter_max`, short of `tol`."""
+    _still: bool = False
 
     def __post_init__(self) -> None:
         check_count(self.n_iter_max, "n_iter_max", minimum=0)
@@ -89,10 +90,11 @@ class Refinement:
             return False
         operand, loss, losses = fit.operand, float(fit.losses[0]), self.losses
         tol = min(AUTO_TOL if self.tol == "auto" else float(self.tol), VANISHING * loss)
-        if fit.exact or fit.change[0] <= tol + operand.eps / 2:
+        was_still, self._still = self._still, fit.change[0] <= tol + operand.eps / 2
+        if self.tol != "auto":  # where momentum turns, one sweep stands still by chance
+            return fit.exact or (was_still and self._still)
+        if fit.exact or self._still:
             return True
-        if self.tol != "auto":
-            return False
         worthwhile = pace = 0.0
         if operand.work(fit.rank) > COSTLY:
             share = min(fit.rank * sum(operand.shape) / math.prod(operand.shape), MOST_TAKEN)
