@@ -18,6 +18,7 @@ from .core.checks import (
     check_number,
 )
 from .core.linalg import khatri_rao
+from .core.sound import HIGHEST_RATE, LOWEST_RATE, SPEED_OF_SOUND
 
 KINDS = ("speech", "gauss", "laplace", "shared", "uniform", "envelope")
 MOST_DECIBELS = 300
@@ -36,10 +37,10 @@ HISSES, PAUSES = 0.2, 0.2
 HISS, FLOOR = 0.3, 0.003
 """The amplitude of a hiss, and of the noise that keeps pauses from being exactly silent."""
 
-ROOM_RATES, LONGEST_ECHO = (1_000, 400_000), 10
-"""In hertz and in seconds. Beyond these, a number is more likely in another unit."""
-RING_RADIUS, SPEED_OF_SOUND = 0.1, 343.0
-"""In metres, and in metres a second."""
+LONGEST_ECHO = 10
+"""In seconds. Beyond this, a number is more likely in another unit."""
+RING_RADIUS = 0.1
+"""In metres."""
 STRAY = 0.2
 """Talkers stand evenly round the ring but for this share of their spacing, so that none meet."""
 SINC_TAPS = 16
@@ -327,7 +328,7 @@ def room_problem(
         talkers = speech_like(check_count(talkers, "talkers"), random_state=rng)
     talkers = linked_sources(talkers, 1)[0]
     (n, length), m = talkers.shape, check_count(n_microphones, "n_microphones")
-    rate = check_number(sample_rate, "sample_rate", low=ROOM_RATES[0], high=ROOM_RATES[1])
+    rate = check_number(sample_rate, "sample_rate", low=LOWEST_RATE, high=HIGHEST_RATE)
     decay = check_number(reverberation, "reverberation", high=LONGEST_ECHO) * rate
     check_memory(32 * m * n * (length + int(decay)), "The images", "Ask for fewer samples.")
     azimuths = rng.random() + (np.arange(n) + rng.uniform(-STRAY, STRAY, n)) / n

@@ -162,6 +162,14 @@ def test_rounded_products_are_off_inside_a_call_and_back_after_it(torch, request
     assert [x.fp32_precision for x in libraries] == ["tf32", "bf16"]
 
 
+def test_a_precision_that_was_inherited_is_so_again_after_a_call(torch):
+    torch.backends.cuda.matmul.fp32_precision = torch.backends.mkldnn.matmul.fp32_precision = "none"
+    with torch.backends.flags(fp32_precision="tf32"):
+        tt_svd(given("tensor"), 2)
+        assert torch.backends.cuda.matmul.fp32_precision == "tf32"
+    assert torch.backends.cuda.matmul.fp32_precision == "none"
+
+
 def test_the_rounding_of_half_precision_is_no_negative_eigenvalue(torch):
     mixing = given("factor")
     covariance = (mixing @ mixing.T).bfloat16()

@@ -6,7 +6,7 @@ import tensorly as tl
 from tensorly import datasets
 from tensorly.decomposition import parafac
 
-from tt_jbss import cp_als, tt_cpd
+from tt_jbss import cp_als, tt_cpd, tt_svd
 from tt_jbss.core.backend import to_backend, to_host
 from tt_jbss.datasets import random_tensor
 
@@ -155,9 +155,18 @@ def test_any_mixture_of_options_reports_its_true_error(seed):
     assert "non_negative" not in options or min(factor.min() for factor in cp.factors) >= 0
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_one_still_sweep_does_not_meet_a_tolerance(seed):
-    """Where the momentum turns, the error stands still for a sweep, short of its minimum."""
-    tensor, _ = random_tensor((6, 7, 5, 4), 3, snr=10, random_state=seed)
-    _, errors = cp_als(tensor, 3, tol=1e-9, random_state=seed, return_errors=True)
-    assert abs(np.diff(errors[-3:])).max() <= 1e-9
+def test_a_turn_of_the_momentum_does_not_meet_a_tolerance():
+    """There the error stands still for one sweep, short of its minimum."""
+    tensor, _ = random_tensor((6, 7, 5, 4), 3, snr=10, random_state=1)
+    mask = np.random.default_rng(0).random(tensor.shape) > 0.3
+    options = {"mask": mask, "l2_reg": 0.2, "tol": 1e-15}
+    weights = [tt_cpd(tensor, 3, **options, random_state=seed).weights for seed in range(40)]
+    assert np.ptp(weights, axis=0).max() < 2e-6
+
+
+def test_a_small_train_is_the_same_without_a_seed():
+    tensor = np.zeros((10,) * 4)
+    tensor[np.diag_indices(3, 4)] = 1
+    for rank in 2, 3:
+        for first, second in zip(tt_svd(tensor, rank), tt_svd(tensor, rank), strict=True):
+            np.testing.assert_array_equal(first, second)

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
+from ..core.sound import SPEED_OF_SOUND
 from .console import complain
 
 FORMATS = "sound; NPY, NPZ or MAT; CSV or another text table; EDF, FIF or whatever else MNE reads"
@@ -105,7 +106,13 @@ def _locate(parser: argparse.ArgumentParser) -> None:
         metavar=("LOW", "HIGH"),
         help="the frequencies to listen to, in hertz (default: those of the sources)",
     )
-    add("--speed", type=float, default=343.0, metavar="M/S", help="of sound (default: 343)")
+    add(
+        "--speed",
+        type=float,
+        default=SPEED_OF_SOUND,
+        metavar="M/S",
+        help="of sound (default: %(default)g)",
+    )
     add = parser.add_argument_group("reading the files").add_argument
     add(
         "--unit",

@@ -36,7 +36,9 @@ def entry(call: Call) -> Call:
         with backend.full_precision(), _eager((args, kwargs)), backend.outside_mesh():
             if mesh is None:
                 return call(*args, **kwargs)
-            automatic = sys.modules["jax"].sharding.AbstractMesh(mesh.axis_sizes, mesh.axis_names)
+            sharding = sys.modules["jax"].sharding
+            types = (sharding.AxisType.Auto,) * len(mesh.axis_names)
+            automatic = sharding.AbstractMesh(mesh.axis_sizes, mesh.axis_names, types)
             args, kwargs = _mapped(functools.partial(_moved, automatic), (args, kwargs))
             return _mapped(functools.partial(_moved, mesh), call(*args, **kwargs))
 

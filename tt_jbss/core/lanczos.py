@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .backend import Array, adjoint
+from .linalg import TINY
 
 
 def leading(
@@ -36,5 +37,5 @@ def leading(
 
 def _orthonormal(rows: Array) -> Array:
     if rows.shape[-2] == 1:
-        return rows / (np.linalg.norm(rows, axis=-1, keepdims=True) + 1e-150)
+        return rows / (np.linalg.norm(rows, axis=-1, keepdims=True) + TINY)
     return np.linalg.qr(rows.mT).Q.mT

@@ -40,18 +40,28 @@ def one_blas_thread() -> Any:
 @contextlib.contextmanager
 def unrounded_torch_products() -> Iterator[None]:
     """PyTorch multiplies float32 as such, even if the user allows TF32 or bfloat16 instead."""
-    backends = sys.modules["torch"].backends
-    if hasattr(backends, "fp32_precision"):
-        libraries = backends.cuda.matmul, backends.mkldnn.matmul
-        rounding = [x for x in libraries if x.fp32_precision not in ("ieee", "none")]
-        changes: list[Any] = [(x, "fp32_precision", "ieee") for x in rounding]
-    else:  # before PyTorch 2.9
-        changes = [(backends.cuda.matmul, "allow_tf32", False)] * backends.cuda.matmul.allow_tf32
+    torch, libraries = sys.modules["torch"], []
+    if hasattr(torch.backends, "fp32_precision"):  # from 2.9 on, each library has its own setting
+        libraries = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]
+    rounding = [x for x in libraries if x.fp32_precision not in ("ieee", "none")]
     with contextlib.ExitStack() as stack:
-        for library, name, value in changes:
-            stack.callback(setattr, library, name, getattr(library, name))
-            setattr(library, name, value)
+        for library in libraries:
+            stack.callback(_set_precision, library, library.fp32_precision)
+        with contextlib.suppress(RuntimeError):  # the older setting is void once the newer differ
+            if (older := torch.get_float32_matmul_precision()) != "highest":
+                stack.callback(torch.set_float32_matmul_precision, older)
+                torch.set_float32_matmul_precision("highest")
+        for library in rounding:
+            library.fp32_precision = "ieee"
         yield
+
+
+def _set_precision(library: Any, precision: str) -> None:
+    """Let `library` inherit its `precision` if it can, so that it goes on following its parent."""
+    if library.fp32_precision != precision:
+        library.fp32_precision = "none"
+    if library.fp32_precision != precision:
+        library.fp32_precision = precision
 
 
 @functools.cache

@@ -76,8 +76,8 @@ def tt_cpd(
     n_iter_max : int
         The most sweeps of refinement. Reaching it gives a `ConvergenceWarning`.
     tol : float, "auto" or None
-        Stop when two sweeps in a row each change the relative error by less than this, unless it is
-        still falling towards zero. "auto" also stops a long crawl that has all but ceased to gain.
+        Stop when a sweep changes the relative error by less than this, unless the error is still
+        falling towards zero. "auto" also stops a long crawl that has all but ceased to gain.
         None or 0 runs all `n_iter_max` sweeps.
     init : "tt", "svd", "random" or CPTensor
         Anything but "tt" is refined with no restarts. Its scale need not be the tensor's.

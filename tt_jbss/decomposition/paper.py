@@ -27,7 +27,7 @@ PATIENCE = 100.0
 """No refinement follows `tt_svd`, so its sketch must converge to well within the noise."""
 
 EXACT_WORK = 2**22
-"""Up to this many multiplications the whole unfolding is kept, which gives the exact TT-SVD."""
+"""Up to this many multiplications nothing of the unfolding is left out: the TT-SVD is exact."""
 
 FIRST_WIDTH, WIDENING = 8, 3
 """The sketches that are tried for a tolerance. All before the last add half to its cost."""
@@ -93,6 +93,7 @@ def tt_svd(
     cap = ranks[dense.split - 1 if dense.order[0] == 0 else -dense.split] or min(dense.sides)
     whole = min(dense.sides) ** 2 * max(dense.sides) <= EXACT_WORK
     if tol is None:
+        rng = np.random.default_rng(0) if whole else rng  # an exact answer should be repeatable
         sketch, budget = randomized_svd(dense, cap, rng, patience=PATIENCE, whole=whole), None
     else:
         first, cap = [min(dense.sides)] * 2 if whole else (FIRST_WIDTH, cap)

@@ -9,12 +9,13 @@ from ..core.boundary import without_gradient
 from ..core.checks import check_count, check_number
 from ..core.errors import refusal
 from ..core.precision import to_double
+from ..core.sound import SPEED_OF_SOUND
 from ..subspace import MinorSubspaceTracker
 from . import narrowband
 from .arrays import Geometry, check_sources
 from .snapshots import check_audio, check_complex, check_signals, observe
 from .spectra import root_directions, spectral_peaks
-from .wideband.analysis import LEAST_RATE, SPEED_OF_SOUND, Analysis
+from .wideband.analysis import LEAST_RATE, Analysis
 from .wideband.recording import find_sources
 from .wideband.tracker import LEAST_MEMORY, DirectionTracker, Paths
 from .wideband.tracks import MEMORIES

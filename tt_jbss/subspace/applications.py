@@ -9,7 +9,7 @@ from ..core.backend import Array, Tensor, own_resolution, to_backend
 from ..core.boundary import without_gradient
 from ..core.checks import as_float_tensor, check_count, check_finite
 from ..core.errors import refusal
-from ..core.linalg import EPS, ROUNDING, TIE
+from ..core.linalg import EPS, ROUNDING
 from ..core.precision import to_double
 from .covariance import is_hermitian
 from .solver import solve
@@ -123,7 +123,8 @@ def pisarenko(autocorrelation: Tensor) -> Harmonics:
     check_finite(given, "autocorrelation")
     lags = to_double(given)
     matrix = scipy.linalg.toeplitz(lags)
-    if not is_hermitian(to_backend(matrix, given)) or abs(lags).max() > lags[0].real * (1 + TIE):
+    highest = lags[0].real * (1 + own_resolution(given) ** 0.5)
+    if not is_hermitian(to_backend(matrix, given)) or abs(lags).max() > highest:
         raise ValueError(
             "Lag 0 of autocorrelation must be real, and the largest. Pass lags, not the signal."
         )

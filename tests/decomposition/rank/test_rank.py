@@ -88,3 +88,9 @@ def test_faint_components_above_white_noise_are_no_residue(seed):
     """Square factors of a high order amplify the noise, so core consistency says nothing."""
     tensor, _ = random_tensor((5,) * 6 + (10,), 5, snr=20, random_state=seed)
     assert tt_cpd(tensor, "auto", random_state=seed).rank == 5
+
+
+@pytest.mark.parametrize("snr", [90, 95, 100, 105])
+def test_noise_that_rounding_cuts_through_is_no_component(snr):
+    tensor, _ = random_tensor((20,) * 4, 4, snr=snr, random_state=0)
+    assert tt_cpd(tensor.astype(np.float32), "auto", random_state=0).rank == 4

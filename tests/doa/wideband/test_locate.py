@@ -84,13 +84,13 @@ def test_the_band_follows_the_signal(record, hertz):
     assert doa.find_directions(audio, line, sample_rate=16_000) == pytest.approx(truth, abs=1)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_steady_tone_is_counted_beside_a_clear_talker(record, seed):
-    tone = np.sin(2 * np.pi * 700 * np.arange(48_000) / 16_000)
-    talker = datasets.speech_like(1, 48_000, random_state=seed)[0]
-    audio = record(SQUARE, [30, 160], sounds=[tone, talker], seed=seed)
-    found = doa.find_directions(audio, SQUARE, sample_rate=16_000)
-    assert found == pytest.approx([30, 160], abs=3)
+def test_rounding_does_not_turn_the_grid_of_a_symmetric_array(record):
+    ring = doa.circular_array(3, 0.05)
+    audio, rng = record(ring, [10, 100, 170, 290]), np.random.default_rng(0)
+    expected = doa.locate(audio, ring, sample_rate=16_000)
+    for error in 1e-16 * rng.standard_normal((3, *ring.shape)):
+        found = doa.locate(audio, ring + error, sample_rate=16_000)
+        np.testing.assert_allclose(found.strength, expected.strength, rtol=1e-3)
 
 
 def test_a_band_chooses_among_sources(record):

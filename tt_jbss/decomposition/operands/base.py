@@ -5,7 +5,7 @@ factors of all other modes: the right-hand side of that mode's least-squares pro
 """
 
 import math
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property, reduce
 from operator import mul
@@ -27,7 +27,7 @@ CANCELLATION = 1e3
 """Times the rounding of two squared norms: a smaller difference has too few digits left."""
 
 
-class Operand:
+class Operand(ABC):
     """A tensor of norm near 1, known through its products with factors."""
 
     shape: tuple[int, ...]

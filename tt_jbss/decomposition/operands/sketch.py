@@ -14,6 +14,7 @@ import numpy as np
 from ...core.backend import Array
 from ...core.checks import check_memory
 from ...core.linalg import (
+    ROUNDING,
     TINY,
     Triplets,
     numerical_rank,
@@ -126,14 +127,14 @@ def randomized_svd(
     One product shows whether the matrix has no more than those. If so, a few lines give the rest.
     If not, power steps follow, until a product gains less than a singular value of the noise would
     hold, divided by `patience`. If `leading` is given, only the gain of so many triplets counts.
-    With `whole`, all triplets take the place of the power steps.
+    With `whole`, a matrix of more than this `rank` gets all its triplets instead.
     """
     if sampled := sampled_svd(dense, rank, rng):
         return sampled
     (n, short, width), m, eps = _plan(dense, rank), min(dense.sides), dense.resolution
     if width < m:
         basis = _row_space(dense.probe(_probes(width, n, rng), short), eps)
-        if len(basis) < width:
+        if len(basis) < width and not (whole and len(basis) > rank):
             return _skeleton(dense, basis if len(basis) else np.eye(1, m), short)
     if width == m or whole:
         return Sketch(dense, product_svd(np.eye(m), dense.probe(np.eye(m), 1 - short), short, eps))
@@ -142,7 +143,8 @@ def randomized_svd(
     for (_, before), svd in pairwise(islice(steps, MAX_PRODUCTS)):
         captured = float(squared_norms(svd.values[:rank]))
         noise = max(dense.squared_norm - captured, 0.0) * (m + n) / (m * n)
-        if captured - squared_norms(before[:rank]) <= noise / patience:
+        rounding = ROUNDING * dense.eps * captured
+        if captured - squared_norms(before[:rank]) <= noise / patience + rounding:
             break
     found = Sketch(dense, svd)
     found.tail = dense.squared_norm - found.squared_norm

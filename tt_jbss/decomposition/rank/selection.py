@@ -12,7 +12,7 @@ import numpy as np
 
 from ...core.backend import own_resolution
 from ...core.errors import Complaint, InputWarning
-from ...core.linalg import numerical_rank
+from ...core.linalg import ROUNDING, numerical_rank
 from ..operands.base import Operand
 from ..operands.masked import Masked
 from ..operands.sketch import SPARE, Sketch
@@ -112,7 +112,8 @@ class Selection:
     def _of_clean(self, found: Sketch) -> int | None:
         """The rank, if the spectrum ends in rounding: that of the work, or of half precision."""
         if found.exact_rank:
-            return max(numerical_rank(values, found.resolution) for values in self.spectra)
+            noise = _cut_noise(found) * math.exp(self.operand.log_scale)
+            return max(numerical_rank(v[v > noise], found.resolution) for v in self.spectra)
         rank = _needed(found, self.floor**2)
         return max(rank, 1) if rank < len(found.values) - 1 else None
 
@@ -248,3 +249,10 @@ class Selection:
 def _needed(found: Sketch, share: float) -> int:
     """How many singular values leave no more than this `share` of the squared norm."""
     return sum(found.beyond(rank) > share * found.beyond(0) for rank in range(len(found.values)))
+
+
+def _cut_noise(found: Sketch) -> float:
+    """The norm of the values that fade into rounding with no gap: the top of faint noise."""
+    values = np.append(found.values, ROUNDING * found.resolution * found.values[0])
+    gaps = np.flatnonzero(values[:-1] >= CLEAR_GAP * values[1:])
+    return math.hypot(*found.values[gaps[-1] + 1 :]) if len(gaps) else 0.0

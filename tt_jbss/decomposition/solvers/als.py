@@ -84,6 +84,11 @@ class ALS:
         """Whether some model is as exact as the data."""
         return min(self.losses.tolist()) <= self.operand.exact
 
+    @property
+    def is_coasting(self) -> bool:
+        """Whether the first model has such momentum that its loss may stand still as that turns."""
+        return bool(self._streak[0] > PLAIN_SWEEPS)
+
     def error(self) -> float:
         """The relative error of the first model. With a penalty, that takes a pass."""
         if self._n_sweeps and not (self.objective.ridge or self.operand.hidden):

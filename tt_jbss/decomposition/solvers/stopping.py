@@ -91,10 +91,10 @@ class Refinement:
         operand, loss, losses = fit.operand, float(fit.losses[0]), self.losses
         tol = min(AUTO_TOL if self.tol == "auto" else float(self.tol), VANISHING * loss)
         was_still, self._still = self._still, fit.change[0] <= tol + operand.eps / 2
-        if self.tol != "auto":  # where momentum turns, one sweep stands still by chance
-            return fit.exact or (was_still and self._still)
-        if fit.exact or self._still:
+        if fit.exact or (self._still and (was_still or self.tol == "auto" or not fit.is_coasting)):
             return True
+        if self.tol != "auto":
+            return False
         worthwhile = pace = 0.0
         if operand.work(fit.rank) > COSTLY:
             share = min(fit.rank * sum(operand.shape) / math.prod(operand.shape), MOST_TAKEN)

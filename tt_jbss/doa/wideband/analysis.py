@@ -14,8 +14,6 @@ from ..arrays import Geometry
 from .manifold import MOST_POINTS, Manifold
 from .patches import HISTORY, SEGMENT, Patches, preference, select
 
-SPEED_OF_SOUND = 343.0
-"""In metres a second, in air at 20 °C."""
 LEAST_RATE, LEAST_SPEED = 10, 1e-3
 """Far below any real ones. They keep a hop at a sample or more, and wavenumbers finite."""
 FRAME_SECONDS = 0.016

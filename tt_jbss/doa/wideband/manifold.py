@@ -8,11 +8,14 @@ for a solid array. Phases are linear in it, so one search serves every geometry.
 import numpy as np
 
 from ...core.backend import Array
+from ...core.linalg import signed
 from ..arrays import broadside_of, unit_vectors, wrapped
 
 THIN = 0.05
 """An extent below this share of the largest, and of the shortest wavelength, is a tolerance of
 manufacture and no dimension."""
+STRETCH = 1 + 1e-7 * np.array([2, 1, 0])
+"""Of x, y and z, so that rounding does not choose the axes of a symmetric array, and its grid."""
 STEP = 0.14
 """The widest spacing of the grid: about 8°, which is within the width of a patch's kernel."""
 PHASE_STEP = 1.0
@@ -54,9 +57,9 @@ class Manifold:
 
     def __init__(self, positions: Array, spacing: float, n_bins: int) -> None:
         centred = (positions - positions.mean(axis=0)) @ np.eye(positions.shape[1], 3)
-        _, extents, axes = np.linalg.svd(centred / len(centred) ** 0.5, full_matrices=False)
+        _, extents, axes = np.linalg.svd(centred * STRETCH / len(centred) ** 0.5, False)
         top = spacing * n_bins
-        self.axes = axes[extents > THIN * min(extents[0], 2 * np.pi / top)]
+        self.axes = signed(axes.T).T[extents > THIN * min(extents[0], 2 * np.pi / top)]
         self.offsets = centred @ self.axes.T
         self.radius = float(np.mean(self.offsets**2) ** 0.5)
         self.normal = _normal(*self.axes) if len(self.axes) == 2 else None

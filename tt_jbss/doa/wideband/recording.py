@@ -29,6 +29,8 @@ MOST_SOURCES = 32
 """Far more than can take turns to lead. It bounds the search."""
 SUPPORTED = 0.004
 """The strength that noise seldom reaches."""
+MINOR = 0.01
+"""The share of the leader's strength below which a source is more often one of its echoes."""
 ECHO = 0.3
 """The share of the leader's evidence that no echo reaches. Above it, a source need never lead."""
 TIE_BREAK = 0.02
@@ -145,16 +147,20 @@ def _eliminate(search: _Search, weights: Array, n_sources: int | None) -> tuple[
         leads = leads.sum(axis=1) - clicks[kept] * leads.max(axis=1)
         overall = np.maximum(sure, 0).sum(axis=1)
         strengths = np.maximum(leads, overall - ECHO * overall.max())
-        enough = (strengths > SUPPORTED).all() if n_sources is None else len(kept) <= n_sources
+        enough = _supported(strengths).all() if n_sources is None else len(kept) <= n_sources
         if enough:
             return kept, strengths
         del kept[np.argmin(strengths + TIE_BREAK * np.maximum(total, 0).sum(axis=1))]
     return kept, np.empty(0)
 
 
+def _supported(strengths: Array) -> Array:
+    return strengths > max(SUPPORTED, MINOR * strengths.max(initial=0))
+
+
 def _doubt(evidence: PatchEvidence, points: Array, ratios: Array, strengths: Array) -> None:
     """Warn of the sources that are guesses, and of those that have an alias."""
-    manifold, supported = evidence.manifold, strengths > SUPPORTED
+    manifold, supported = evidence.manifold, _supported(strengths)
     azimuths = manifold.angles(points)[0]
     if not supported.all():
         guesses = ", ".join(f"{angle:.0f}°" for angle in np.sort(azimuths[~supported]))

@@ -13,8 +13,9 @@ from ...core.checks import as_tensor, check_finite, check_number
 from ...core.chunks import spans
 from ...core.errors import InputError
 from ...core.estimator import Estimator
+from ...core.sound import SPEED_OF_SOUND
 from ..snapshots import check_audio
-from .analysis import FRAMES_SUMMED, SPEED_OF_SOUND, Analysis
+from .analysis import FRAMES_SUMMED, Analysis
 from .evidence import PatchEvidence
 from .faults import check_unit, correct_microphones
 from .tracks import Tracks, detect

@@ -113,7 +113,7 @@ def _without_blanks_and_comments(frame: Any, layout: TableLayout, notes: list[st
         notes.append(f"Empty lines skipped in the table: {n_empty}.")
     if columns.is_numeric(frame[0]):
         return frame[filled]
-    comments = frame[0].astype(str).str.match(COMMENT.pattern, na=False)
+    comments = frame[0].map(lambda cell: bool(COMMENT.match(str(cell))))  # Arrow cannot look ahead
     if not comments.any():
         return frame[filled]
     notes.append(f"Comments skipped in the table: {comments.sum()}.")

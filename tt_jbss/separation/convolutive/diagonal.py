@@ -3,7 +3,7 @@
 Output m of a bin's filters has the variance Σₙ gₙₘ λₙ. Here λₙ is talker n's variance in that
 band and frame, and the gains g, which all bins share, say how much of each talker's reverberation
 reaches each output. Steady noise is added to each. The objective is that of `iva` with these
-variances, and λ and g take multiplicative updates. λ is smoothed over neighbouring
+variances, and λ, g and the noise take multiplicative updates. λ is smoothed over neighbouring
 bands, which separates as well as a non-negative factorization and needs no training on new audio.
 """
 
@@ -58,6 +58,8 @@ class State(NamedTuple):
     filters: Tensor
     """(M, M, bins)."""
     gains: Tensor
+    trust: Tensor
+    """(outputs, bands): the share of the estimated noise that each output is found to hold."""
     variances: Tensor
     """(talkers, bands, frames)."""
 
@@ -71,7 +73,8 @@ def fit(bins: Bins, unmixing: Array) -> Diagonalized:
     gains = np.hstack([np.where(np.eye(n), 1, LEAK), np.full((n, m - n), 1 / n)])
     first, gains = to_backend(permuted(filters, 1, 2, 0), products), to_backend(gains, products)
     noise = to_backend(bins.noise.T, products)
-    state = State(first, gains, smoothed(output_powers(first[:n], products)))
+    variances = smoothed(output_powers(first[:n], products))
+    state = State(first, gains, namespace(gains).ones_like(variances[0, :, 0]), variances)
     for _ in range(STEPS):
         state = _step(products, bins.presence, noise, state)
     filters = to_host(state.filters).transpose(2, 0, 1).astype(complex)
@@ -79,21 +82,22 @@ def fit(bins: Bins, unmixing: Array) -> Diagonalized:
         (filters @ bins.whitening).astype(np.complex64),
         (bins.dewhitening @ np.linalg.inv(filters)).astype(np.complex64),
         to_host(state.gains),
-        to_host(_output_noise(state.filters, noise)),
+        to_host(state.trust[..., None] * _output_noise(state.filters, noise)),
     )
 
 
 @compiled
 def _step(products: Tensor, presence: Tensor, noise: Tensor, state: State) -> State:
-    xp, (filters, gains, variances) = namespace(products), state
+    xp, (filters, gains, trust, variances) = namespace(products), state
     powers, floor = output_powers(filters, products), _output_noise(filters, noise)
-    variances = _updated(variances, gains, floor, powers)
-    precisions = 1 / (_combined(gains.mT, variances) + floor)
+    variances = _updated(variances, gains, trust[..., None] * floor, powers)
+    precisions = 1 / (_combined(gains.mT, variances) + trust[..., None] * floor)
     wanted = powers * precisions * precisions
     flat, shape = variances.reshape(len(gains), -1), (len(powers), -1)
     gains = gains * xp.sqrt(flat @ wanted.reshape(shape).mT / (flat @ precisions.reshape(shape).mT))
-    weights = presence / (_combined(gains.mT, variances) + floor)
-    return State(steered(filters, weighted_covariances(weights, products)), gains, variances)
+    trust = xp.clip(trust * xp.sum(wanted, axis=-1) / xp.sum(precisions, axis=-1), max=1)
+    weights = presence / (_combined(gains.mT, variances) + trust[..., None] * floor)
+    return State(steered(filters, weighted_covariances(weights, products)), gains, trust, variances)
 
 
 def _output_noise(filters: Tensor, noise: Tensor) -> Tensor:

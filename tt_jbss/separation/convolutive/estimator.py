@@ -15,6 +15,7 @@ from ...core.boundary import barrier, behind, entry, without_gradient
 from ...core.checks import Seed, as_generator, check_count, check_finite, check_number, warn
 from ...core.errors import InputError, InputWarning
 from ...core.estimator import Estimator
+from ...core.sound import HIGHEST_RATE, LOWEST_RATE
 from ..data.archive import open_archive, write_archive
 from . import pipeline, rendering
 from .clustering import Clustered
@@ -26,8 +27,6 @@ MODELS: dict[str, Any] = {"diagonalization": Diagonalized, "clustering": Cluster
 FACTS = ("n_microphones_", "estimated_", "doubt_", "metadata_")
 NO_GRADIENT = "ConvolutiveJBSS has no gradient"
 
-LOWEST_RATE, HIGHEST_RATE = 1_000, 400_000
-"""Hertz. A rate outside these is not that of sound, or is in another unit."""
 
 _origins: dict[int, tuple[Tensor, int]] = {}
 """The audio and microphone behind each living result of `transform`, by the result's id."""

@@ -13,8 +13,8 @@ from ...core.errors import InputError, refusal
 from .mne_data import is_mne, read_mne
 from .recordings import Recordings
 
-MAX_CHANNELS = 16_384
-MIN_SAMPLES = 64
+MAX_CHANNELS = 16_384  # their covariance takes 2 GB
+MIN_SAMPLES = 64  # with fewer, chance correlations drown what is shared
 
 
 def read(recordings: Any, names: list[list[str]] | None = None, *, least: int = 2) -> Recordings:

@@ -60,12 +60,12 @@ def as_network(tensor: Any) -> Network:
             return _train(cores, closed=False)
         case TRTensor(factors=cores):
             return _train(cores, closed=True)
-        case [middle, [*factors]] if _have_order(factors, 2):
+        case dense if hasattr(dense, "shape"):  # NumPy's arrays would match as sequences too
+            return dense_network(dense)
+        case [middle, list() | tuple() as factors] if _have_order(factors, 2):
             return (_cp if middle is None or np.ndim(middle) == 1 else _tucker)(middle, factors)
         case [*cores] if _have_order(cores, 3) or _have_order(cores, 4):
             return _train(cores, closed=(cores[0].shape[0], cores[-1].shape[-1]) != (1, 1))
-        case dense if hasattr(dense, "shape"):
-            return dense_network(dense)
     raise TypeError(
         f"A {type(tensor).__name__} has no diagram. Pass an array, one of TensorLy's factorized "
         "tensors, a fitted decomposition, an einsum string or a Network."
