@@ -12,6 +12,9 @@ from .backend import Array, Tensor, adjoint
 ROUGH = 1e-6
 """The least variance of standardized channels that single-precision products resolve."""
 
+PARTIAL_SUM = 2**11
+"""The samples in a partial sum. Single precision drops the small squares from a much longer one."""
+
 
 def double_dtype(x: Tensor) -> np.dtype[Any]:
     """float64 or complex128, whichever suits `x`."""
@@ -35,6 +38,16 @@ def summing_dtype(arrays: Sequence[Tensor] | Array) -> np.dtype[Any]:
 def has_cheap_doubles(x: Tensor) -> bool:
     withheld = backend.owner(x) == "jax" and not sys.modules["jax"].config.jax_enable_x64
     return not (withheld or backend.on_accelerator(x))
+
+
+def sums_of_products(rows: Tensor) -> Tensor:
+    """``rows @ adjoint(rows)``. By partial sums in single precision: a GPU adds one by one."""
+    xp, length = backend.namespace(rows), rows.shape[1] // PARTIAL_SUM * PARTIAL_SUM
+    if not length or xp.finfo(rows.dtype).bits > 32:
+        return rows @ adjoint(rows)
+    parts = xp.permute_dims(rows[:, :length].reshape(len(rows), -1, PARTIAL_SUM), (1, 0, 2))
+    rest = rows[:, length:]
+    return xp.sum(parts @ adjoint(parts), axis=0) + rest @ adjoint(rest)
 
 
 def rough_whitening(rough: Array) -> tuple[Array, Array]:

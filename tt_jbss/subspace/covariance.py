@@ -11,7 +11,13 @@ from ..core.backend import Array, Tensor, adjoint, check_readable, to_backend
 from ..core.checks import check_count, check_finite, check_memory
 from ..core.chunks import chunk_length, map_reduce, spans
 from ..core.errors import InputError, refusal
-from ..core.precision import double_dtype, hermitian_part, rough_whitening, to_double
+from ..core.precision import (
+    double_dtype,
+    hermitian_part,
+    rough_whitening,
+    sums_of_products,
+    to_double,
+)
 
 CHUNK_ENTRIES = 2**19
 """Samples are read in chunks of this many entries, so that no copy of them is large."""
@@ -117,5 +123,4 @@ def _host_gram(chunk: Tensor, whitening: Tensor | None, dtype: np.dtype[Any]) ->
 @backend.compiled
 def _gram(chunk: Tensor, whitening: Tensor | None, *, dtype: np.dtype[Any]) -> Tensor:
     rows = backend.astype(chunk, dtype).reshape(chunk.shape[0], -1)
-    rows = rows if whitening is None else whitening @ rows
-    return rows @ adjoint(rows)
+    return sums_of_products(rows if whitening is None else whitening @ rows)

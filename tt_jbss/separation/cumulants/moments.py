@@ -4,6 +4,7 @@ import numpy as np
 
 from ...core import backend
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace
+from ...core.precision import sums_of_products
 
 
 def augment(x: Tensor) -> Tensor:
@@ -53,8 +54,7 @@ def with_probes(covariance: Array, probes: Array) -> Array:
 def products(x: Tensor) -> tuple[Tensor]:
     """Sums of products of all pairs of rows."""
     x = augment(x)
-    rows = x.reshape(-1, x.shape[2])
-    return ((rows @ adjoint(rows)).reshape(x.shape[:2] * 2),)
+    return (sums_of_products(x.reshape(-1, x.shape[2])).reshape(x.shape[:2] * 2),)
 
 
 @compiled
