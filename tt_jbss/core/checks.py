@@ -95,7 +95,7 @@ def check_finite(x: Tensor, name: str, remedy: str = "Remove or fill it first.")
 
 def check_count(value: Any, name: str, *, minimum: int = 1) -> int:
     """An integer of at least `minimum`. Floats are refused: TensorLy reads 2.0 as a fraction."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+    if isinstance(value, bool) or not isinstance(value, (int, numbers.Integral)):
         raise refusal(
             name,
             f"must be a whole number, not {value!r}. Pass an int >= {minimum}.",

@@ -87,13 +87,13 @@ def tt_svd(
             rank = rank if tol is None else found.rank
         bonds: Any = _check_ranks(rank, tensor.ndim)
         return TTTensor(traceable_tt_svd(as_float_tensor(tensor, "tensor"), ranks=tuple(bonds)))
-    tensor, rng = check_dense(tensor, min_order=2), as_generator(random_state)
+    tensor = check_dense(tensor, min_order=2)
     ranks, dense = _check_ranks(rank, tensor.ndim), as_operand(tensor, None)
     assert isinstance(dense, Dense)
     cap = ranks[dense.split - 1 if dense.order[0] == 0 else -dense.split] or min(dense.sides)
     whole = min(dense.sides) ** 2 * max(dense.sides) <= EXACT_WORK
+    rng = as_generator(0 if whole and random_state is None else random_state)  # it is repeatable
     if tol is None:
-        rng = np.random.default_rng(0) if whole else rng  # an exact answer should be repeatable
         sketch, budget = randomized_svd(dense, cap, rng, patience=PATIENCE, whole=whole), None
     else:
         first, cap = [min(dense.sides)] * 2 if whole else (FIRST_WIDTH, cap)

@@ -63,12 +63,14 @@ class Sketch(Unfolded):
 
         `modes` is any order that keeps each side together. `width` caps k.
         """
-        sides, blocks = (range(self.split), range(self.split, len(self.shape))), list[Array]()
-        for side in (0, 1) if modes[0] < self.split else (1, 0):
-            block = self.vectors[side][:width].reshape(-1, *(self.shape[n] for n in sides[side]))
-            axes = [1 + n - sides[side][0] for n in modes if n in sides[side]]
-            blocks.append(block.transpose(0, *axes) if blocks else block.transpose(*axes, 0))
-        return [(blocks[0] * self.values[:width])[None], blocks[1][..., None]]
+        halves = self.shape[: self.split], self.shape[self.split :]
+        near = int(modes[0] >= self.split)
+        first, last = (
+            self.vectors[side][:width].reshape(-1, *halves[side]) for side in (near, 1 - near)
+        )
+        axes = [1 + n - self.split * (n >= self.split) for n in modes]
+        first = first.transpose(*axes[: first.ndim - 1], 0) * self.values[:width]
+        return [first[None], last.transpose(0, *axes[first.ndim - 1 :])[..., None]]
 
     def centred(self) -> list[Array]:
         """Blocks (r, I, ..., r'), each of which is the tensor with its other modes rotated."""
@@ -181,10 +183,11 @@ def _pivots(basis: Array) -> Array:
 
     SciPy could do this, but its BLAS threads would have to wait for NumPy's.
     """
-    rows, pivots = basis.copy(), []
-    for k, row in enumerate(rows):
-        pivots.append(pivot := abs(row).argmax())
-        rows[k + 1 :] -= rows[k + 1 :, pivot, None] * (row / row[pivot])
+    rows, pivots = basis, [abs(basis[0]).argmax()]
+    while len(rows) > 1:
+        row, rest, pivot = rows[0], rows[1:], pivots[-1]
+        rows = rest - rest[:, pivot, None] * (row / row[pivot])
+        pivots.append(abs(rows[0]).argmax())
     return np.array(pivots)
 
 
