@@ -1,4 +1,4 @@
-"""What the result plots share: colours, new axes, tick labels, heat maps and input checks."""
+"""What the result plots share: new axes, legends, tick labels and heat maps."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -12,31 +12,16 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
-from ..core.backend import Array, Tensor, to_host
+from ..core.backend import Array
+from .style import GREY
 from .text import plain, shorten
 
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8C7B00")
-"""After Okabe and Ito's palette for colour-blind readers, with a yellow dark enough for lines."""
-
-GREY = "#7F7F7F"
-DASHES = ("-", "--", "-.", ":")
-DOT, SMALL_DOT, TITLE_FONT = 4, 3.5, 10
-"""In points: a marker, one of many, and the title of a panel."""
 MOST_TICKS = 40
 """More names along an axis would touch, so they are thinned."""
 DARK_CELL = 0.6
 """Above this magnitude a heat map is dark, and its numbers are white."""
 MOST_NUMBERED_CELLS = 12
 """A heat map prints its values up to this many rows and columns."""
-
-
-def colour(index: int) -> str:
-    return COLOURS[index % len(COLOURS)]
-
-
-def line_style(index: int) -> dict[str, Any]:
-    """A colour for each line, and new dashes once the colours run out."""
-    return {"color": colour(index), "linestyle": DASHES[index // len(COLOURS) % len(DASHES)]}
 
 
 def new_axes(ax: Axes | None, width: float = 5.6, height: float = 3.4, **subplot: Any) -> Axes:
@@ -116,33 +101,3 @@ def heat_map(ax: Axes, values: Array, *, signed: bool = False, numbers: bool = T
             cell = ax.text(column, row, f"{value:.2f}", ha="center", va="center", color=ink, size=8)
             cell.set_in_layout(False)
     return image
-
-
-def as_matrix(x: Tensor, name: str, shape: str) -> Array:
-    """A tensor of any backend as a host matrix; a vector is one row."""
-    matrix = np.atleast_2d(to_host(x))
-    if matrix.ndim != 2 or matrix.size == 0 or matrix.dtype.kind not in "biufc":
-        raise ValueError(
-            f"{name} has shape {matrix.shape} and type {matrix.dtype}. "
-            f"Pass a {shape} array of numbers."
-        )
-    return matrix
-
-
-def as_curve(x: Tensor, name: str) -> Array:
-    """A vector of any backend, or a list of its scalars, as real numbers on the host."""
-    curve = np.atleast_1d([to_host(value) for value in x] if isinstance(x, list) else to_host(x))
-    if curve.ndim != 1 or curve.size == 0 or curve.dtype.kind not in "iuf":
-        raise ValueError(
-            f"{name} has shape {curve.shape} and type {curve.dtype}. Pass a list of real numbers."
-        )
-    return curve
-
-
-def fitted(model: Any, attribute: str) -> Any:
-    """An attribute that `fit` sets."""
-    if not hasattr(model, attribute):
-        raise ValueError(
-            f"This {type(model).__name__} has no {attribute}. Pass a model after calling its fit."
-        )
-    return getattr(model, attribute)

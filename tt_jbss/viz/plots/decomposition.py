@@ -12,25 +12,10 @@ from matplotlib.lines import Line2D
 
 from ...core.backend import Array, to_host
 from ...core.checks import check_count
-from ..axes import (
-    COLOURS,
-    DOT,
-    GREY,
-    SMALL_DOT,
-    TITLE_FONT,
-    as_curve,
-    baseline,
-    colour,
-    finish,
-    fitted,
-    legend,
-    line_style,
-    log_if_wide,
-    new_axes,
-    new_panels,
-    whole_ticks,
-)
+from ..axes import baseline, finish, legend, log_if_wide, new_axes, new_panels, whole_ticks
+from ..style import COLOURS, DOT, GREY, SMALL_DOT, TITLE_FONT, colour, line_style
 from ..text import as_names, plain
+from .inputs import as_curve, fitted
 
 MOST_LEGEND_ENTRIES = 2 * len(COLOURS)
 """Two columns of them fit beside the panels."""

@@ -10,22 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ...core.backend import Array, to_host
-from ..axes import (
-    COLOURS,
-    GREY,
-    TITLE_FONT,
-    baseline,
-    finish,
-    fitted,
-    heat_map,
-    legend,
-    name_ticks,
-    new_axes,
-    new_panels,
-    whole_ticks,
-)
+from ..axes import baseline, finish, heat_map, legend, name_ticks, new_axes, new_panels, whole_ticks
 from ..peaks import over_peak
+from ..style import COLOURS, GREY, TITLE_FONT
 from ..text import as_names, plain
+from .inputs import fitted
 
 MAPPED_DATASETS, MAPPED_SOURCES = 12, 6
 """More heads are slow to draw, and too small to read."""

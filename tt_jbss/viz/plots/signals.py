@@ -9,9 +9,11 @@ from matplotlib.figure import Figure
 from ...core.backend import Array, Tensor
 from ...core.checks import check_finite, check_number
 from ...metrics import correlations, matching
-from ..axes import GREY, as_matrix, colour, finish, name_ticks, new_axes, new_panels
+from ..axes import finish, name_ticks, new_axes, new_panels
 from ..peaks import envelope
+from ..style import GREY, colour
 from ..text import as_names
+from .inputs import as_matrix
 
 BINS = 1200
 """Columns of an envelope: about one a pixel."""

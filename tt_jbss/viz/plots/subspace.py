@@ -10,20 +10,9 @@ from matplotlib.ticker import MaxNLocator
 from ...core.backend import Array, Tensor, to_backend, to_host
 from ...doa import Paths
 from ...subspace import History, criterion
-from ..axes import (
-    COLOURS,
-    GREY,
-    SMALL_DOT,
-    as_curve,
-    as_matrix,
-    baseline,
-    colour,
-    finish,
-    legend,
-    line_style,
-    log_if_wide,
-    new_axes,
-)
+from ..axes import baseline, finish, legend, log_if_wide, new_axes
+from ..style import COLOURS, GREY, SMALL_DOT, colour, line_style
+from .inputs import as_curve, as_matrix
 
 QUANTITIES = {
     "direction_cosine": "Direction cosine",
