@@ -274,14 +274,11 @@ def separation_problem(
     """
     if kind not in KINDS:
         raise ValueError(f"kind is {kind!r}. Choose from {', '.join(KINDS)}.")
-    shape = (
-        check_count(n_datasets, "n_datasets"),
-        check_count(n_sources, "n_sources"),
-        check_count(n_samples, "n_samples", minimum=2),
-    )
-    check_memory(8 * math.prod(shape), "The sources", "Ask for fewer samples.")
+    m, r = check_count(n_datasets, "n_datasets"), check_count(n_sources, "n_sources")
+    t = check_count(n_samples, "n_samples", minimum=2)
+    check_memory(8 * m * r * t, "The sources", "Ask for fewer samples.")
     rng = as_generator(random_state)
-    sources = _standardize(_draw_sources(rng, kind, *shape))
+    sources = _standardize(_draw_sources(rng, kind, m, r, t))
     return mix([to_backend(s) for s in sources], n_channels, snr=snr, random_state=rng)
 
 

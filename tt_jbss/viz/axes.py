@@ -85,14 +85,8 @@ def name_ticks(
 
 def heat_map(ax: Axes, values: Array, *, signed: bool = False, numbers: bool = True) -> AxesImage:
     """Show a matrix of values from 0 (from -1 if `signed`) to 1; print them if they are few."""
-    image = ax.imshow(
-        values,
-        cmap="RdBu_r" if signed else "Blues",
-        vmin=-1 if signed else 0,
-        vmax=1,
-        aspect="auto",
-        interpolation="nearest",
-    )
+    cmap, low = ("RdBu_r", -1) if signed else ("Blues", 0)
+    image = ax.imshow(values, cmap, vmin=low, vmax=1, aspect="auto", interpolation="nearest")
     ax.tick_params(length=0)
     ax.spines[:].set_color("#BBBBBB")
     if numbers and max(values.shape) <= MOST_NUMBERED_CELLS:

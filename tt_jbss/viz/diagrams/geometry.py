@@ -122,6 +122,9 @@ class Obstacles:
         self._points = np.append(self._points, points)
         self._owners = np.append(self._owners, [name] * len(points))
 
+    def from_all(self, shape: Box, *, ignore: tuple[int, ...] = ()) -> float:
+        return min(self.from_boxes(shape, ignore=ignore), self.from_lines(shape))
+
     def from_boxes(self, shape: Box, *, ignore: tuple[int, ...] = ()) -> float:
         """The least gap from `shape` to a box. Boxes are numbered in the order of adding."""
         centres, *extents = np.delete(self._boxes, ignore, axis=0).T[:, :, None]

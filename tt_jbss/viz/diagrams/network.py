@@ -3,7 +3,7 @@
 import math
 import string
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import opt_einsum
@@ -11,6 +11,8 @@ import opt_einsum
 from ...core import backend
 from ...core.backend import Tensor
 from ...core.checks import check_count, check_memory
+
+Shape: TypeAlias = tuple[int, ...]
 
 ROLES = ("tensor", "core", "factor", "matrix", "permutation", "scale", "diagonal")
 
@@ -74,7 +76,7 @@ class Network:
         self,
         name: str,
         indices: Sequence[str],
-        tensor: Tensor | tuple[int, ...] | None = None,
+        tensor: Tensor | Shape | None = None,
         *,
         role: str = "tensor",
         label: str | None = None,
@@ -119,10 +121,7 @@ class Network:
 
     @classmethod
     def from_einsum(
-        cls,
-        expression: str,
-        *operands: Tensor | tuple[int, ...],
-        names: Sequence[str] | None = None,
+        cls, expression: str, *operands: Tensor | Shape, names: Sequence[str] | None = None
     ) -> Self:
         """The network of an einsum.
 
@@ -148,9 +147,8 @@ class Network:
         inputs, output = _parse_einsum(expression, operands)
         if names is None:
             free = [letter for letter in string.ascii_uppercase if letter not in expression]
-            names = [
-                f"T{n + 1}" if len(inputs) > len(free) else free[n] for n in range(len(inputs))
-            ]
+            numbered = [f"T{n + 1}" for n in range(len(inputs))]
+            names = free[: len(inputs)] if len(inputs) <= len(free) else numbered
         if len(names) != len(inputs):
             raise ValueError(f"names has {len(names)} entries. Pass {len(inputs)}, one an operand.")
         network = cls(output=output)
@@ -220,9 +218,7 @@ class Network:
         nodes = (f"{name}[{', '.join(node.indices)}]" for name, node in self.nodes.items())
         return f"Network({', '.join(nodes)})"
 
-    def _sizes_with(
-        self, name: str, indices: Sequence[str], shape: tuple[int, ...]
-    ) -> dict[str, int]:
+    def _sizes_with(self, name: str, indices: Sequence[str], shape: Shape) -> dict[str, int]:
         if len(shape) != len(indices):
             raise ValueError(
                 f"Node {name!r} has shape {shape} but the indices {tuple(indices)}. "

@@ -105,9 +105,9 @@ class _Draft:
         a, b = self.boxes[start], self.boxes[end]
         chord = b.centre - a.centre
         outwards = 1 if ((a.centre - self.middle) / chord).imag >= -1e-9 else -1
-        steps = (
-            tuple(np.linspace(0, BENDS[-1], len(bonds))[1:]) if len(bonds) > len(BENDS) else BENDS
-        )
+        steps: Iterable[float] = BENDS
+        if len(bonds) > len(BENDS):
+            steps = np.linspace(0, BENDS[-1], len(bonds))[1:]
         if self.is_chain and len(bonds) == 1 and abs(chord.real) < 1:
             steps = BENDS[3:]  # where a chain folds, a half circle carries its line round
         bends = [outwards * side * bend for bend in steps for side in (1, -1)]
@@ -155,9 +155,7 @@ class _Draft:
                 points = np.append(arc(rim - 4 * ahead, tip, 90), arc(tip, rim - 4 * ahead, 90))
             centre = tip + ahead * reach(grown(lettering.box(), CLEARANCE + 1), ahead)
             line = Box(visible(points, grown(node, 4)))
-            room = min(
-                self.placed.from_boxes(line, ignore=(stub.start,)), self.placed.from_lines(line)
-            )
+            room = self.placed.from_all(line, ignore=(stub.start,))
             label_room = self.room_for_label(stub, centre) if stub.text else math.inf
             if stretch > 1 and stub.name in self.directions:
                 label_room = min(label_room, -0.01)  # a row of uneven legs is the last resort
@@ -170,9 +168,7 @@ class _Draft:
         lettering = letter(title, NODE_FONT, wrap=False)
         rise = 1j * (ground.half_height + lettering.height / 2 + CLEARANCE)
         spots = (lettering.box(ground.centre + k * rise) for k in (1, -1, 1.5, -1.5))
-        box = self.choose(
-            (x, min(self.placed.from_boxes(x), self.placed.from_lines(x)) - 1) for x in spots
-        )
+        box = self.choose((spot, self.placed.from_all(spot) - 1) for spot in spots)
         self.scene.shades.append(ground)
         self.scene.labels.append(Label(lettering, box.centre, ""))
         self.placed.add_box(box)
@@ -199,9 +195,7 @@ class _Draft:
         """A label keeps further from other lines than from its own, or it could be theirs."""
         box = edge_lettering(edge).box(centre)
         from_others = self.placed.from_lines(box, ignore=edge.name) - APART
-        return (
-            min(self.placed.from_boxes(box), self.placed.from_lines(box), from_others) - CLEARANCE
-        )
+        return min(self.placed.from_all(box), from_others) - CLEARANCE
 
     def add_label(self, edge: Edge, centre: complex) -> None:
         lettering = edge_lettering(edge)

@@ -58,9 +58,8 @@ def outlines(graph: Graph, offsets: Mapping[str, float]) -> list[Box]:
             boxes.append(Box(0j, radius, radius, radius))
         else:
             half_width = max(label.width / 2 + 8, comb + 14, radius)
-            half_height = max(
-                label.height / 2 + 5, min(radius, USUAL_RADIUS), PER_LINE * degrees[n]
-            )
+            least_height = max(min(radius, USUAL_RADIUS), PER_LINE * degrees[n])
+            half_height = max(label.height / 2 + 5, least_height)
             boxes.append(Box(0j, half_width, half_height, min(half_height, 11.0)))
     return boxes
 

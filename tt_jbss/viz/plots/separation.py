@@ -147,9 +147,8 @@ def plot_evidence(model: Any, *, ax: Axes | None = None) -> Axes:
     ax = new_axes(ax)
     ax.plot(candidates[:kept], strength[:kept], "o", color=COLOURS[0], label=f"kept ({kept})")
     if kept < len(strength):
-        ax.plot(
-            candidates[kept:], strength[kept:], "o", color=GREY, fillstyle="none", label="not kept"
-        )
+        rest = candidates[kept:]
+        ax.plot(rest, strength[rest], "o", color=GREY, fillstyle="none", label="not kept")
     edges = np.arange(len(strength) + 1) - 0.5
     ax.stairs(threshold, edges, baseline=None, color=COLOURS[1], linestyle="--", label="needed")
     if min(strength.min(), threshold.min()) > 0 and strength.max() > TOWERING * threshold.min():

@@ -67,9 +67,8 @@ def linked_cores(stages: Stages, n: int) -> Network:
     left, right = _core(stages.cores[n - 2], n), _core(stages.cores[n - 1], n + 1)
     link = stages.links()[n - 2]
     permutation = _permutation(link)
-    gamma = Matrix(
-        "gamma", rf"$\gamma_{{{n}}}$", "scale", np.diag((link * permutation).sum(axis=1))
-    )
+    pivots = (link * permutation).sum(axis=1)
+    gamma = Matrix("gamma", rf"$\gamma_{{{n}}}$", "scale", np.diag(pivots))
     order = Matrix("P", f"$P_{{{n}}}$", "permutation", permutation)
     return chain([[*left[:2], gamma], [order, *right[1:]]], open_ends=True)
 

@@ -90,9 +90,8 @@ def run_stages(tensor: Any, rank: int, *, random_state: Seed = None) -> Stages:
     cores, aligned = (
         [CoreFactors(*(to_backend(f, train[0]) for f in form)) for form in each] for each in forms
     )
-    return Stages(
-        train, cores, aligned, CPTensor((None, [to_backend(f, train[0]) for f in factors]))
-    )
+    cp = CPTensor((None, [to_backend(f, train[0]) for f in factors]))
+    return Stages(train, cores, aligned, cp)
 
 
 def check_stages(stages: Stages, *, min_order: int = 3) -> Stages:
