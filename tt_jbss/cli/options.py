@@ -40,9 +40,8 @@ def build_parser() -> Parser:
 
 def _demo(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "clips", nargs="*", type=Path, metavar="AUDIO", help="two or more clips (default: built-in)"
-    )
+    clips = "two or more clips (default: built-in)"
+    add("clips", nargs="*", type=Path, metavar="AUDIO", help=clips)
     add("--backend", choices=["numpy", "pytorch", "jax"], default="numpy", help="default: numpy")
     add("--out", type=Path, default=Path(), metavar="DIR", help="for the figure (default: .)")
     _add_seed(parser)
@@ -53,13 +52,11 @@ def _separate(parser: argparse.ArgumentParser) -> None:
     add("files", nargs="+", type=Path, metavar="FILE", help=f"one dataset each: {FORMATS}")
     _add_output(parser, required=True)
     add("--n-sources", type=_whole(1), metavar="R", help="default: estimated from the data")
-    add(
-        "--model",
-        choices=["auto", "instantaneous", "convolutive"],
-        default="auto",
-        help="convolutive is for sound with delays and echoes, as in a room "
-        "(default: chosen from the data for sound, and else instantaneous)",
+    model = (
+        "convolutive is for sound with delays and echoes, as in a room "
+        "(default: chosen from the data for sound, and else instantaneous)"
     )
+    add("--model", choices=["auto", "instantaneous", "convolutive"], default="auto", help=model)
     _add_seed(parser)
     _add_reading(parser)
 
@@ -69,62 +66,30 @@ def _apply(parser: argparse.ArgumentParser) -> None:
     add("model", type=Path, metavar="MODEL", help="the model.npz that separate wrote")
     add("files", nargs="+", type=Path, metavar="FILE", help="in the order of the fit")
     _add_output(parser, required=True)
-    add(
-        "--exclude",
-        nargs="*",
-        type=_whole(0),
-        metavar="N",
-        help="also write each recording without these sources",
-    )
-    add(
-        "--datasets",
-        nargs="+",
-        type=_whole(0),
-        metavar="N",
-        help="which of the model's datasets the files are (default: all)",
-    )
+    add_numbers = partial(add, type=_whole(0), metavar="N")
+    add_numbers("--exclude", nargs="*", help="also write each recording without these sources")
+    datasets = "which of the model's datasets the files are (default: all)"
+    add_numbers("--datasets", nargs="+", help=datasets)
     _add_reading(parser)
 
 
 def _locate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("signals", type=Path, metavar="FILE", help="a recording with a channel for each microphone")
-    add(
-        "--microphones",
-        type=Path,
-        required=True,
-        metavar="POSITIONS",
-        help="a text table with a row of x, y and perhaps z for each channel",
-    )
+    microphones = "a text table with a row of x, y and perhaps z for each channel"
+    add("--microphones", type=Path, required=True, metavar="POSITIONS", help=microphones)
     add("--n-sources", type=_whole(1), metavar="N", help="default: all that have support")
     add("--out", type=Path, metavar="DIR", help="write their track here, as a table and a picture")
     add("--overwrite", action="store_true", help="replace earlier results")
-    add(
-        "--band",
-        type=float,
-        nargs=2,
-        metavar=("LOW", "HIGH"),
-        help="the frequencies to listen to, in hertz (default: those of the sources)",
-    )
-    add(
-        "--speed",
-        type=float,
-        default=SPEED_OF_SOUND,
-        metavar="M/S",
-        help="of sound (default: %(default)g)",
-    )
+    band = "the frequencies to listen to, in hertz (default: those of the sources)"
+    add("--band", type=float, nargs=2, metavar=("LOW", "HIGH"), help=band)
+    speed = "of sound (default: %(default)g)"
+    add("--speed", type=float, default=SPEED_OF_SOUND, metavar="M/S", help=speed)
     add = parser.add_argument_group("reading the files").add_argument
-    add(
-        "--unit",
-        choices=["m", "cm", "mm", "in", "ft"],
-        help="of positions that state none (default: m)",
-    )
-    add(
-        "--columns",
-        type=_list,
-        metavar="LIST",
-        help="the channels that are microphones, as in 1-4 (default: all)",
-    )
+    unit = "of positions that state none (default: m)"
+    add("--unit", choices=["m", "cm", "mm", "in", "ft"], help=unit)
+    columns = "the channels that are microphones, as in 1-4 (default: all)"
+    add("--columns", type=_list, metavar="LIST", help=columns)
     add("--sample-rate", type=float, metavar="HZ", help="for tables and arrays that state none")
     add("--encoding", default="utf-8", metavar="NAME", help="of text files (default: utf-8)")
 
@@ -147,35 +112,22 @@ def _decompose(parser: argparse.ArgumentParser) -> None:
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading the files").add_argument
-    add(
-        "--columns",
-        action="append",
-        type=_list,
-        metavar="LIST",
-        help="the columns or channels to use, as in AF7,AF8 or 1-5,8; give it once for all files, "
-        "or once for each (default: all but time and markers)",
+    columns = (
+        "the columns or channels to use, as in AF7,AF8 or 1-5,8; give it once for all files, "
+        "or once for each (default: all but time and markers)"
     )
+    add("--columns", action="append", type=_list, metavar="LIST", help=columns)
     add("--trim", action="store_true", help="cut all recordings to the shortest")
-    add(
-        "--ignore-clocks",
-        action="store_true",
-        help="pair the samples by their position, whatever the files' clocks or sounds say",
-    )
+    by_position = "pair the samples by their position, whatever the files' clocks or sounds say"
+    add("--ignore-clocks", action="store_true", help=by_position)
     add("--sample-rate", type=_rate, metavar="HZ", help="for tables and arrays that state none")
-    add(
-        "--variable",
-        action="append",
-        metavar="NAME",
-        help="the array to take from an NPZ or MAT file, as in x or EEG.data, or the condition "
-        "from a file of averages; give it once for all files, or once for each",
+    variable = (
+        "the array to take from an NPZ or MAT file, as in x or EEG.data, or the condition "
+        "from a file of averages; give it once for all files, or once for each"
     )
-    add(
-        "--encoding",
-        type=_encoding,
-        default="utf-8",
-        metavar="NAME",
-        help="of tables and of EDF annotations (default: utf-8)",
-    )
+    add("--variable", action="append", metavar="NAME", help=variable)
+    encoding = "of tables and of EDF annotations (default: utf-8)"
+    add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help=encoding)
     add = parser.add_argument_group("text tables").add_argument
     add("--delimiter", type=_delimiter, metavar="CHAR", help="a character, 'tab' or 'space'")
     add("--decimal", choices=[".", ","], metavar="CHAR", help="the decimal mark: . or ,")
