@@ -15,26 +15,24 @@ def run(args: Namespace) -> None:
     separator = models.load(args.model)
     fitted = separator.origins(len(args.files))
     order = _order(args, len(fitted))
+    given = [fitted[m] for m in order]
     _check_exclude(args.exclude or [], separator.model.n_sources_)
     stems, recordings = io.unique_stems(args.files), list[io.Recording]()
     names = io.result_names(stems, io.SOURCES + io.CLEANED * (args.exclude is not None))
     folder = io.staging(args.out, names, inputs=[args.model, *args.files], overwrite=args.overwrite)
     with folder as out, in_users_words(args, recordings):
         options = [
-            own._replace(
-                columns=own.columns or fitted[m].channels, usual_variable=fitted[m].variable
-            )
-            for own, m in zip(read_options(args), order, strict=True)
+            own._replace(columns=own.columns or origin.channels, usual_variable=origin.variable)
+            for own, origin in zip(read_options(args), given, strict=True)
         ]
         recordings += read_files(args, options)
         separator.check(recordings, order)
-        for recording, m in zip(recordings, order, strict=True):
-            origins.check_bad_channels(recording, fitted[m])
+        for recording, origin in zip(recordings, given, strict=True):
+            origins.check_bad_channels(recording, origin)
         _check_rate(separator.sample_rate, io.common_rate(recordings))
         # The filters of a room hold the delays between its devices, to the sample.
-        line_up(
-            args, recordings, [o.shift for o in fitted if isinstance(separator, models.Convolutive)]
-        )
+        shifts = [origin.shift for origin in fitted]
+        line_up(args, recordings, shifts if isinstance(separator, models.Convolutive) else ())
         origins.check_settings(recordings, fitted, order, told=args.datasets is not None)
 
         sources = separator.sources(recordings, order)

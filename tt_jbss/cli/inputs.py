@@ -17,9 +17,8 @@ def read_options(args: Namespace) -> list[io.ReadOptions]:
         encoding=args.encoding,
         skip_rows=args.skip_rows,
     )
-    given = list(
-        zip(args.files, _for_each(args, "columns"), _for_each(args, "variable"), strict=True)
-    )
+    lists, variables = _for_each(args, "columns"), _for_each(args, "variable")
+    given = list(zip(args.files, lists, variables, strict=True))
     return [
         shared._replace(
             columns=columns,

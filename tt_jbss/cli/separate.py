@@ -19,13 +19,9 @@ MODEL, REPORT = "model.npz", "report.html"
 def run(args: Namespace) -> None:
     args.files = io.without_continuations(args.files)
     stems, recordings = io.unique_stems(args.files), list[io.Recording]()
-    folder = io.staging(
-        args.out,
-        [MODEL, REPORT, *io.result_names(stems, io.SOURCES)],
-        inputs=args.files,
-        overwrite=args.overwrite,
-        outdated=io.result_names(stems + _earlier_stems(args.out), io.SOURCES + io.CLEANED),
-    )
+    names = [MODEL, REPORT, *io.result_names(stems, io.SOURCES)]
+    old = io.result_names(stems + _earlier_stems(args.out), io.SOURCES + io.CLEANED)
+    folder = io.staging(args.out, names, inputs=args.files, overwrite=args.overwrite, outdated=old)
     with folder as out, in_users_words(args, recordings) as cautions:
         recordings += read_files(args, read_options(args))
         sample_rate = line_up(args, recordings)
@@ -74,11 +70,7 @@ def _check_enough(args: Namespace, recordings: list[io.Recording]) -> None:
 
 
 def _reported(stem: str, recording: io.Recording, sources: Array) -> ReportedDataset:
-    facts = {
-        "File": str(recording.path),
-        **recording.facts(),
-        **recording.pairing(sources.shape[1]),
-    }
+    facts = {"File": str(recording.path)} | recording.facts() | recording.pairing(sources.shape[1])
     dataset = ReportedDataset(stem, facts, sources)
     if not isinstance(recording, io.AudioRecording):
         return dataset

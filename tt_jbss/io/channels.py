@@ -2,7 +2,7 @@
 
 import collections
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,10 +67,10 @@ def choose_channels(
     path: Path,
     names: Sequence[str],
     wanted: Sequence[str] | Channels | None,
-    role: Callable[[int], str | None] = lambda column: None,
+    roles: Sequence[str | None] = (),
     beside: Sequence[str] = (),
 ) -> Channels:
-    """The `wanted` columns or else the signals: those to which `role` gives no other role.
+    """The `wanted` columns or else the signals: those that have none of the other `roles`.
 
     `beside` is what other datasets want of the same file.
     """
@@ -79,12 +79,10 @@ def choose_channels(
     else:
         used = None if wanted is None else _find_all(path, names, wanted, beside)
     if used is None:
-        left_out = {name: reason for i, name in enumerate(names) if (reason := role(i))}
+        left_out = {name: role for name, role in zip(names, roles, strict=False) if role}
         used = [i for i, name in enumerate(names) if name not in left_out]
     else:
-        left_out = dict.fromkeys(
-            (names[i] for i in np.setdiff1d(range(len(names)), used)), "not chosen"
-        )
+        left_out = {names[i]: "not chosen" for i in np.setdiff1d(range(len(names)), used)}
     channels = Channels(used, [names[i] for i in used], left_out, wanted is not None)
     if not used:
         raise ValueError(f"{path} has no signal, only {channels.reasons()}. Choose with --columns.")

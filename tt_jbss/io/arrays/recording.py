@@ -41,10 +41,9 @@ class ArrayRecording(Recording):
 
     def write_cleaned(self, folder: Path, stem: str, signals: Array) -> None:
         name = self.variable or ""
-        floating = self.rows.dtype.kind in "fc" and np.can_cast(
-            signals, self.rows.dtype, "same_kind"
-        )
-        rows = self.rows.astype(self.rows.dtype if floating else np.result_type(signals, float))
+        dtype = self.rows.dtype
+        floating = dtype.kind in "fc" and np.can_cast(signals, dtype, "same_kind")
+        rows = self.rows.astype(dtype if floating else np.result_type(signals, float))
         rows[self.channels.used] = signals
         array = (rows.T if self.transposed else rows).reshape(self.container.shapes[name])
         self.container.write_copy(folder / f"{stem}.cleaned{self.container.suffix}", name, array)
@@ -67,7 +66,7 @@ def read_array(path: Path, options: ReadOptions) -> ArrayRecording:
         notes.append(f"Its shape {shape} is read as (samples, channels).")
     names = [str(i) for i in range(len(rows))]
     roles = [role_by_values(row) for row in rows]
-    channels = choose_channels(path, names, options.columns, roles.__getitem__)
+    channels = choose_channels(path, names, options.columns, roles)
     recording = ArrayRecording(
         path=path,
         channels=channels,

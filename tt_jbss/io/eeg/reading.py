@@ -42,7 +42,7 @@ def read_eeg(path: Path, options: ReadOptions) -> MNERecording:
                 timing.move_annotations(mne, path, content, header, options.encoding)
             found = roles(mne, content.info, header, typed=is_fif(path))
         channels = choose_channels(
-            path, content.ch_names, options.columns, found.__getitem__, options.all_columns
+            path, content.ch_names, options.columns, found, options.all_columns
         )
         picked = _pick(mne, path, content, channels.used, header, options)
     if _place_electrodes(mne, picked):

@@ -30,7 +30,7 @@ def read_table(path: Path, options: ReadOptions) -> TableRecording:
         notes.append("It has more columns than rows, so each row is read as a channel.")
     frame.columns = names = _names(path, frame, layout)
     roles = columns.roles(frame)
-    channels = choose_channels(path, names, options.columns, roles.__getitem__, options.all_columns)
+    channels = choose_channels(path, names, options.columns, roles, options.all_columns)
     clocks = {
         i: names[i] for i, role in enumerate(roles) if role == TIME and i not in channels.used
     }
