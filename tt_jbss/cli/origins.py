@@ -56,9 +56,9 @@ def check_bad_channels(recording: io.Recording, origin: Origin) -> None:
             f"The model needs {', '.join(newly)}, which {recording.path} marks as bad. Repair that "
             "with MNE's interpolate_bads, or fit again without it."
         )
-    if origin.flat_channels is not None and (
-        dead := set(_flat(recording)) - {*origin.flat_channels}
-    ):
+    if origin.flat_channels is None:
+        return
+    if dead := set(_flat(recording)) - {*origin.flat_channels}:
         raise ValueError(
             f"Channel {recording.channels.names[min(dead)]} of {recording.path} is flat, and the "
             "model needs it. Interpolate it, or fit again without it."
@@ -66,11 +66,7 @@ def check_bad_channels(recording: io.Recording, origin: Origin) -> None:
 
 
 def check_settings(
-    recordings: Sequence[io.Recording],
-    origins: Sequence[Origin],
-    order: Sequence[int],
-    *,
-    told: bool,
+    recordings: Sequence[io.Recording], origins: Sequence[Origin], order: list[int], *, told: bool
 ) -> None:
     """Refuse swapped files, or warn if the user `told` the order. Notice another unit."""
     fitted = [origin.fingerprint for origin in origins if origin.fingerprint]

@@ -9,7 +9,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,11 +20,15 @@ from .eeg.recording import MNERecording, as_raw
 from .likeness import TRAVEL, agreement, sound_offset
 from .recording import Recording
 
+Recordings: TypeAlias = Sequence[Recording]
+Slots: TypeAlias = Array | range
+Kept: TypeAlias = list[Array | slice]
+
 CLEARLY_BETTER = 2
 """By this factor the signals must agree better in one pairing to overrule the likelier one."""
 
 
-def common_rate(recordings: Sequence[Recording]) -> float | None:
+def common_rate(recordings: Recordings) -> float | None:
     """The one sample rate of the recordings that have any. A stated rate beats an estimate."""
     known = sorted((r for r in recordings if r.sample_rate), key=lambda r: r.rate_is_estimate)
     for first, other in itertools.product(known[:1], known):
@@ -39,11 +43,7 @@ def common_rate(recordings: Sequence[Recording]) -> float | None:
 
 
 def line_up(
-    recordings: Sequence[Recording],
-    *,
-    trim: bool,
-    by_clocks: bool = True,
-    shifts: Sequence[int] = (),
+    recordings: Recordings, *, trim: bool, by_clocks: bool = True, shifts: Sequence[int] = ()
 ) -> None:
     """Set the samples that each recording keeps, and note what was done.
 
@@ -77,7 +77,7 @@ def line_up(
             recording.notes.append(f"Samples left out, which another file lacks: {n_dropped:,}.")
 
 
-def as_datasets(recordings: Sequence[Recording], sample_rate: float | None) -> list[Any]:
+def as_datasets(recordings: Recordings, sample_rate: float | None) -> list[Any]:
     """What JBSS takes: all arrays or, if any file is MNE's, all MNE objects."""
     if sample_rate is None or not any(isinstance(r, MNERecording) for r in recordings):
         return [recording.dataset() for recording in recordings]
@@ -86,7 +86,7 @@ def as_datasets(recordings: Sequence[Recording], sample_rate: float | None) -> l
     ]
 
 
-def _ticks(recording: Recording, clock: Clock) -> Array | range:
+def _ticks(recording: Recording, clock: Clock) -> Slots:
     return range(recording.length) if clock.ticks is None else clock.ticks
 
 
@@ -99,13 +99,10 @@ def _note_gaps(recording: Recording, clock: Clock) -> None:
         )
 
 
-def _check_periods(recordings: Sequence[Recording], clocks: Sequence[Clock]) -> None:
+def _check_periods(recordings: Recordings, clocks: Sequence[Clock]) -> None:
     """Clocks in an unknown unit give no rate, but may still show that the rates differ."""
-    vague = [
-        (r, c)
-        for r, c in zip(recordings, clocks, strict=True)
-        if r.sample_rate is None and c.unit is None and c.start is not None
-    ]
+    unrated = ((r, c) for r, c in zip(recordings, clocks, strict=True) if r.sample_rate is None)
+    vague = [(r, c) for r, c in unrated if c.unit is None and c.start is not None]
     for (first, a), (other, b) in itertools.product(vague[:1], vague):
         if not math.isclose(a.period, b.period, rel_tol=CLOCK_TOLERANCE):
             raise ValueError(
@@ -115,7 +112,7 @@ def _check_periods(recordings: Sequence[Recording], clocks: Sequence[Clock]) -> 
             )
 
 
-def _check_lengths(recordings: Sequence[Recording], ticks: Sequence[Array | range]) -> None:
+def _check_lengths(recordings: Recordings, ticks: Sequence[Slots]) -> None:
     spans = [int(own[-1]) + 1 for own in ticks]
     if len(set(spans)) > 1 and len({recording.length for recording in recordings}) > 1:
         long, short = (recordings[spans.index(pick(spans))] for pick in (max, min))
@@ -125,7 +122,7 @@ def _check_lengths(recordings: Sequence[Recording], ticks: Sequence[Array | rang
         )
 
 
-def _common(slots: Sequence[Array | range]) -> list[Array | slice]:
+def _common(slots: Sequence[Slots]) -> Kept:
     """For each recording, its samples in the slots that all fill."""
     spans = [own for own in slots if isinstance(own, range)]
     if len(spans) == len(slots):
@@ -136,8 +133,8 @@ def _common(slots: Sequence[Array | range]) -> list[Array | slice]:
 
 
 def _by_clocks(
-    recordings: Sequence[Recording], clocks: Sequence[Clock], ticks: Sequence[Array | range]
-) -> list[Array | slice] | None:
+    recordings: Recordings, clocks: Sequence[Clock], ticks: Sequence[Slots]
+) -> Kept | None:
     """The samples to keep, if clocks that all share show the recordings to start or run apart."""
     timed = [m for m, clock in enumerate(clocks) if clock.start is not None]
     if len(timed) < 2:
@@ -182,9 +179,7 @@ def _by_clocks(
     return kept
 
 
-def _by_sound(
-    recordings: Sequence[Recording], earlier: Sequence[int]
-) -> list[Array | slice] | None:
+def _by_sound(recordings: Recordings, earlier: Sequence[int]) -> Kept | None:
     """The samples to keep, if sound files, which have no clocks, are heard to start apart."""
     lead, *others = recordings
     rate, heard = lead.sample_rate or 1, [recording.all_signals() for recording in recordings]
@@ -212,7 +207,7 @@ def _by_sound(
     return _common(slots)
 
 
-def _slots(clock: Clock, reference: Clock, ticks: Array | range) -> Array | range:
+def _slots(clock: Clock, reference: Clock, ticks: Slots) -> Slots:
     """The `ticks` on the grid of `reference`; the same object if the two clocks agree."""
     assert clock.start is not None and reference.start is not None
     doubt = max(SIGNIFICANT * math.hypot(clock.precision, reference.precision), clock.period / 2)
@@ -234,6 +229,6 @@ def _offset(recording: Recording, n_samples: int, lead: object) -> str:
     return f"{recording.path} starts {amount} {'after' if n_samples > 0 else 'before'} {lead}"
 
 
-def _agreement(recordings: Sequence[Recording], kept: Sequence[Array | slice]) -> float:
+def _agreement(recordings: Recordings, kept: Kept) -> float:
     signals = [r.all_signals()[:, samples] for r, samples in zip(recordings, kept, strict=True)]
     return sum(itertools.starmap(agreement, itertools.pairwise(signals)))

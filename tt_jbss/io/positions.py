@@ -135,10 +135,8 @@ def _split(lines: list[str], mark: str) -> list[Row]:
         text = comment[0].strip("#% ") if remark else text
         delimiter = mark if mark in text or not remark else " "
         text = " ".join(text.split()) if delimiter == " " else text
-        cells = [
-            c.strip("' \t")
-            for c in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-        ]
+        reader = csv.reader([text], delimiter=delimiter, skipinitialspace=True)
+        cells = [cell.strip("' \t") for cell in next(reader)]
         if any(cells):
             rows.append(Row(n, [f"#{cell}" for cell in cells] if remark else cells))
     return rows
@@ -160,11 +158,8 @@ def _transposed(body: list[Row]) -> tuple[Row, list[Row]]:
 def _named(path: Path, header: Row, body: list[Row]) -> tuple[dict[str, int], int | None]:
     """The columns of the coordinates, and of the channels if there is one, by the header."""
     columns, numeric = _axes(header), body[0].numeric
-    labels = [
-        i
-        for i, cell in enumerate(header.cells)
-        if CHANNEL.search(cell) and i not in columns.values()
-    ]
+    others = [i for i in range(len(header.cells)) if i not in columns.values()]
+    labels = [i for i in others if CHANNEL.search(header.cells[i])]
     words = [cell for cell in header.cells if cell and not STATED_UNIT.fullmatch(cell.strip("#)]"))]
     if not labels and len(words) == len(columns) == len(numeric):  # such as "x (mm) y (mm)"
         return dict(zip(columns, numeric, strict=True)), None

@@ -89,9 +89,8 @@ class Mat(Container):
                     holder[index] = array
             fresh = io.BytesIO()
             try:
-                savemat(
-                    fresh, {n: _writable(v) for n, v in variables.items()}, long_field_names=True
-                )
+                writable = {key: _writable(value) for key, value in variables.items()}
+                savemat(fresh, writable, long_field_names=True)
             except (TypeError, matlab.MatWriteError) as error:
                 raise ValueError(
                     f"{self.path} cannot be written again: {top} holds MATLAB objects or is too "

@@ -44,7 +44,7 @@ def read_eeg(path: Path, options: ReadOptions) -> MNERecording:
         channels = choose_channels(
             path, content.ch_names, options.columns, found, options.all_columns
         )
-        picked = _pick(mne, path, content, channels.used, header, options)
+        picked = _pick(mne, path, content, channels.used, header, options.encoding)
     if _place_electrodes(mne, picked):
         notes.append("The electrodes are placed by their names in the 10-05 system.")
     recording = MNERecording(
@@ -90,24 +90,17 @@ def _check_whole(path: Path, content: Any, header: edf.Header | None, notes: lis
         stated = re.search(r"(?m)^DataPoints=(\d+)", text)
         if content.n_times < (int(stated[1]) if stated else 1):
             raise cut_short(path)
-        if (
-            "DataFormat=BINARY" in text
-            and Path(content.filenames[0]).stat().st_size % content.n_times
-        ):
+        is_binary = "DataFormat=BINARY" in text
+        if is_binary and Path(content.filenames[0]).stat().st_size % content.n_times:
             raise cut_short(path)  # it ends within a sample
 
 
 def _pick(
-    mne: Any,
-    path: Path,
-    content: Any,
-    used: list[int],
-    header: edf.Header | None,
-    options: ReadOptions,
+    mne: Any, path: Path, content: Any, used: list[int], header: edf.Header | None, encoding: str
 ) -> Any:
     names = [content.ch_names[i] for i in used]
     if header and max(header.rates[i] for i in used) < content.info["sfreq"] * (1 - SAME_RATE):
-        chosen = {"include": names, "exclude_after_unique": True, "encoding": options.encoding}
+        chosen = {"include": names, "exclude_after_unique": True, "encoding": encoding}
         picked = mne.io.read_raw(path, preload=True, verbose="error", **chosen)
         picked.reorder_channels(names).set_annotations(content.annotations, verbose="error")
     else:

@@ -61,9 +61,8 @@ class MNERecording(Recording):
         if self.sample_rate != self.content.info["sfreq"]:
             # MNE has brought every channel to the highest rate in the file. So it does the change.
             up, down = self.content.n_times, self.length
-            change = mne.filter.resample(
-                signals - self.all_signals(), up, down, npad=0, verbose=False
-            )
+            change = signals - self.all_signals()
+            change = mne.filter.resample(change, up, down, npad=0, verbose=False)
             signals = self.content.get_data(self.channels.used) + change
         cleaned = write_mne(self.content, names, signals)
         _make_names_ascii(cleaned, self.path)

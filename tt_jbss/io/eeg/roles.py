@@ -33,14 +33,9 @@ def data_channels(mne: Any, info: Any) -> set[int]:
 def roles(mne: Any, info: Any, header: Header | None, *, typed: bool) -> list[str | None]:
     """Why each channel is no signal, or None. In a `typed` format the labels are not consulted."""
     data, names = data_channels(mne, info), info["ch_names"]
-    found = [
-        BAD
-        if name in info["bads"]
-        else role_by_name(name)
-        if i in data
-        else mne.channel_type(info, i)
-        for i, name in enumerate(names)
-    ]
+    kinds = [None if i in data else mne.channel_type(info, i) for i in range(len(names))]
+    found = [kind or role_by_name(name) for name, kind in zip(names, kinds, strict=True)]
+    found = [BAD if name in info["bads"] else role for name, role in zip(names, found, strict=True)]
     if not typed:
         labels = [LABEL.match(name) for name in names]
         found = _narrowed(found, [label and label.lastgroup for label in labels])

@@ -75,9 +75,8 @@ def stamps(
 ) -> Iterator[tuple[str, Array]]:
     """The time columns as numbers, each under a name that holds its unit. Dates come last."""
     dated = [name for name in names if _holds_dates(frame[name])]
-    for name in sorted(
-        set(names) - set(dated), key=lambda n: (not role_by_name(n), names.index(n))
-    ):
+    numeric = [name for name in names if name not in dated]
+    for name in sorted(numeric, key=lambda name: not role_by_name(name)):
         label = f"{name} ({units[name].strip('[]()')})" if units.get(name) else name
         yield label, as_numbers(frame[name], decimal).to_numpy(float)
     for name in dated:

@@ -70,9 +70,8 @@ class TableRecording(Recording):
                     row[i : i + 1] = map(_as_text, row[i : i + 1])  # the row may end before it
                 if is_sample:
                     text = numbers % tuple(signals[:, samples[line]].tolist())
-                    for i, cell in zip(
-                        places, text.replace(".", layout.decimal).split(), strict=True
-                    ):
+                    cleaned = text.replace(".", layout.decimal).split()
+                    for i, cell in zip(places, cleaned, strict=True):
                         row[i] = cell
                 writer.writerow(row)
 
@@ -85,9 +84,8 @@ class TableRecording(Recording):
         if delimiter == " ":
             lines = (line.replace("\t", " ").strip() for line in lines)
         else:  # a blank after a delimiter is kept, unless it would hide a quote
-            lines = (
-                re.sub(f'(?<={re.escape(delimiter)}) +"', '"', s) if ' "' in s else s for s in lines
-            )
+            hidden = re.compile(f'(?<={re.escape(delimiter)}) +"')
+            lines = (hidden.sub('"', line) if ' "' in line else line for line in lines)
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter == " ")
         return enumerate(reader, first_row + 1)
 

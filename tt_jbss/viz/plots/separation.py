@@ -24,14 +24,7 @@ PAGE = 11
 """The inches of a page on its side. Panels go to a new row beyond them."""
 BAR = 0.04
 """The share of a figure's width that its colour bar takes."""
-SCALP_STYLE = {
-    "cmap": "RdBu_r",
-    "vlim": (-1, 1),
-    "contours": 0,
-    "sensors": False,
-    "res": 32,
-    "show": False,
-}
+SCALP_STYLE = {"cmap": "RdBu_r", "vlim": (-1, 1), "contours": 0, "sensors": False, "res": 32}
 """Left to itself, MNE would give a map with no negative weight other colours."""
 
 
@@ -173,8 +166,9 @@ def _scalp_maps(mixing: list[Array], positions: list[Array], titles: Sequence[st
         info = mne.create_info(int(mapped.sum()), 1.0, "eeg")
         for channel, place in zip(info["chs"], positions[m][mapped], strict=True):
             channel["loc"][:3] = place
-        for ax, weights in zip(panels[:, m], mixing[m][mapped].real.T, strict=False):
-            image, _ = mne.viz.plot_topomap(over_peak(weights), info, axes=ax, **SCALP_STYLE)
+        weights = over_peak(mixing[m][mapped].real, axis=0)
+        for ax, source in zip(panels[:, m], weights.T, strict=False):
+            image, _ = mne.viz.plot_topomap(source, info, axes=ax, show=False, **SCALP_STYLE)
         panels[0, m].set_title(textwrap.fill(titles[m], 13), size=9, **plain(titles[m]))
     for r, ax in enumerate(panels[:, 0]):
         ax.set_ylabel(f"Source {r}")

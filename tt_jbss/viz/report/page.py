@@ -98,9 +98,7 @@ def render_report(
         length=f"{n_samples / rate:,.1f} s" if rate else f"{n_samples:,} samples",
         advice=advice,
         sources="\n".join(_text("h3", d.name) + _signals(d, seconds) for d in datasets),
-        model=_levels(datasets)
-        if is_room
-        else _matrices(model, [d.name for d in datasets], figures),
+        model=_levels(datasets) if is_room else _matrices(model, datasets, figures),
     )
 
 
@@ -112,7 +110,7 @@ def _section(heading: str, advice: str, content: str) -> str:
     return f"<h2>{heading}</h2>\n<p>{advice}</p>\n{content}\n"
 
 
-def _matrices(model: Any, names: Sequence[str], figures: bool) -> str:
+def _matrices(model: Any, datasets: Sequence[ReportedDataset], figures: bool) -> str:
     """What an instantaneous model says of its datasets, unless they are one array's lags."""
     advice, table = _evidence(model)
     if figures and model.evidence_ is not None:
@@ -123,6 +121,7 @@ def _matrices(model: Any, names: Sequence[str], figures: bool) -> str:
     if "lags" in model.metadata_:
         maps = _mixing_map("All microphones", model.mixing_[0], None)
         return _section("Mixing map", MIXING, maps) + evidence
+    names = [dataset.name for dataset in datasets]
     sharing = _heat_table(to_host(model.sharing_).T, "Dataset", names)
     channels = model.channel_names_ or [None] * len(names)
     maps = f'<div class="maps">{"".join(map(_mixing_map, names, model.mixing_, channels))}</div>'
