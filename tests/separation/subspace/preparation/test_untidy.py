@@ -104,8 +104,9 @@ def test_a_recording_that_is_nearly_all_silence(worst_correlation, silenced):
 def test_silence_that_cannot_be_left_out_is_reported():
     recordings = datasets.separation_problem("laplace", 3, 3, random_state=0).recordings
     recordings[0][:, 5030:] = recordings[1][:, :5000] = 0
-    with pytest.warns(UserWarning, match=r"Only \d\d samples are free of digital silence"):
+    with pytest.warns(UserWarning, match=r"Only \d\d samples are free of digital silence") as seen:
         JBSS(3, refine=False, random_state=0).fit(recordings)
+    assert {warning.filename for warning in seen} == {__file__}
 
 
 @pytest.mark.parametrize("spiked", [slice(1), slice(-1, None), slice(900, 905)])

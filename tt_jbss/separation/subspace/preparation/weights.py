@@ -8,12 +8,11 @@ Weights are 0 or 1, as in reweighted robust covariance estimators. Anything betw
 datasets at once, and so give them an envelope to share.
 """
 
-import warnings
-
 import numpy as np
 from scipy.ndimage import label, maximum_filter1d
 
 from ....core.backend import Array
+from ....core.checks import warn
 from ....core.errors import InputWarning
 from ....core.linalg import abs_squared
 from ...algebra import NEGLIGIBLE
@@ -51,7 +50,7 @@ def live_blocks(blocks: Blocks) -> Array:
             f"Only {n_live} samples are free of digital silence in all datasets, so the silence "
             "is fitted as signal. Leave out any dataset that is mostly flat."
         )
-        warnings.warn(InputWarning(message), stacklevel=4)
+        warn(InputWarning(message))
         dead[:] = False
     return ~dead
 
