@@ -177,8 +177,7 @@ class JBSS(Estimator):
             A list of (R, T) tensors. Under jit or vmap, it is a plain list.
         """
         indices = self._indices(datasets, recordings)
-        arrays, maps = self._read(recordings, indices).aligned(), [self._maps(m) for m in indices]
-        sources = extract(arrays, maps, wiener)
+        sources = extract(self._read(recordings, indices).aligned(), self._maps(indices), wiener)
         if is_transformed(sources[0]):  # jit and vmap return plain containers only
             return sources
         return Sources(sources, recordings, indices, wiener)
@@ -221,7 +220,7 @@ class JBSS(Estimator):
         data = self._read(recordings, indices)
         if data.channel_names is None:
             raise TypeError("get_sources takes MNE objects. For arrays, call transform.")
-        sources = extract(data.aligned(), [self._maps(m) for m in indices], None)
+        sources = extract(data.aligned(), self._maps(indices), None)
         return [as_mne(*each) for each in zip(recordings, data.paired, sources, strict=True)]
 
     @entry
@@ -255,11 +254,10 @@ class JBSS(Estimator):
                     f"dataset {m} has {len(x)} sources, and the model {self.n_sources_}. "
                     "Pass all of them, and name those to remove in exclude=."
                 )
-        maps = [self._maps(m) for m in indices]
+        maps = self._maps(indices)
         kept = ~np.isin(np.arange(self.n_sources_), removed)
         if isinstance(sources, Sources):
-            data = self._read(sources.recordings, indices)
-            return restore(sources, data, maps, kept)
+            return restore(sources, self._read(sources.recordings, indices), maps, kept)
         if removed and any(len(own.whitening) > self.n_sources_ for own in maps):
             backend.check_readable(arrays[0], "sources")
             raise ValueError(
@@ -287,7 +285,7 @@ class JBSS(Estimator):
             From 0 to 1. Sources that the data determines score near 1.
         """
         indices = self._indices(None, recordings)
-        data, maps = self._read(recordings, indices), [self._maps(m) for m in indices]
+        data, maps = self._read(recordings, indices), self._maps(indices)
         scores = resampled_agreement(
             _usable(data),
             padded_stack([own.unmixing for own in maps]),
@@ -364,13 +362,12 @@ class JBSS(Estimator):
     def _keep(self, result: Separation, whitened: Whitened, data: Recordings) -> None:
         """Set the fitted attributes, in the channels' units and on their backend."""
         signals, ranks, dewhitening = whitened
-        assert signals.offset is not None and signals.projection is not None
-        mixing, unmixing = dewhitening @ result.mixing, result.unmixing @ signals.projection
+        assert signals.offset is not None
+        whitening = whitened.whitening
+        mixing, unmixing = dewhitening @ result.mixing, result.unmixing @ whitening
         like = list(enumerate(data.arrays))
         self.means_ = [to_backend(signals.offset[m, : len(x), 0], x) for m, x in like]
-        self.whitening_ = [
-            to_backend(signals.projection[m, : ranks[m], : len(x)], x) for m, x in like
-        ]
+        self.whitening_ = [to_backend(whitening[m, : ranks[m], : len(x)], x) for m, x in like]
         self.unmixing_ = [to_backend(unmixing[m, :, : len(x)], x) for m, x in like]
         self.mixing_ = [to_backend(mixing[m, : len(x)], x) for m, x in like]
         self.sharing_ = to_backend(result.sharing, data.arrays[0])
@@ -408,8 +405,8 @@ class JBSS(Estimator):
                 )
         return data
 
-    def _maps(self, m: int) -> Maps:
-        return Maps(*(to_double(getattr(self, name)[m]) for name in MATRICES))
+    def _maps(self, indices: list[int]) -> list[Maps]:
+        return [Maps(*(to_double(getattr(self, name)[m]) for name in MATRICES)) for m in indices]
 
 
 def _usable(data: Recordings) -> Signals:

@@ -4,6 +4,7 @@ import numbers
 import os
 import weakref
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from ...core import backend
 from ...core.backend import Array, Tensor
 from ...core.boundary import barrier, behind, entry, without_gradient
 from ...core.checks import Seed, as_generator, check_count, check_finite, check_number, warn
-from ...core.errors import InputError, InputWarning
+from ...core.errors import InputError, InputWarning, refusal
 from ...core.estimator import Estimator
 from ...core.sound import HIGHEST_RATE, LOWEST_RATE
 from ..data.archive import open_archive, write_archive
@@ -32,6 +33,7 @@ _origins: dict[int, tuple[Tensor, int]] = {}
 """The audio and microphone behind each living result of `transform`, by the result's id."""
 
 
+@dataclass(eq=False, repr=False)
 class ConvolutiveJBSS(Estimator):
     """Separate the talkers in a recording made in a room, with its delays and echoes.
 
@@ -81,18 +83,11 @@ class ConvolutiveJBSS(Estimator):
     (3, 160000)
     """
 
-    def __init__(
-        self,
-        n_sources: int | None = None,
-        *,
-        sample_rate: float = 16_000,
-        random_state: Seed = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_sources = n_sources
-        self.sample_rate = sample_rate
-        self.random_state = random_state
-        self.verbose = verbose
+    n_sources: int | None = None
+    _: KW_ONLY
+    sample_rate: float = 16_000
+    random_state: Seed = None
+    verbose: bool = False
 
     @without_gradient
     def fit(self, audio: Any, y: None = None) -> Self:
@@ -228,9 +223,7 @@ class ConvolutiveJBSS(Estimator):
     def _fit(self, recording: MeasuredAudio) -> None:
         n = None if self.n_sources is None else check_count(self.n_sources, "n_sources")
         if n is not None and n > pipeline.MOST_TALKERS:
-            raise InputError(
-                f"$argument is {n}. Pass at most {pipeline.MOST_TALKERS}.", argument="n_sources"
-            )
+            raise refusal("n_sources", f"is {n}. Pass at most {pipeline.MOST_TALKERS}.")
         rate = check_number(self.sample_rate, "sample_rate", low=LOWEST_RATE, high=HIGHEST_RATE)
         pipeline.check_length(recording.audio.shape[1], rate)
         levels, rng = live_levels(recording), as_generator(self.random_state)
@@ -249,8 +242,7 @@ class ConvolutiveJBSS(Estimator):
         self.n_microphones_, self.estimated_ = len(recording.audio), n is None
         self.metadata_: dict[str, Any] = {}
         if self.doubt_:
-            message = f"The talkers may come out worse than the mixture: {self.doubt_}."
-            warn(InputWarning(message))
+            warn(InputWarning(f"The talkers may come out worse than the mixture: {self.doubt_}."))
 
     def _keep(self, room: pipeline.RoomModel) -> None:
         self._room, self.n_sources_ = room, room.model.n_talkers
@@ -267,7 +259,7 @@ class ConvolutiveJBSS(Estimator):
         wanted = self.microphones_[0] if microphone is None else microphone
         rows = _among([wanted] if single else wanted, self.microphones_, "microphone")
         if not len(rows):
-            raise InputError("$argument is empty. Name at least one.", argument="microphone")
+            raise refusal("microphone", "is empty. Name at least one.")
         with backend.quiet_host():
             talkers = rendering.talkers(recording, self._room, rows, self.verbose)
         return behind(barrier(audio, NO_GRADIENT), talkers[0] if single else talkers)
@@ -320,8 +312,8 @@ class ConvolutiveJBSS(Estimator):
 def _among(chosen: Any, allowed: Sequence[int], name: str) -> Array:
     """The position in `allowed` of each of `chosen`."""
     if not isinstance(chosen, Iterable):
-        raise InputError(f"$argument is {chosen!r}. Pass a list of indices.", argument=name)
+        raise refusal(name, f"is {chosen!r}. Pass a list of indices.")
     indices = [check_count(index, name, minimum=0) for index in chosen]
     if unknown := [index for index in indices if index not in allowed]:
-        raise InputError(f"$argument has {unknown[0]}. Choose from {list(allowed)}.", argument=name)
+        raise refusal(name, f"has {unknown[0]}. Choose from {list(allowed)}.")
     return np.array([allowed.index(index) for index in indices], int)

@@ -54,14 +54,12 @@ def cross_cumulants(recordings: Sequence[Tensor] | Tensor, *, n_blocks: int = 10
         calls = (([x[:, s] for x in block], means) for s in spans(n, step))
         return map_reduce(_centred_moments, calls)[0] / n
 
+    n_samples = arrays[0].shape[1]
     with np.errstate(all="ignore"):
-        cumulants = block_cumulants(
-            moments_of, sizes, dtype, arrays[0].shape[1], n_blocks, centred=True
-        )
-    xp = namespace(cumulants)
+        cumulants = block_cumulants(moments_of, sizes, dtype, n_samples, n_blocks, centred=True)
     if is_transformed(cumulants):
         return cumulants
-    largest = float(xp.max(abs(backend.detach(cumulants))))
+    largest = float(namespace(cumulants).max(abs(backend.detach(cumulants))))
     if not math.isfinite(largest):
         check_samples(arrays)
         raise ValueError(f"The cumulants overflow {dtype}. Scale the recordings down.")

@@ -7,8 +7,6 @@ which makes them unique where one tensor would not. Variable projection minimize
     Σ |S - A_m diag(d) A_lᴴ|² + ridge |d|²
 """
 
-from operator import itemgetter
-
 import numpy as np
 from scipy.optimize import minimize
 
@@ -44,10 +42,9 @@ def coupled_mixing(
     slices = _slices(signals.subset(group), probes)
     few = _compressed(slices)
     guesses = rng.standard_normal((N_STARTS, len(group), rows, rank))
-    best = min(
-        (_descend(few, guess, ROUGH) for guess in [start[group], *guesses]), key=itemgetter(1)
-    )
-    found, _, n_iter = _descend(few, best[0], EXACT)
+    fits = (_descend(few, guess, ROUGH) for guess in [start[group], *guesses])
+    best, _, n_rough = min(fits, key=lambda fit: fit[1])
+    found, _, n_exact = _descend(few, best, EXACT)
 
     mixing = list(found)
     for new in range(len(group), m):
@@ -55,7 +52,7 @@ def coupled_mixing(
         mixing.append(_joining(joined, found))
     stacked = slices.reshape(len(group) ** 2, slices.shape[2], -1)
     chance = CHANCE * (np.sqrt(slices.shape[2]) + rows)
-    return np.stack(mixing), best[2] + n_iter, np.linalg.svdvals(stacked)[:, 1].max() > chance
+    return np.stack(mixing), n_rough + n_exact, np.linalg.svdvals(stacked)[:, 1].max() > chance
 
 
 def _slices(signals: Signals, probes: Array) -> Array:

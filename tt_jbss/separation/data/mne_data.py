@@ -35,11 +35,9 @@ def read_mne(
     """
     _check_alike(recordings)
     wanted = [None] * len(recordings) if channel_names is None else channel_names
-    picks = [
-        _pick(r, names, m) for m, (r, names) in enumerate(zip(recordings, wanted, strict=True))
-    ]
-    for m, (recording, pick) in enumerate(zip(recordings, picks, strict=True)):
-        n_bytes = 8 * len(pick) * count_samples(recording)
+    picks = [_pick(recording, wanted[m], m) for m, recording in enumerate(recordings)]
+    for m, recording in enumerate(recordings):
+        n_bytes = 8 * len(picks[m]) * count_samples(recording)
         check_memory(n_bytes, f"The signals of dataset {m}", "Crop or resample the recording.")
     if _is_epochs(recordings[0]):
         # Loading applies the rejection criteria, and so changes the events: it is done on a copy.
@@ -96,9 +94,8 @@ def as_mne(recording: Instance, paired: Array | slice, sources: Any) -> Instance
             raw, notes = mne.io.RawArray(signals, info, recording.first_samp), recording.annotations
             # Without a date, MNE adds the first sample's time to the onsets that it is given.
             onsets = notes.onset - (recording.first_time if notes.orig_time is None else 0)
-            return raw.set_annotations(
-                mne.Annotations(onsets, notes.duration, notes.description, notes.orig_time)
-            )
+            notes = mne.Annotations(onsets, notes.duration, notes.description, notes.orig_time)
+            return raw.set_annotations(notes)
     n_times = len(recording.times)
     loaded = recording if recording.preload else _loaded_copy(recording)
     epochs = loaded[np.arange(count_samples(loaded))[paired][::n_times] // n_times]

@@ -148,16 +148,12 @@ def _differ(partners: Array, fuller: Array) -> bool:
 
 def _whitened(signals: Array) -> Array:
     """The steps between samples, which are nearly independent, with unit covariance."""
-    steps = np.nan_to_num(
-        np.diff(signals, prepend=0 if signals.shape[2] == 1 else signals[..., :1]),
-        posinf=0,
-        neginf=0,
-    )
+    before = 0 if signals.shape[2] == 1 else signals[..., :1]
+    steps = np.nan_to_num(np.diff(signals, prepend=before), posinf=0, neginf=0)
     rows = steps.reshape(len(steps), -1)
     values, vectors = np.linalg.eigh(rows @ rows.T / rows.shape[1])
-    return np.tensordot(
-        (vectors / np.sqrt(values + LOADING * values.mean() + np.finfo(float).tiny)).T, steps, 1
-    )
+    roots = np.sqrt(values + LOADING * values.mean() + np.finfo(float).tiny)
+    return np.tensordot((vectors / roots).T, steps, 1)
 
 
 def _dependence(a: Array, b: Array, partners: Array) -> float:

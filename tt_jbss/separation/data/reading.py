@@ -27,34 +27,7 @@ class Reader:
     trend: Trend | None
     notch: Notch | None
 
-    def read(self, arrays: Sequence[Tensor]) -> Array:
-        """All of them, on the host."""
-        parts = _cut(arrays, self.cuts)
-        parts = parts if isinstance(parts, np.ndarray) else [to_host(x) for x in parts]
-        return self._corrected(parts, self.runs)
-
-    def reduce(
-        self,
-        arrays: Sequence[Tensor],
-        kernel: Callable[..., Any],
-        args: tuple,
-        chunk: int,
-        joined: int,
-    ) -> list[Array]:
-        """Apply `kernel` to each chunk of them, and reduce its results in double precision."""
-
-        def result(samples: slice) -> list[Array]:
-            span = np.array([[samples.start, samples.stop]])
-            cuts = locate(self.cuts, span)
-            runs = cuts if self.runs is self.cuts else locate(self.runs, span)
-            x = self._corrected(_cut(arrays, cuts), runs)
-            return [to_host(part) * np.float64(1) for part in kernel(x, *rest)]
-
-        with np.errstate(all="ignore"):  # NaN shows in the sums
-            rest = [_beside(x, arrays) for x in args]
-            return map_reduce(result, zip(spans(length(self.runs), chunk)), joined=joined)
-
-    def _corrected(self, parts: Any, runs: Array) -> Tensor:
+    def corrected(self, parts: Any, runs: Array) -> Tensor:
         """The (M, rows, samples) signals, from the `parts` of the arrays that these `runs` hold."""
         line = self.trend and self.trend.line(indices(runs))
         maps = (_beside(x, parts) for x in (self.offset, line, self.projection))
@@ -62,6 +35,30 @@ class Reader:
         if self.notch is None:
             return x
         return _beside(self.notch.apply(to_host(x), indices(runs)), parts)
+
+
+def read_part(arrays: Any, reader: Reader) -> Array:
+    """All the samples of `reader`, on the host."""
+    parts = _cut(arrays, reader.cuts)
+    parts = parts if isinstance(parts, np.ndarray) else [to_host(x) for x in parts]
+    return reader.corrected(parts, reader.runs)
+
+
+def reduce_part(
+    arrays: Any, reader: Reader, kernel: Callable[..., Any], args: tuple, chunk: int, joined: int
+) -> list[Array]:
+    """Apply `kernel` to each chunk of them, and reduce its results in double precision."""
+
+    def result(samples: slice) -> list[Array]:
+        span = np.array([[samples.start, samples.stop]])
+        cuts = locate(reader.cuts, span)
+        runs = cuts if reader.runs is reader.cuts else locate(reader.runs, span)
+        x = reader.corrected(_cut(arrays, cuts), runs)
+        return [to_host(part) * np.float64(1) for part in kernel(x, *rest)]
+
+    with np.errstate(all="ignore"):  # NaN shows in the sums
+        rest = [_beside(x, arrays) for x in args]
+        return map_reduce(result, zip(spans(length(reader.runs), chunk)), joined=joined)
 
 
 def narrowed(arrays: Sequence[Tensor], runs: Array, slack: int) -> tuple[Any, Array]:

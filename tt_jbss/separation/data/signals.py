@@ -19,7 +19,7 @@ from ...core.precision import hermitian_part, rough_whitening, summing_dtype
 from ..algebra import within
 from ..cumulants.moments import congruence, products
 from .correction import Notch, Trend
-from .reading import Reader, narrowed
+from .reading import Reader, narrowed, read_part, reduce_part
 from .runs import length, locate
 
 CHUNK = 2**18  # numbers that a kernel sees at once
@@ -66,9 +66,8 @@ class Signals:
         """The (D, rows, D, rows) second moments of the `augment`ed signals."""
         if not self.moments:
             raw = replace(self, projection=None)
-            self.moments.append(
-                raw.average(products)[0] if self.is_double else raw._reorthogonalized()
-            )
+            second = raw.average(products)[0] if self.is_double else raw._reorthogonalized()
+            self.moments.append(second)
         if self.projection is None:
             return self.moments[0]
         return congruence(self.projection, self.moments[0])
@@ -81,13 +80,10 @@ class Signals:
     @cached_property
     def cuts(self) -> Array:
         """The `breaks`, counted in the chosen samples."""
-        before = np.cumsum(self.runs[:, 1] - self.runs[:, 0])[:, None] - (
-            self.runs[:, 1:] - self.runs
-        )
-        cuts = np.unique(np.interp(self.breaks, self.runs.ravel(), before.ravel()).round()).astype(
-            int
-        )
-        return cuts[(cuts > 0) & (cuts < self.n_samples)]
+        ends = np.cumsum(np.diff(self.runs))[:, None]
+        counted = ends - (self.runs[:, 1:] - self.runs)
+        cuts = np.unique(np.interp(self.breaks, self.runs.ravel(), counted.ravel()).round())
+        return cuts[(cuts > 0) & (cuts < self.n_samples)].astype(int)
 
     def project(self, matrices: Array) -> Self:
         """Multiply each dataset by its matrix, on reading."""
@@ -113,21 +109,15 @@ class Signals:
 
     def select(self, runs: Array) -> Self:
         """Keep these (start, stop) stretches, counted in the samples chosen so far."""
-        return replace(self, runs=self.locate(runs), moments=[])
-
-    def locate(self, runs: Array) -> Array:
-        """Where in the arrays these stretches of the chosen samples lie."""
-        return locate(self.runs, runs)
+        return replace(self, runs=locate(self.runs, runs), moments=[])
 
     def excerpt(self) -> "Signals":
         """Stretches from all over the signals, on the host; all samples, if they are few."""
         rows = max(map(len, self.arrays)) if self.projection is None else self.projection.shape[1]
         n_samples = max(EXCERPT, EXCERPT_PER_ROW * rows)
         if self.n_samples <= 2 * n_samples:
-            whole = Signals.of(self.read())
-            return replace(
-                whole, moments=[self.covariance] if self.moments else [], breaks=self.cuts
-            )
+            moments = [self.covariance] if self.moments else []
+            return replace(Signals.of(self.read()), moments=moments, breaks=self.cuts)
         if len(self.cuts) * n_samples > MIN_EPOCHS * self.n_samples:  # whole epochs
             edges, step = np.array([0, *self.cuts, self.n_samples]), self.n_samples // n_samples
             runs = np.stack([edges[:-1], edges[1:]], axis=1)[::step]
@@ -143,7 +133,7 @@ class Signals:
         if self._is_lazy:
             step = math.ceil(TASK / self._width)
             groups = np.split(self.runs, np.flatnonzero(np.diff(self.runs[:, 0] // step)) + 1)
-        samples = list(map_chunks(_read, map(self._task, groups)))
+        samples = list(map_chunks(read_part, map(self._task, groups)))
         return samples[0] if len(samples) == 1 else np.concatenate(samples, axis=2)
 
     def average(
@@ -166,13 +156,10 @@ class Signals:
         n_chunks = math.ceil(n_samples / most)
         chunk = math.ceil(n_samples / (n_chunks * block)) * block
         step = max(TASK // (chunk * self._width), 1) * chunk if self._is_lazy else n_samples
-        calls = (
-            self._task(self.locate(np.array([[s.start, s.stop]]))) for s in spans(n_samples, step)
-        )
-        task = partial(
-            _reduce, kernel=partial(kernel, **static), args=args, chunk=chunk, joined=joined
-        )
-        results = map_reduce(task, calls, joined=joined)
+        parts = (locate(self.runs, np.array([[s.start, s.stop]])) for s in spans(n_samples, step))
+        kernel = partial(kernel, **static)
+        task = partial(reduce_part, kernel=kernel, args=args, chunk=chunk, joined=joined)
+        results = map_reduce(task, map(self._task, parts), joined=joined)
         return results[:joined] + [total / n_samples for total in results[joined:]]
 
     def _reorthogonalized(self) -> Array:
@@ -189,19 +176,11 @@ class Signals:
 
     def _task(self, runs: Array) -> tuple[Any, Reader]:
         """The part of the arrays that holds these samples, and how to read them."""
-        arrays, cuts = (
-            narrowed(self.arrays, runs, CHUNK // self._width)
-            if self._is_lazy
-            else (self.arrays, runs)
-        )
-        return arrays, Reader(
-            cuts,
-            runs,
-            self.offset,
-            self.projection,
-            self.trend and self.trend.around(runs),
-            self.notch,
-        )
+        arrays, cuts = self.arrays, runs
+        if self._is_lazy:
+            arrays, cuts = narrowed(arrays, runs, CHUNK // self._width)
+        trend = self.trend and self.trend.around(runs)
+        return arrays, Reader(cuts, runs, self.offset, self.projection, trend, self.notch)
 
     @property
     def _width(self) -> int:
@@ -210,11 +189,3 @@ class Signals:
     @cached_property
     def _is_lazy(self) -> bool:
         return not isinstance(self.arrays, np.ndarray) and any(map(backend.is_lazy, self.arrays))
-
-
-def _read(arrays: Any, reader: Reader) -> Array:
-    return reader.read(arrays)
-
-
-def _reduce(arrays: Any, reader: Reader, **how: Any) -> list[Array]:
-    return reader.reduce(arrays, **how)

@@ -12,22 +12,15 @@ from .archive import open_archive, write_archive
 
 FORMAT, VERSION = "tt_jbss.JBSS", 2
 MATRICES = ("means_", "whitening_", "unmixing_", "mixing_")  # an array per dataset, as in `Maps`
-FACTS = (
-    "metadata_",
-    "tones_",
-    "n_sources_",
-    "method_",
-    "n_iter_",
-    "n_spikes_",
-    "channel_names_",
-    "sample_rate_",
-)
+FACTS = ("n_sources_", "method_", "n_iter_", "n_spikes_", "tones_", "metadata_")
+FROM_MNE = ("channel_names_", "sample_rate_")
 
 
 def write_model(
     path: str | os.PathLike[str], params: dict[str, Any], fitted: dict[str, Any]
 ) -> None:
-    header = {name: fitted[name] for name in (*FACTS, "ambiguous_", "evidence_", "positions_")}
+    names = *FACTS, *FROM_MNE, "ambiguous_", "evidence_", "positions_"
+    header = {name: fitted[name] for name in names}
     arrays = {f"{name}{m}": to_host(x) for name in MATRICES for m, x in enumerate(fitted[name])}
     arrays["sharing_"] = to_host(fitted["sharing_"])
     write_archive(path, FORMAT, VERSION, params, header, arrays)
@@ -37,19 +30,15 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, 
     """The parameters of a saved model, and its fitted attributes on the active backend."""
     with open_archive(path, {FORMAT: VERSION}) as (header, stored):
         header = _from_version_1(header, stored) if header["version"] == 1 else header
-        return dict(header["params"]), _fitted(header, stored)
-
-
-def _fitted(header: dict[str, Any], stored: Any) -> dict[str, Any]:
-    datasets = range(stored["sharing_"].shape[1])
-    return {
-        **{name: header[name] for name in FACTS},
-        **{name: [to_backend(stored[f"{name}{m}"]) for m in datasets] for name in MATRICES},
-        "sharing_": to_backend(stored["sharing_"]),
-        "positions_": header["positions_"] and [np.array(own) for own in header["positions_"]],
-        "ambiguous_": [tuple(group) for group in header["ambiguous_"]],
-        "evidence_": header["evidence_"] and Evidence(*np.array(header["evidence_"])),
-    }
+        datasets = range(stored["sharing_"].shape[1])
+        return dict(header["params"]), {
+            **{name: header[name] for name in FACTS + FROM_MNE},
+            **{name: [to_backend(stored[f"{name}{m}"]) for m in datasets] for name in MATRICES},
+            "sharing_": to_backend(stored["sharing_"]),
+            "positions_": header["positions_"] and [np.array(own) for own in header["positions_"]],
+            "ambiguous_": [tuple(group) for group in header["ambiguous_"]],
+            "evidence_": header["evidence_"] and Evidence(*np.array(header["evidence_"])),
+        }
 
 
 def _from_version_1(header: dict[str, Any], stored: Any) -> dict[str, Any]:

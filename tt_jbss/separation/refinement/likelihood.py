@@ -34,9 +34,8 @@ def noise_scores(sources: Signals, weights: Array) -> Array:
 
     This is the product of their scores within a dataset. Its mean is 0 if there is no sensor noise.
     """
-    (products,) = sources.average(
-        _score_products, geometry_of(sources), weights, joined=1, block=block_length(sources)
-    )
+    geometry, block = geometry_of(sources), block_length(sources)
+    (products,) = sources.average(_score_products, geometry, weights, joined=1, block=block)
     return products[:, : len(sources.arrays), *np.triu_indices(len(weights), 1)]
 
 

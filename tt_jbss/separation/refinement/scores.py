@@ -10,8 +10,6 @@ Their weights minimize E[|score|² - 2 div score], which is the squared distance
 up to a constant. So one formula covers Gaussian, heavy-tailed, flat and modulated sources.
 """
 
-import functools
-import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -140,7 +138,7 @@ def _forms(x: Tensor, geometry: ScoreGeometry, block: int) -> tuple[Tensor, ...]
     z = geometry.whitening @ xp.permute_dims(augment(x), (1, 0, 2))
     u = z[:, -geometry.axis.shape[1] :]
     q = xp.einsum("rdt,rdt->rt", z.conj() if backend.is_complex(z) else z, z).real
-    s = functools.reduce(operator.add, (abs_squared(u[:, k]) for k in range(u.shape[1])))
+    s = sum((abs_squared(u[:, k]) for k in range(1, u.shape[1])), start=abs_squared(u[:, 0]))
     return z, u, *(xp.reshape(norms, (len(z), -1, block)) for norms in (q, s))
 
 

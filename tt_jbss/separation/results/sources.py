@@ -114,10 +114,8 @@ def affine(
     matrix: Array, x: Tensor, *, origin: Array | None = None, shift: Array | None = None
 ) -> Tensor:
     """``matrix @ (x - origin) + shift``, in the precision of `x`."""
-    dtype = backend.float_dtype(x)
-    x = backend.astype(
-        x, np.result_type(dtype, np.complex64) if matrix.dtype.kind == "c" else dtype
-    )
+    least = np.complex64 if matrix.dtype.kind == "c" else np.float32
+    x = backend.astype(x, np.result_type(backend.float_dtype(x), least))
     with np.errstate(all="ignore"):
         # Taking the origin off afterwards spares a copy of `x`, but costs digits if it is large.
         if origin is not None and (abs(matrix) @ abs(origin)).max() > MAX_OFFSET:

@@ -6,7 +6,6 @@ and the loudness maximize the likelihood of the signals that are being filtered.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -25,13 +24,6 @@ NOISE_START, QUIETEST = 0.2, 10  # noise starts at that share of the quietest bl
 BATCH = 1024  # blocks whose gains are found at once, which bounds the memory
 
 
-class Model(NamedTuple):
-    patterns: Array
-    """(R, M, M)."""
-    noise: Array
-    """(N, N), over all rows of all datasets."""
-
-
 def wiener_filter(rows: Sequence[Tensor], mixing: Sequence[Array]) -> list[Tensor]:
     """The (R, T) sources of each centred dataset ``rows[m] = mixing[m] @ sources + noise``."""
     return [
@@ -46,8 +38,8 @@ def source_variances(rows: Sequence[Array], mixing: Sequence[Array]) -> Array:
     variances = []
     for group in _groups(mixing):
         x = np.concatenate([rows[m] for m in group])
-        model = _fit(_covariances(x), _spread([mixing[m] for m in group]))
-        variances.append(np.einsum("rmm->mr", model.patterns).real)
+        patterns, _ = _fit(_covariances(x), _spread([mixing[m] for m in group]))
+        variances.append(np.einsum("rmm->mr", patterns).real)
     return np.concatenate(variances)
 
 
@@ -61,15 +53,15 @@ def _filter(rows: list[Tensor], mixing: list[Array]) -> list[Tensor]:
     x, (r, n, m) = xp.concat(rows), spread.shape
     check_readable(values := backend.detach(x), "The input of a Wiener filter")
     covariances = _covariances(values)
-    model = _fit(covariances, spread)
-    images = spread @ model.patterns @ adjoint(spread)
+    patterns, noise = _fit(covariances, spread)
+    images = spread @ patterns @ adjoint(spread)
     gains = []
     for part in np.array_split(covariances, -(-len(covariances) // BATCH)):
         loudness = np.ones((len(part), r))
         for _ in range(N_SWEEPS // 2):
-            loudness, _ = _step(part, images, model.noise, loudness)
-        prior = loudness[..., None, None] * (model.patterns @ adjoint(spread))
-        precision = np.linalg.inv(np.tensordot(loudness, images, 1) + model.noise)
+            loudness, _ = _step(part, images, noise, loudness)
+        prior = loudness[..., None, None] * (patterns @ adjoint(spread))
+        precision = np.linalg.inv(np.tensordot(loudness, images, 1) + noise)
         gains.append(prior.swapaxes(1, 2).reshape(-1, m * r, n) @ precision)
     gain = to_backend(np.concatenate(gains), x)
     stop = len(covariances) * min(BLOCK, x.shape[1])
@@ -90,8 +82,11 @@ def _covariances(x: Tensor) -> Array:
     return Signals.of([x]).average(block_covariances, joined=1, block=block)[0][:, 0, :, 0]
 
 
-def _fit(covariances: Array, spread: Array) -> Model:
-    """Expectation-maximization, on blocks from all over the signals."""
+def _fit(covariances: Array, spread: Array) -> tuple[Array, Array]:
+    """The (R, M, M) patterns and the (N, N) noise over all rows of all datasets.
+
+    They are found by expectation-maximization, on blocks from all over the signals.
+    """
     covariances = covariances[:: -(-len(covariances) // N_TRAINING_BLOCKS)]
     r, n, m = spread.shape
     owners = (spread != 0).any(axis=0)
@@ -110,16 +105,15 @@ def _fit(covariances: Array, spread: Array) -> Model:
         patterns = (patterns + patterns @ pull @ patterns) * level[:, None, None]
         noise = same_dataset * (noise + noise @ excess.mean(axis=0) @ noise) + floor
         loudness = updated / level
-    return Model(patterns, noise)
+    return patterns, noise
 
 
 def _step(covariances: Array, images: Array, noise: Array, loudness: Array) -> tuple[Array, Array]:
     """A multiplicative update of the loudness, and the likelihood's gradient before it."""
     precision = np.linalg.inv(np.tensordot(loudness, images, 1) + noise)
     seen = precision @ covariances @ precision
-    wanted, given = (
-        np.tensordot(x, images.conj(), ((1, 2), (1, 2))).real for x in (seen, precision)
-    )
+    wanted = np.tensordot(seen, images.conj(), ((1, 2), (1, 2))).real
+    given = np.tensordot(precision, images.conj(), ((1, 2), (1, 2))).real
     ratio = wanted.clip(0) / (given + TINY)
     return np.maximum(loudness * np.sqrt(ratio), QUIET), seen - precision
 

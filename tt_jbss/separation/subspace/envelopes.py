@@ -52,9 +52,8 @@ def modulated(signals: Signals, live: Array, rng: np.random.Generator) -> tuple[
     logs = _envelopes(squares, block, detrend=block > 1 and len(lengths) == 1) * live[..., None]
     envelopes = replace(Signals.of(logs), breaks=lengths.cumsum() // block)
 
-    null = (
-        fisher(_best_group(sets, m)[0])[:, None] for sets in envelope_surrogates(envelopes, rng)
-    )
+    rounds = envelope_surrogates(envelopes, rng)
+    null = (fisher(_best_group(sets, m)[0])[:, None] for sets in rounds)
     links, first = links_of(envelopes.covariance, m), next(null)
     groups: list[Array] = []
     observed: list[float] = []

@@ -154,6 +154,7 @@ def compare(observed: Array, rounds: Iterator[Array], *, are_flips: bool = False
     Each of `rounds` has those of a few surrogates: (surrogates, candidates or 1).
     """
     drawn, (alpha, seam) = [], (ALPHA_FLIPS, 0) if are_flips else (ALPHA_SHIFTS, SEAM)
+    in_the_end = -stdtrit(MAX_SURROGATES - 1, alpha) * np.sqrt(1 + 1 / MAX_SURROGATES)
     for statistics in rounds:
         drawn.append(statistics)
         null = np.concatenate(drawn)
@@ -162,9 +163,7 @@ def compare(observed: Array, rounds: Iterator[Array], *, are_flips: bool = False
         # A few surrogates can agree closely by luck.
         deviation = np.maximum(null.std(axis=0, ddof=1), abs(mean) / n**2 + NEGLIGIBLE)
         strength = (observed - mean * (1 + seam * np.tanh(mean))) / deviation
-        needed, in_the_end = (
-            -stdtrit(k - 1, alpha) * np.sqrt(1 + 1 / k) for k in (n, MAX_SURROGATES)
-        )
+        needed = -stdtrit(n - 1, alpha) * spread
         threshold = np.where(strength > in_the_end, needed, in_the_end)
         evidence = Evidence(strength, threshold, stdtr(n - 1, -strength / spread))
         hopeless = in_the_end * (1 - DOUBT / np.sqrt(n))

@@ -52,9 +52,8 @@ def _is_slow_source(white: Array) -> bool:
     slow = block_sums(white[..., : white.shape[2] // size * size], size) / size
     bends = np.linalg.qr(np.vander(np.linspace(-1, 1, slow.shape[2]), 3)).Q
     parts = np.array_split(slow - slow @ bends @ bends.T, 2, axis=2)
-    covariances = np.stack(
-        [Signals.of(x - x.mean(axis=2, keepdims=True)).covariance for x in parts]
-    )
+    centred = (x - x.mean(axis=2, keepdims=True) for x in parts)
+    covariances = np.stack([Signals.of(x).covariance for x in centred])
     d, rows = covariances.shape[1:3]
     covariances += FAINT * np.eye(d * rows).reshape(covariances.shape[1:])
     folds = Folds(covariances[::-1], covariances, len(white))
