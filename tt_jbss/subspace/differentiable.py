@@ -26,9 +26,8 @@ def lowest_eigenpairs(tensor: Tensor, *, rank: int, mode: int | None) -> tuple[T
     if mode is None:
         values, vectors = _eigh(tensor)
     else:
-        values, vectors = _eigh_of_samples(
-            moveaxis(tensor, mode, 0).reshape(tensor.shape[mode], -1)
-        )
+        unfolding = moveaxis(tensor, mode, 0).reshape(tensor.shape[mode], -1)
+        values, vectors = _eigh_of_samples(unfolding)
     return signed(vectors[..., :rank]), values[..., :rank]
 
 

@@ -12,17 +12,8 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from scipy.linalg import lapack
 
-from ..core.backend import (
-    Array,
-    Tensor,
-    adjoint,
-    cond,
-    detach,
-    namespace,
-    put_columns,
-    scan,
-    to_backend,
-)
+from ..core import backend
+from ..core.backend import Array, Tensor, adjoint, cond, namespace, scan, to_backend
 from ..core.checks import check_memory
 
 FAINT = 1e-150
@@ -63,7 +54,7 @@ class Exact(NamedTuple):
 
     def absorb(self, block: Tensor, forgetting: float, faint: float = FAINT) -> "Exact":
         block, power = _aged(block, forgetting), self.matrix.diagonal(0, -2, -1).real.sum(-1)
-        decay = _decay(detach(power), forgetting ** block.shape[-1], faint)
+        decay = _decay(backend.detach(power), forgetting ** block.shape[-1], faint)
         matrix = _outer(block, block)
         # For one stream the decay stays a scalar, which is cheaper.
         matrix += self.matrix * (decay[..., None, None] if decay.ndim else decay)
@@ -116,7 +107,7 @@ class Power(NamedTuple):
         operator += self.operator  # into the fresh array: no second n x n temporary
         for _ in range(min(block.shape[-1], MOST_STEPS)):
             vectors = _orthonormal(operator @ vectors)
-        recent = put_columns(self.recent, self.n_recent, block)
+        recent = backend.put_columns(self.recent, self.n_recent, block)
         n_recent = self.n_recent + block.shape[-1]
         return type(self)(self.settled, recent, n_recent, power, unit, operator, vectors)
 
@@ -285,12 +276,10 @@ def cold_start(streams: tuple[int, ...], n: int, rank: int, dtype: np.dtype[Any]
         columns = width + max(width, 2)
         return LowRank(zeros(n, columns), zeros(1, columns, float), zeros(1, 1, float))
     if wide_and_thin or many_small:
-        empty, none = zeros(n, n), zeros(1, 1, float)
+        empty, recent, none = zeros(n, n), zeros(n, max(RECENT, n)), zeros(1, 1, float)
         operator, vectors = empty + np.eye(n), zeros(n, width) + np.eye(n, width)
         kind = InversePower if width == rank else Power
-        return kind(
-            empty, zeros(n, max(RECENT, n)), np.int64(0), none, none + FAINT, operator, vectors
-        )
+        return kind(empty, recent, np.int64(0), none, none + FAINT, operator, vectors)
     return Exact(zeros(n, n))
 
 

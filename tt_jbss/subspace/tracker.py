@@ -146,21 +146,16 @@ class MinorSubspaceTracker(Estimator):
         if is_transformed(given):
             return self._followed(given, hop, principal)
         signals = self._admit(given, backend.for_scan)
-        length = signals.shape[-1]
-        _check_steps(signals, hop, signals.shape[-2] - self._rank if principal else self._rank)
+        length, rank, forgetting = signals.shape[-1], self._rank, self._forgetting
+        _check_steps(signals, hop, signals.shape[-2] - rank if principal else rank)
         if is_recorded(given):
             bases = self._followed(given.reshape(signals.shape), hop, principal)
             self.partial_fit(given)
             return bases
-        self._flush()
+        start = as_arrays(self._flush())
         with backend.double_precision(signals):
             state, bases = _trajectory(
-                signals,
-                as_arrays(self._state),
-                rank=self._rank,
-                forgetting=self._forgetting,
-                hop=hop,
-                principal=bool(principal),
+                signals, start, rank=rank, forgetting=forgetting, hop=hop, principal=bool(principal)
             )
         self._state = type(state)(*map(np.array, state))
         self._absorb(backend.to_host(signals)[..., length - length % hop :])
@@ -269,9 +264,8 @@ class MinorSubspaceTracker(Estimator):
         """Σ βᵃᵍᵉ. `_earlier` has the samples and their weight when β was last set."""
         (before, weight), beta = self._earlier, self._forgetting
         since = self.n_samples_seen_ - before
-        return (
-            weight + since if beta == 1 else weight * beta**since + (1 - beta**since) / (1 - beta)
-        )
+        added = since if beta == 1 else (1 - beta**since) / (1 - beta)
+        return weight * beta**since + added
 
     def _flush(self) -> State:
         if not hasattr(self, "_state"):

@@ -86,9 +86,8 @@ class Analysis:
         spectra = scipy.fft.rfft(frames * self._window, overwrite_x=True)
         floor = ROUNDING * self.size
         patches = select(spectra, self.bins, self.spacing, self._preferred, floor)
-        some = np.ascontiguousarray(
-            spectra[:, HISTORY + 1 :: SEGMENT // FRAMES_SUMMED].transpose(2, 0, 1)
-        )
+        summed = spectra[:, HISTORY + 1 :: SEGMENT // FRAMES_SUMMED]
+        some = np.ascontiguousarray(summed.transpose(2, 0, 1))
         some[:FIRST_BIN] = some[abs(some) < floor] = 0
         return patches, (some @ adjoint(some)).astype(complex) * (peak * peak)
 
@@ -109,9 +108,8 @@ def _bins(band: Any, rate: float, size: int) -> slice:
     if np.shape(band) != (2,):
         raise InputError("$argument must be (low, high), in hertz.", argument="band")
     low, high = (check_number(edge, "band") for edge in band)
-    bins = slice(
-        max(round(low * size / rate), FIRST_BIN), min(round(high * size / rate) + 1, size // 2)
-    )
+    first, last = round(low * size / rate), round(high * size / rate)
+    bins = slice(max(first, FIRST_BIN), min(last + 1, size // 2))
     if low > high or bins.start >= bins.stop:
         raise InputError(
             f"$argument is {low:g} to {high:g} Hz, which holds no frequency bin. Pass a band "

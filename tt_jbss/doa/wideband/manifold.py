@@ -69,10 +69,9 @@ class Manifold:
         self.background = (chance / chance.sum()).astype(np.float32)
         self.resolved = PHASE_STEP / (step * extents[0])
         phases = (spacing * self.offsets @ self.grid.T).astype(np.float32)
-        self._fine = phasors(-np.multiply.outer(np.arange(STRIDE, dtype=np.float32), phases))
-        self._coarse = phasors(
-            -np.multiply.outer(np.arange(0, n_bins, STRIDE, dtype=np.float32), phases)
-        )
+        bins = np.arange(max(n_bins, STRIDE), dtype=np.float32)[:, None, None]
+        self._fine = phasors(-bins[:STRIDE] * phases)
+        self._coarse = phasors(-bins[::STRIDE] * phases)
 
     def conjugate_responses(self, index: int) -> Array:
         """(microphones, points), in one frequency bin."""

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.backend import Array, Tensor
 from ...core.checks import check_count, check_finite, warn
 from ...core.chunks import map_chunks, spans
-from ...core.errors import InputError, InputWarning
+from ...core.errors import InputWarning, refusal
 from .analysis import FRAMES_SUMMED, Analysis
 from .evidence import RESOLUTION, PatchEvidence, pooled
 from .faults import check_fit, check_unit, correct_microphones
@@ -42,15 +42,13 @@ AMBIGUOUS = 0.9
 def find_sources(signals: Tensor, analysis: Analysis, n_sources: int | None) -> tuple[Array, Array]:
     """The points and strengths of `n_sources` sources, or of all that have support."""
     if n_sources is not None and check_count(n_sources, "n_sources") > MOST_SOURCES:
-        raise InputError(f"$argument can be at most {MOST_SOURCES}.", argument="n_sources")
-    if analysis.n_segments(signals.shape[1]) == 0:
-        raise InputError(
-            f"$argument has {signals.shape[1]} samples. Pass at least "
-            f"{analysis.hop + analysis.margin}, and positions in metres.",
-            argument="signals",
-        )
+        raise refusal("n_sources", f"can be at most {MOST_SOURCES}.")
+    length, least = signals.shape[1], analysis.hop + analysis.margin
+    if length < least:
+        problem = f"has {length} samples. Pass at least {least}, and positions in metres."
+        raise refusal("signals", problem)
     patches, covariances = _listen(signals, analysis)
-    n_frames = analysis.n_segments(signals.shape[1]) * FRAMES_SUMMED
+    n_frames = analysis.n_segments(length) * FRAMES_SUMMED
     if correct_microphones(analysis, covariances, n_frames, covariances):
         patches, covariances = _listen(signals, analysis)
     weights = patches.weights / patches.weights.sum()
@@ -65,10 +63,8 @@ def find_sources(signals: Tensor, analysis: Analysis, n_sources: int | None) -> 
         if not search.extend(wanted):
             break
     if len(kept) < (n_sources or 0):
-        raise InputError(
-            f"$argument is {n_sources}, but this array tells only {len(kept)} directions apart.",
-            argument="n_sources",
-        )
+        problem = f"is {n_sources}, but this array tells only {len(kept)} directions apart."
+        raise refusal("n_sources", problem)
     points, ratios = search.points[kept], search.ratios[kept]
     _doubt(evidence, points, ratios, strengths)
     return points, strengths
@@ -95,10 +91,7 @@ def _listen(signals: Tensor, analysis: Analysis) -> tuple[Patches, Array]:
                 priorities, bar = priorities[best], float(priorities[rest].max(initial=bar))
     if not (np.isfinite(total).all() and total.any()):
         check_finite(signals, "signals")
-        raise InputError(
-            "$argument is silent, or too large to square. Pass audio of ordinary size.",
-            argument="signals",
-        )
+        raise refusal("signals", "is silent, or too large to square. Pass audio of ordinary size.")
     weights = held[0].weights
     scales = np.maximum(bar / (weights.sum(axis=1, keepdims=True) + TINY), 1)
     return held[0]._replace(weights=weights * scales), total

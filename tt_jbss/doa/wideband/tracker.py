@@ -11,7 +11,7 @@ from ...core.backend import Array, Tensor, to_backend
 from ...core.boundary import barrier, behind, entry
 from ...core.checks import as_tensor, check_finite, check_number
 from ...core.chunks import spans
-from ...core.errors import InputError
+from ...core.errors import refusal
 from ...core.estimator import Estimator
 from ...core.sound import SPEED_OF_SOUND
 from ..snapshots import check_audio
@@ -173,12 +173,8 @@ class DirectionTracker(Estimator):
         steps = [self._report() for _ in self._listen(signals)]
         empty = Paths(*(None if column is None else column[:0] for column in self._report()))
         columns = zip(empty, *steps, strict=True)
-        return Paths(
-            *(
-                None if any(part is None for part in parts) else self._export(np.concatenate(parts))
-                for parts in columns
-            )
-        )
+        joined = (None if any(x is None for x in own) else np.concatenate(own) for own in columns)
+        return Paths(*map(self._export, joined))
 
     @property
     def directions_(self) -> Tensor:
@@ -188,8 +184,7 @@ class DirectionTracker(Estimator):
     @property
     def elevations_(self) -> Tensor | None:
         """Their elevations, as `locate` gives them; None for a line of microphones."""
-        elevation = self._report().elevation
-        return None if elevation is None else self._export(elevation)
+        return self._export(self._report().elevation)
 
     @property
     def strengths_(self) -> Tensor:
@@ -217,9 +212,8 @@ class DirectionTracker(Estimator):
         for span in spans(block.shape[1], INSPECTION * analysis.hop):
             self._buffer = np.concatenate([self._buffer, backend.to_host(block[:, span])], axis=1)
             self.n_samples_seen_ += span.stop - span.start
-            while count := min(
-                analysis.n_segments(self._buffer.shape[1]), INSPECTION - self._n_steps % INSPECTION
-            ):
+            while ready := analysis.n_segments(self._buffer.shape[1]):
+                count = min(ready, INSPECTION - self._n_steps % INSPECTION)
                 samples = self._buffer[:, : count * analysis.hop + analysis.margin]
                 self._buffer = self._buffer[:, count * analysis.hop :]
                 patches, covariances = analysis.listen(samples)
@@ -237,10 +231,8 @@ class DirectionTracker(Estimator):
         started = hasattr(self, "_tracks")
         for name, value in self._settings.items() if started else ():
             if getattr(self, name) is not value and not np.array_equal(getattr(self, name), value):
-                raise InputError(
-                    "$argument has changed since the tracker started. Call fit to start afresh.",
-                    argument=name,
-                )
+                problem = "has changed since the tracker started. Call fit to start afresh."
+                raise refusal(name, problem)
         analysis = self._analysis if started else Analysis(*(getattr(self, n) for n in FIXED))
         block, n = as_tensor(block, "block"), len(analysis.positions)
         stop = barrier((block, self.microphones), "DirectionTracker has no gradient")
@@ -283,5 +275,5 @@ class DirectionTracker(Estimator):
             np.array([-math.expm1(-s.strength) for s in sources]),
         )
 
-    def _export(self, values: Array) -> Tensor:
-        return behind(self._stop, to_backend(values, self._like))
+    def _export(self, values: Array | None) -> Tensor:
+        return None if values is None else behind(self._stop, to_backend(values, self._like))

@@ -161,10 +161,8 @@ class Tracks:
         for point, evidence, lead in found:
             for source in self._assign(point, SCATTER**2 * self.level / evidence):
                 source.strength += (1 - fading) * evidence / weight
-                source.credit += min(
-                    ((lead + RUNNER_UP * evidence) / max(self.level, FLOOR * weight)) ** 0.5,
-                    MOST_CREDIT,
-                )
+                earned = (lead + RUNNER_UP * evidence) / max(self.level, FLOOR * weight)
+                source.credit += min(earned**0.5, MOST_CREDIT)
                 if source.identity is None and source.credit > CONFIRMED:
                     self._confirm(source)
         gone = [s for s in self.present() if s.silent > memory]
