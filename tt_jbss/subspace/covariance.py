@@ -89,9 +89,10 @@ def mode_covariance(tensor: Tensor, mode: int, name: str) -> Array:
             check_finite(tensor, name)
             unit = 2.0 ** math.floor(math.log2(peak))
             return mode_covariance(backend.astype(tensor, dtype) / unit, mode, name) * unit**2
-        whitening, dewhitening = rough_whitening(total)
-        white = hermitian_part(gram(to_backend(whitening, rows)))
-        total = dewhitening @ white @ adjoint(dewhitening)
+        with backend.quiet_host():
+            whitening, dewhitening = rough_whitening(total)
+            white = hermitian_part(gram(to_backend(whitening, rows)))
+            total = dewhitening @ white @ adjoint(dewhitening)
     elif not _holds(total, dtype) and bool((rows != 0).any()):
         check_finite(tensor, name)
         raise InputError(
