@@ -37,7 +37,7 @@ HEAD = """# Benchmarks
 `python -m benchmarks` writes this page. It needs the extras `bench`, `torch`, `jax` and `dask`, and
 the [recordings](development.md#recordings). A module or a table, such as `separation` or
 `subspace.solver`, can be run alone. Our calls have default arguments unless a table says otherwise.
-Seeds are fresh, and each ratio comes from one run. GPUs are untested.
+Seeds are fresh, and each ratio comes from one run. [GPUs](benchmarks-gpu.md) have their own page.
 
 Measured on {cores} cores ({machine}), with Python {python}, {packages}.
 """

@@ -12,7 +12,7 @@ SIDEBAR = {
     "Tools": ["command-line", "files", "plots", "diagrams", "backends"],
     "Notebooks": ["../notebooks/*"],
     "Reference": ["api", *(f"reference/{name}" for name in ["tt_jbss", *MODULES])],
-    "Project": ["benchmarks", "development", "../CHANGELOG"],
+    "Project": ["benchmarks", "benchmarks-gpu", "development", "../CHANGELOG"],
 }
 
 project = html_title = "tt_jbss"
