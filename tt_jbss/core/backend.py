@@ -48,11 +48,12 @@ def owner(x: object) -> str | None:
     try:
         return _OWNERS[type(x)]
     except KeyError:
-        tests = {"pytorch": compat.is_torch_array, "jax": compat.is_jax_array}
-        name = next((name for name, test in tests.items() if test(x)), None)
-        return _OWNERS.setdefault(
-            type(x), "numpy" if isinstance(x, np.ndarray) or is_lazy(x) else name
-        )
+        tests = {
+            "numpy": isinstance(x, np.ndarray) or is_lazy(x),
+            "pytorch": compat.is_torch_array(x),
+            "jax": compat.is_jax_array(x),
+        }
+        return _OWNERS.setdefault(type(x), next(filter(tests.get, tests), None))
 
 
 def is_lazy(x: object) -> bool:

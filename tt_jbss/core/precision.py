@@ -42,10 +42,11 @@ def has_cheap_doubles(x: Tensor) -> bool:
 
 def sums_of_products(rows: Tensor) -> Tensor:
     """``rows @ adjoint(rows)``. By partial sums in single precision: a GPU adds one by one."""
-    xp, length = backend.namespace(rows), rows.shape[1] // PARTIAL_SUM * PARTIAL_SUM
+    step = max(PARTIAL_SUM, len(rows))  # so that the sums take no more memory than the samples
+    xp, length = backend.namespace(rows), rows.shape[1] // step * step
     if not length or xp.finfo(rows.dtype).bits > 32:
         return rows @ adjoint(rows)
-    parts = xp.permute_dims(rows[:, :length].reshape(len(rows), -1, PARTIAL_SUM), (1, 0, 2))
+    parts = xp.permute_dims(rows[:, :length].reshape(len(rows), -1, step), (1, 0, 2))
     rest = rows[:, length:]
     return xp.sum(parts @ adjoint(parts), axis=0) + rest @ adjoint(rest)
 
