@@ -40,9 +40,7 @@ def to_cp(
     largest, log_scale = math.log(np.finfo(float_dtype(operand.like)).max), operand.log_scale
     if max(log_scale + math.log(weights.max() + TINY), log_scale) >= largest:
         raise refusal("tensor", "has a norm that overflows its precision. Scale it down.")
-    ranking = (
-        (-weights).argsort(kind="stable") if ranked and not frozen else np.arange(len(weights))
-    )
+    ranking = (-weights * (ranked and not frozen)).argsort(kind="stable")
     # TensorLy needs the weights in the type of the factors.
     weights = (weights[ranking] * math.exp(log_scale)).astype(rows.dtype)
     matrices = [to_backend(columns[n].take(ranking, axis=1), operand.like) for n in places]

@@ -31,10 +31,7 @@ def chunk_shape(tensor: Tensor) -> tuple[int, ...]:
 
 def coarsen(tensor: Tensor) -> Tensor:
     """Join the chunks of a Dask array if they are so small that scheduling would take the time."""
-    if (
-        is_lazy(tensor)
-        and tensor.npartitions > FEW_CHUNKS
-        and math.prod(tensor.chunksize) < CHUNK // 4
-    ):
+    has_many = is_lazy(tensor) and tensor.npartitions > FEW_CHUNKS
+    if has_many and math.prod(tensor.chunksize) < CHUNK // 4:
         return tensor.rechunk("auto", block_size_limit=CHUNK * tensor.itemsize)
     return tensor

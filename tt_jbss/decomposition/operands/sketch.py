@@ -108,11 +108,8 @@ def sampled_svd(dense: "Dense", rank: int, rng: np.random.Generator) -> Sketch |
     probe = (probe + np.copysign(n**-0.5, probe)) / 2  # a weight near 0 would hide its line
     product, found = dense.probe(probe, short), _skeleton(dense, basis, short)
     misfit = squared_norms(product - found.contract(probe, short))[0]
-    return (
-        found
-        if misfit <= (SKELETON_ERROR * dense.resolution) ** 2 * found.squared_norm / n
-        else None
-    )
+    rounding = (SKELETON_ERROR * dense.resolution) ** 2 * found.squared_norm / n
+    return found if misfit <= rounding else None
 
 
 def randomized_svd(

@@ -91,9 +91,8 @@ class Selection:
         """A train shows no noise floor. But noise is what a fit at its widest bond leaves."""
         widest = max(numerical_rank(v, self.operand.resolution) for v in self.spectra)
         misfit = self.trial(widest).error
-        counts = [
-            np.count_nonzero(v > ABOVE_MISFIT * misfit * math.hypot(*v)) for v in self.spectra
-        ]
+        noise = ABOVE_MISFIT * misfit
+        counts = [np.count_nonzero(v > noise * math.hypot(*v)) for v in self.spectra]
         return int(np.clip(max(counts), 1, widest))
 
     def _of_dense(self, found: Sketch) -> int:
@@ -152,7 +151,7 @@ class Selection:
 
     def _is_last(self, rank: int) -> bool:
         """Whether the gains end here. It takes two to tell, since a fit may miss its minimum."""
-        return all(self._gain(rank) > ELBOW * self._gain(rank + step) for step in (1, 2))
+        return all(self._stands_out(rank, ELBOW, step) for step in (1, 2))
 
     def _of_narrow(self, found: Sketch, sure: int) -> int:
         short = min(found.sides)
@@ -200,8 +199,8 @@ class Selection:
             return last if left - self.trial(best).error ** 2 < FAINT else None
         return last if left < MINOR else None
 
-    def _stands_out(self, rank: int, times: float) -> bool:
-        return self._gain(rank) > times * self._gain(rank + 1)
+    def _stands_out(self, rank: int, times: float, step: int = 1) -> bool:
+        return self._gain(rank) > times * self._gain(rank + step)
 
     def _gain(self, rank: int) -> float:
         """The share of the squared norm that this rank explains and no lower one does."""

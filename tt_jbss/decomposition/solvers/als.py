@@ -155,10 +155,8 @@ class ALS:
             found, posterior, excess = variational_sweep(
                 operand, factors, objective, before, self._heat
             )
-            if (
-                posterior.squares.min()
-                > max(NOISELESS, ROUNDED * operand.eps) * operand.squared_norm
-            ):
+            least = max(NOISELESS, ROUNDED * operand.eps) * operand.squared_norm
+            if posterior.squares.min() > least:
                 self._posterior = posterior
                 return found, posterior.squares * excess
             self._variational, self._posterior, factors = False, None, found
