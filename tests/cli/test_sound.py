@@ -172,4 +172,6 @@ def test_new_sound_is_lined_up_as_in_the_fit_or_refused(succeed, fail):
 
 def test_a_mistyped_file_is_named_in_plain_words(fail):
     Path("in.wav").write_text("no sound\n" * 50)
-    assert fail("separate", "in.wav", "--out", "out").endswith("(Format not recognised).")
+    assert "in.wav cannot be read as audio (Format not recognised)." in fail(
+        "separate", "in.wav", "--out", "out"
+    )

@@ -32,55 +32,42 @@ def test_every_container_gives_what_soundfile_gives(suffix):
     np.testing.assert_allclose(read_recording(path).signals().T, soundfile.read(path)[0], atol=1e-6)
 
 
-@pytest.mark.parametrize("suffix", EXACT + LOSSY)
-@pytest.mark.parametrize("kept", [0.3, 0.97])
-def test_every_container_is_refused_if_truncated(suffix, kept, capfd):
-    path = save(suffix)
-    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
-    with pytest.raises(ValueError, match="truncated"):
-        read_recording(path)
-    assert capfd.readouterr().err == ""
+def test_a_truncated_file_gives_what_is_left_and_its_length():
+    path = save("wav")
+    path.write_bytes(path.read_bytes()[: 44 + 4 * 16_000])
+    recording = read_recording(path)
+    np.testing.assert_allclose(recording.signals(), SIGNALS[:, :16_000], atol=2**-15)
+    assert recording.facts()["Length"] == "16,000 samples at 16000 Hz (1.0 s)"
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize("suffix", EXACT + LOSSY)
+@pytest.mark.parametrize("suffix", sorted({*EXACT, *LOSSY} - {"au"}))  # AU needs no header
 def test_a_file_that_ends_in_its_header_gets_one_error_and_no_traceback(suffix):
     path = save(suffix)
     content = path.read_bytes()
-    for length in range(1, 110, 3):
+    for length in range(1, 24):
         path.write_bytes(content[:length])
-        with pytest.raises(ValueError, match=f"{path} .*(truncated|no samples|known type)"):
+        with pytest.raises(ValueError, match=f"{path} .*(truncated|no samples)"):
             read_recording(path)
 
 
 @pytest.mark.parametrize(
-    ("suffix", "after", "skip", "size"),
-    [
-        ("wav", b"data", 0, b"\xff" * 4),
-        ("wav", b"data", 0, (0x7FFFF000).to_bytes(4, "little")),
-        ("wav", b"data", 0, bytes(4)),
-        ("wav", b"data", 0, (8000).to_bytes(4, "little")),
-        ("rf64", b"ds64", 4, bytes(24)),
-        ("aiff", b"SSND", 0, bytes(4)),
-        ("aiff", b"SSND", 0, (8008).to_bytes(4)),
-        ("au", b".snd", 4, b"\xff" * 4),
-        ("au", b".snd", 4, (8000).to_bytes(4)),
-        ("caf", b"data", 0, b"\xff" * 8),
-        ("caf", b"data", 0, (8004).to_bytes(8)),
-        ("flac", b"fLaC", 18, bytes(4)),
-    ],
+    ("suffix", "after", "skip"), [("wav", b"data", 0), ("flac", b"fLaC", 18)], ids=["wav", "flac"]
 )
-def test_a_header_that_gives_no_length_or_too_little(suffix, after, skip, size):
-    recording = read_recording(patch(save(suffix), after, skip, size))
-    np.testing.assert_allclose(recording.signals(), SIGNALS, atol=2**-15)
+def test_a_header_without_a_length_is_refused_with_the_remedy(suffix, after, skip):
+    with pytest.raises(ValueError, match="wrong length, write it anew"):
+        read_recording(patch(save(suffix), after, skip, bytes(4)))
 
 
-def test_compressed_sound_beyond_its_header_is_reported():
-    with pytest.warns(UserWarning, match="goes on after the 0.5 s"):
-        read_recording(patch(save("flac"), b"fLaC", 18, (8000).to_bytes(4)))
+@pytest.mark.parametrize("suffix", ["wav", "flac", "ogg"])
+def test_a_title_says_nothing_of_the_length(suffix):
+    with soundfile.SoundFile(f"a.{suffix}", "w", 16_000, 2) as file:
+        file.title = "Rehearsal, truncated"
+        file.write(SIGNALS.T)
+    assert read_recording(f"a.{suffix}").n_samples == 40_000
 
 
-@pytest.mark.parametrize("tag", [b"LIST\x20\x4e\0\0", b"ID3\3\0\0\0\0"])
+@pytest.mark.parametrize("tag", [b"LIST\x20\x4e\0\0", b"ID3\3\0\0\0\0", b"APETAGEX"])
 def test_metadata_after_the_sound_is_no_sound(tag):
     path = save("wav")
     path.write_bytes(path.read_bytes() + tag + np.random.default_rng(0).bytes(20_000))

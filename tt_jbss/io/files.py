@@ -32,9 +32,11 @@ def check_file(path: Path) -> None:
         raise ValueError(f"{path} is empty. Copy or export it again.")
 
 
-def check_size(path: Path, n_bytes: int) -> None:
+def check_size(
+    path: Path, n_bytes: int, remedy: str = "Cut it shorter, or use memory maps from Python."
+) -> None:
     """Refuse a file that would be too large in memory, before it is read."""
-    check_memory(n_bytes, f"Reading {path}", "Cut it shorter, or use memory maps from Python.")
+    check_memory(n_bytes, f"Reading {path}", remedy)
 
 
 def cut_short(path: Path) -> ValueError:
@@ -45,11 +47,13 @@ def cut_short(path: Path) -> ValueError:
 
 @contextlib.contextmanager
 def parsing(path: Path, form: str) -> Iterator[None]:
-    """Around a library's reader, which may raise nearly anything on a damaged file."""
+    """Around a library's reader, which may raise nearly anything: pass on its reason."""
     try:
         yield
-    except (MemoryError, PermissionError, ImportError):
+    except (MemoryError, PermissionError):
         raise
+    except ImportError as error:
+        raise ImportError(f"Reading {path} needs a package that is missing: {error}") from error
     except FileNotFoundError as error:
         raise FileNotFoundError(
             f"{path} needs a file that is missing ({error.filename or str(error).rstrip('.')}). "
@@ -57,8 +61,8 @@ def parsing(path: Path, form: str) -> Iterator[None]:
         ) from error
     except Exception as error:
         text = getattr(error, "error_string", error)  # libsndfile's words, without the file object
-        detail = str(text).strip().partition(". ")[0].rstrip(".") or type(error).__name__
+        reason = " ".join(str(text).split()).rstrip(".") or type(error).__name__
         raise ValueError(
-            f"{path} cannot be read as {form}: it is truncated, damaged or of another type "
-            f"({detail})."
+            f"{path} cannot be read as {form} ({reason}). If it is truncated or of another type, "
+            "copy or export it again."
         ) from error
