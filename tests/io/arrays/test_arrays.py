@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.io import loadmat, savemat
+from scipy.io import loadmat, matlab, savemat
 
 from tt_jbss.core import checks
 from tt_jbss.io import ReadOptions, read_recording, read_tensor
@@ -105,16 +105,99 @@ def test_the_limit_counts_complex_and_compressed_arrays(mat, monkeypatch, nested
     zeros = np.zeros((3, 4000), complex)
     path = mat(x={"y": zeros} if nested else zeros)
     monkeypatch.setattr(checks, "MAX_BYTES", 12 * zeros.size)
-    monkeypatch.setattr("tt_jbss.io.arrays.matlab.loadmat", None)  # nothing may be loaded
     with pytest.raises(ValueError, match="above the limit"):
         read_recording(path)
+
+
+def test_a_variable_above_the_limit_is_not_unpacked(mat, monkeypatch):
+    path = mat(x=np.zeros((3, 4000)))
+    monkeypatch.setattr(checks, "MAX_BYTES", 90_000)
+    monkeypatch.setattr("tt_jbss.io.arrays.matlab.loadmat", None)
+    with pytest.raises(ValueError, match="above the limit"):
+        read_recording(path)
+
+
+@pytest.mark.parametrize("beside", [{"label"}, {"time"}, {"label", "time"}], ids=sorted)
+def test_fieldtrip_decides_the_axes_of_a_short_trial(mat, beside):
+    trial = SIGNALS.reshape(150, 80)
+    fields = {"label": cell(*range(150)), "time": cell(np.arange(70) / 200, np.arange(80) / 200)}
+    data = {"trial": cell(trial[:, :70], trial)} | {name: fields[name] for name in beside}
+    recording = read_recording(mat(data=data), ReadOptions(variable="data.trial{2}"))
+    np.testing.assert_array_equal(recording.signals(), trial)
+    assert recording.sample_rate == (200 if "time" in beside else None)
+
+
+def test_a_clock_that_contradicts_the_stated_rate_is_reported(mat):
+    with pytest.warns(UserWarning, match="stated 500 Hz, but its clock time gives 250 Hz"):
+        read_recording(mat(x=SIGNALS, fs=500.0, time=np.arange(4000) / 250))
+
+
+def test_an_old_style_object_is_searched_and_stays_one():
+    fields = np.array([[(SIGNALS, "Anna")]], [("data", object), ("author", object)])
+    savemat("in.mat", {"X": matlab.MatlabObject(fields, "dataset")})
+    np.testing.assert_array_equal(read_tensor("in.mat"), SIGNALS)
+    read_recording("in.mat").write_cleaned(Path(), "a", -SIGNALS)
+    cleaned = loadmat("a.cleaned.mat")["X"]
+    np.testing.assert_array_equal(cleaned["data"][0, 0], -SIGNALS)
+    assert cleaned.classname == "dataset" and cleaned["author"][0, 0] == "Anna"
+
+
+def tagged(kind, content):
+    """A data element of format 5, for what MATLAB writes and SciPy does not."""
+    return np.uint32([kind, len(content)]).tobytes() + content + bytes(-len(content) % 8)
+
+
+def variable(kind, name, shape, *parts):
+    flags = tagged(6, np.uint32([kind, 0]).tobytes())
+    head = flags + tagged(5, np.int32(shape).tobytes()) + tagged(1, name)
+    return tagged(14, head + b"".join(parts))
+
+
+def date(name=b""):
+    handle = variable(13, b"", (6, 1), tagged(6, np.uint32([0xDD << 24, 2, 1, 1, 1, 1]).tobytes()))
+    names = tagged(1, name) + tagged(1, b"MCOS") + tagged(1, b"datetime")
+    return tagged(14, tagged(6, np.uint32([17, 0]).tobytes()) + names + handle)
+
+
+def test_what_scipy_cannot_write_is_named_and_the_rest_is_unchanged():
+    items = [
+        variable(6, b"", SIGNALS.shape, tagged(9, SIGNALS.tobytes("F"))),
+        variable(6, b"", (1, 1), tagged(2, bytes([250]))),
+        variable(4, b"", (1, 4), tagged(4, "µV 脑".encode("utf-16-le"))),
+        date(),
+        variable(1, b"", (1, 2), date(), variable(6, b"", (1, 1), tagged(2, b"\7"))),
+    ]
+    names = b"".join(name.ljust(8, b"\0") for name in [b"x", b"fs", b"unit", b"start", b"log"])
+    struct = variable(2, b"rec", (1, 1), tagged(5, np.int32(8).tobytes()), tagged(1, names), *items)
+    header = b"MATLAB 5.0 MAT-file".ljust(124) + b"\0\1IM"
+    Path("in.mat").write_bytes(header + date(b"born") + struct + date(b"saved"))
+    recording = read_recording("in.mat")
+    with pytest.warns(UserWarning, match=r"cannot write: born, rec.start, rec.log\{1\}, saved\."):
+        recording.write_cleaned(Path(), "a", -SIGNALS)
+    assert [name for name, _, _ in matlab.whosmat("a.cleaned.mat")] == ["rec"]
+    cleaned = loadmat("a.cleaned.mat")["rec"][0, 0]
+    np.testing.assert_array_equal(cleaned["x"], -SIGNALS)
+    assert cleaned.dtype.names == ("x", "fs", "unit", "log") and cleaned["unit"] == "µV 脑"
+    assert cleaned["fs"].dtype == float and cleaned["fs"] == 250
+    assert [item.tolist() for item in cleaned["log"][0]] == [[], [[7]]]
+
+
+def test_text_in_a_big_endian_file_is_unchanged():
+    words = [14, 56, 6, 8, 4, 0, 5, 8, 1, 2, 0x10001, ord("u") << 24, 4, 4, 0xB50056, 0]
+    words += [14, 56, 6, 8, 6, 0, 5, 8, 1, 4, 0x10001, ord("x") << 24, 2, 4, 0x01050209, 0]
+    header = b"MATLAB 5.0 MAT-file".ljust(124) + b"\1\0MI"
+    Path("in.mat").write_bytes(header + np.array(words, ">u4").tobytes())
+    read_recording("in.mat").write_cleaned(Path(), "a", np.ones((1, 4)))
+    assert loadmat("a.cleaned.mat")["u"] == "µV"
 
 
 def test_other_variables_keep_their_bytes_and_fields_their_class():
     others = {"note": "rest", "good": np.array([True, False]), "id": np.int64(2**60 + 1)}
     savemat("in.mat", {"first": others, "rec": {"x": SIGNALS, **others}, "last": others})
     read_recording("in.mat").write_cleaned(Path(), "a", SIGNALS)
-    assert Path("a.cleaned.mat").read_bytes() == Path("in.mat").read_bytes()
+    after_the_date = np.s_[116:]
+    cleaned, given = Path("a.cleaned.mat").read_bytes(), Path("in.mat").read_bytes()
+    assert cleaned[after_the_date] == given[after_the_date]
 
 
 def test_samples_in_rows_are_read_and_written_so():

@@ -24,8 +24,11 @@ class Container(abc.ABC):
         self.path = path
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.complex: set[str] = set()
+        """The arrays that are known to be complex before they are read."""
+        self.cell_sizes: dict[str, int] = {}
+        """The number of items in each of MATLAB's cell arrays."""
 
-    def add(self, name: str, shape: tuple[int, ...], is_complex: bool) -> None:
+    def add(self, name: str, shape: tuple[int, ...], is_complex: bool = False) -> None:
         self.shapes[name] = tuple(map(int, shape))
         if is_complex:
             self.complex.add(name)

@@ -1,231 +1,189 @@
-"""MAT files: through SciPy up to format 7, and through h5py for format 7.3.
+"""MAT files up to format 7, through SciPy.
 
-An array inside a struct or a cell is named as MATLAB would index it: ``EEG.data``,
-``runs(2).x`` or ``trial{1}``.
+An array inside a struct, an old-style object or a cell is named as MATLAB would index it:
+``EEG.data``, ``runs(2).x`` or ``trial{1}``.
 """
 
-import io
-import math
-import shutil
-import struct
 import warnings
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.io import loadmat, matlab, savemat
 
 from ...core.backend import Array
-from ..files import check_size, cut_short, parsing, require
+from ..files import check_size, parsing
 from .containers import NUMBERS, Container
 
 NUMBER_CLASSES = ("double", "single", "int", "uint", "logical")
-HEADER_BYTES, SUBSYSTEM_AT = 128, 116
-"""Near its end the header has the offset of the element that holds MATLAB's objects."""
-COMPRESSED, COMPLEX_FLAG = 15, 0x800
-"""The type of a compressed element, and the bit that marks a complex array."""
-PEEK = 2**12
-"""The bytes that are read of each variable: plenty to unpack its first five words."""
+NESTING_CLASSES = ("struct", "object", "cell")
 MOST_ELEMENTS = 1000
 """A longer array of structs or cells lists events, not recordings, and is not searched."""
-DEEPEST = 16
-"""Of structs and cells within each other. References in a file may form a loop."""
-
-
-class Element(NamedTuple):
-    """Where a variable lies in a file of format 5 to 7, and what its first bytes say."""
-
-    start: int
-    stop: int
-    n_bytes: int
-    """When it is not compressed."""
-    is_complex: bool
-
-
-def open_mat(path: Path) -> Container:
-    with parsing(path, "a MAT file"):
-        version = matlab.matfile_version(path)[0]
-    return Mat73(path) if version == 2 else Mat(path, has_elements=version == 1)
+OPAQUE = "opaque"
+"""SciPy's class for MATLAB's newer objects, such as strings, dates and tables."""
 
 
 class Mat(Container):
-    """Formats 4 to 7. Structs and cells cannot be listed without reading them."""
-
-    suffix = ".mat"
-
-    def __init__(self, path: Path, *, has_elements: bool) -> None:
-        super().__init__(path)
-        with parsing(path, "a MAT file"):
-            listing = matlab.whosmat(path)
-            names = [name for name, _, _ in listing]
-            self.elements = dict(zip(names, _elements(path), strict=True)) if has_elements else {}
-        if any(element.stop > path.stat().st_size for element in self.elements.values()):
-            raise cut_short(path)
-        nested = [name for name, _, kind in listing if kind in ("struct", "cell")]
-        check_size(path, sum(self.elements[name].n_bytes for name in nested))
-        for name, shape, kind in listing:
-            if kind.startswith(NUMBER_CLASSES) and not name.startswith("__"):
-                self.add(name, shape, name in self.elements and self.elements[name].is_complex)
-        self.nested = {}
-        for name, holder, index in _leaves(self._load(nested) if nested else {}):
-            self.nested[name] = array = holder[index]
-            self.add(name, array.shape, array.dtype.kind == "c")
-
-    def read(self, name: str) -> Array:
-        array = self.nested[name] if name in self.nested else self._load([name])[name]
-        return array if isinstance(array, np.ndarray) else array.toarray()  # a sparse mask
-
-    def write_copy(self, path: Path, name: str, array: Array) -> None:
-        """Only the variable that holds the array is written anew. The others keep their bytes."""
-        top = name.split(".")[0].split("(")[0].split("{")[0]
-        with self.path.open("rb") as old:
-            header = bytearray(old.read(HEADER_BYTES))
-            spliced = bool(self.elements) and header.endswith(b"IM")  # the order that SciPy writes
-            variables = self._load_with_classes([top] if spliced else None)
-            for leaf, holder, index in _leaves(variables):
-                if leaf == name:
-                    holder[index] = array
-            fresh = io.BytesIO()
-            try:
-                writable = {key: _writable(value) for key, value in variables.items()}
-                savemat(fresh, writable, long_field_names=True)
-            except (TypeError, matlab.MatWriteError) as error:
-                raise ValueError(
-                    f"{self.path} cannot be written again: {top} holds MATLAB objects or is too "
-                    "large. Save it with -v7.3, or save the signals as a variable of their own."
-                ) from error
-            if not spliced:
-                path.write_bytes(fresh.getbuffer())
-                return
-            start, stop = self.elements[top][:2]
-            (subsystem,) = struct.unpack_from("<Q", header, SUBSYSTEM_AT)
-            if any(element.start == subsystem > start for element in self.elements.values()):
-                growth = fresh.tell() - HEADER_BYTES - (stop - start)
-                struct.pack_into("<Q", header, SUBSYSTEM_AT, subsystem + growth)
-            with path.open("wb") as new:
-                new.writelines([header, old.read(start - HEADER_BYTES)])
-                new.write(fresh.getbuffer()[HEADER_BYTES:])
-                old.seek(stop)
-                shutil.copyfileobj(old, new)
-
-    def _load(self, names: list[str] | None, **options: bool) -> dict[str, Any]:
-        with parsing(self.path, "a MAT file"):
-            variables = loadmat(self.path, variable_names=names, **options)
-        return {name: value for name, value in variables.items() if not name.startswith("__")}
-
-    def _load_with_classes(self, names: list[str] | None) -> dict[str, Any]:
-        """MATLAB stores a double such as 250 in one byte, and it must be written as a double."""
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
-            variables = self._load(names, mat_dtype=True)
-        if self.complex or not self.elements:  # asked for the classes, SciPy drops imaginary parts
-            pairs = zip(_leaves(variables), _leaves(self._load(names)), strict=True)
-            for (_, holder, index), (_, plain, _) in pairs:
-                if plain[index].dtype.kind == "c":
-                    holder[index] = plain[index]
-        return variables
-
-
-class Mat73(Container):
-    """Format 7.3 is HDF5, with the axes reversed and with references for the items of cells."""
+    """A MAT file of format 4 to 7. Structs and cells cannot be listed without reading them."""
 
     suffix = ".mat"
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.h5py = require("h5py", f"Reading {path}")
-        self.places: dict[str, tuple[str, Any]] = {}
-        """For each array its dataset, and the dataset and index that refer to it, if any."""
-        with parsing(path, "a MAT file"), self.h5py.File(path) as file:
-            for name in file:
-                if not name.startswith("#"):
-                    self._list(name, file[name], None, 0)
+        check_size(path, path.stat().st_size)
+        with parsing(path, "a MAT file"):
+            self.is_format_4 = matlab.matfile_version(path)[0] == 0
+            listing = [entry for entry in self._list() if not entry[0].startswith("__")]
+        self.classes = {name: kind for name, _, kind in listing}
+        self.nested: dict[str, Array] = {}
+        """The arrays of numbers inside structs, objects and cells."""
+        for name, shape, kind in listing:
+            if kind.startswith(NUMBER_CLASSES):
+                self.add(name, shape)
+            elif kind in NESTING_CLASSES:
+                self._search(name, self._load(name))
+                check_size(path, sum(array.nbytes for array in self.nested.values()))
 
     def read(self, name: str) -> Array:
-        with parsing(self.path, "a MAT file"), self.h5py.File(self.path) as file:
-            stored = file[self.places[name][0]][()].T
-        return stored["real"] + 1j * stored["imag"] if stored.dtype.names else stored
+        if name in self.nested:
+            return self.nested[name]
+        array = self._load(name)
+        if not isinstance(array, np.ndarray):
+            return array.toarray()  # a sparse mask
+        return array
 
     def write_copy(self, path: Path, name: str, array: Array) -> None:
-        shutil.copyfile(self.path, path)
-        place, referrer = self.places[name]
-        stored = array.T
-        if np.iscomplexobj(array):
-            parts = [("real", array.real.dtype), ("imag", array.real.dtype)]
-            stored = np.ascontiguousarray(stored).view(parts)
-        with self.h5py.File(path, "r+") as file:
-            if file[place].dtype == stored.dtype:
-                file[place][...] = stored
-                return
-            attributes = dict(file[place].attrs)
-            del file[place]
-            dataset = file.create_dataset(place, data=stored)
-            kind = "single" if array.real.dtype == np.float32 else "double"
-            dataset.attrs.update(attributes | {"MATLAB_class": np.bytes_(kind)})
-            if referrer:
-                file[referrer[0]][referrer[1]] = dataset.ref
+        """Write all that SciPy can, and warn of the rest."""
+        options: dict[str, Any] = {"mat_dtype": True}
+        if not self.is_format_4:
+            options["uint16_codec"] = self._text_codec()
+        copier = Copier(name, array)
+        variables = {}
+        for variable, kind in self.classes.items():
+            if kind == OPAQUE:
+                copier.left_out.append(variable)
+                continue
+            with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
+                classed = self._load(variable, **options)
+            copy = copier.copy(variable, classed, self._load(variable))
+            if copy is not None:
+                variables[variable] = copy
+        try:
+            savemat(path, variables, long_field_names=True)
+        except (OverflowError, matlab.MatWriteError) as error:
+            raise ValueError(
+                f"{self.path} cannot be written again ({error}). Save it with -v7.3."
+            ) from error
+        if copier.left_out:
+            warnings.warn(
+                f"{path.name} lacks what SciPy cannot write: {', '.join(copier.left_out)}. To keep "
+                f"that, save {self.path} with -v7.3.",
+                stacklevel=1,
+            )
 
-    def _list(self, name: str, node: Any, referrer: Any, depth: int) -> None:
-        kind = np.bytes_(node.attrs.get("MATLAB_class", b"")).decode()
-        if depth > DEEPEST or {"MATLAB_empty", "MATLAB_sparse"} & set(node.attrs):
+    def _list(self) -> Iterator[tuple[str, tuple[int, ...], str]]:
+        """The name, shape and class of each variable, without unpacking its contents."""
+        if self.is_format_4:
+            yield from matlab.whosmat(self.path)
             return
-        if isinstance(node, self.h5py.Group):
-            for field in node:
-                if isinstance(node.get(field, getlink=True), self.h5py.HardLink):
-                    self._list(f"{name}.{field}", node[field], None, depth + 1)
-        elif self.h5py.check_ref_dtype(node.dtype) and node.size <= MOST_ELEMENTS:
-            # An array of structs has an array for each field.
-            owner, _, field = name.rpartition(".")
-            for k, (index, reference) in enumerate(np.ndenumerate(node[()]), 1):
-                item = f"{name}{{{k}}}" if kind == "cell" else f"{owner}({k}).{field}"
-                self._list(item, node.file[reference], (node.name, index), depth + 1)
-        elif kind.startswith(NUMBER_CLASSES) and not (node.external or node.is_virtual):
-            self.add(name, node.shape[::-1], node.dtype.names is not None)
-            self.places[name] = node.name, referrer
+        with self.path.open("rb") as file:
+            parts = matlab.varmats_from_mat(file)
+        for key, part in parts:
+            try:
+                yield from matlab.whosmat(part)
+            except TypeError:  # an opaque variable has no shape, and its first field is its name
+                yield loadmat(part)[key][0][0].decode(), (), OPAQUE
 
+    def _load(self, name: str, **options: Any) -> Any:
+        with parsing(self.path, "a MAT file"):
+            return loadmat(self.path, variable_names=[name], **options)[name]
 
-def _elements(path: Path) -> Iterator[Element]:
-    """SciPy gives neither the size of a struct nor whether an array is complex. The tags do."""
-    with path.open("rb") as file:
-        order = "<" if file.read(HEADER_BYTES).endswith(b"IM") else ">"
-        while len(head := file.read(PEEK)) > 8:
-            start = file.tell() - len(head)
-            kind, stored = struct.unpack_from(f"{order}2I", head)
-            if kind == COMPRESSED:
-                head = zlib.decompressobj().decompress(head[8:], 20)
-            _, n_bytes, _, _, flags = struct.unpack_from(f"{order}5I", head)
-            yield Element(start, file.seek(start + 8 + stored), n_bytes, bool(flags & COMPLEX_FLAG))
+    def _text_codec(self) -> str:
+        """UTF-16 in the file's byte order. Left alone, SciPy keeps only a character's low byte."""
+        try:
+            loadmat(self.path, variable_names=[], byte_order="<")
+        except (TypeError, ValueError):
+            return "utf-16-be"
+        return "utf-16-le"
 
-
-def _writable(value: Any) -> Any:
-    """SciPy loads a struct without fields as an array that holds None, and cannot write that."""
-    if type(value) is np.ndarray and value.dtype.hasobject:
-        if value.dtype.kind == "O" and value.size == 1 and value.item() is None:
-            return {}
-        for part in [value[field] for field in value.dtype.names or ()] or [value]:
-            for index, item in np.ndenumerate(part):
-                part[index] = _writable(item)
-    return value
-
-
-def _leaves(variables: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
-    """Each array of numbers in what SciPy loaded: its name, what holds it, and its index there."""
-
-    def search(name: str, holder: Any, index: Any) -> Iterator[tuple[str, Any, Any]]:
-        value = holder[index]
-        if type(value) is not np.ndarray:
+    def _search(self, name: str, value: Any) -> None:
+        """List the arrays of numbers in `value`, at any depth."""
+        if not isinstance(value, np.ndarray) or _is_unwritable(value):
             return
         if value.dtype.kind in NUMBERS:
-            yield name, holder, index
-        elif value.dtype.kind in "OV" and math.prod(value.shape) <= MOST_ELEMENTS:
-            for k, at in enumerate(np.ndindex(value.shape[::-1]), 1):  # MATLAB counts down columns
-                if value.dtype.names is None:
-                    yield from search(f"{name}{{{k}}}", value, at[::-1])
-                item = name if value.size == 1 else f"{name}({k})"
-                for field in value.dtype.names or ():
-                    yield from search(f"{item}.{field}", value[field], at[::-1])
+            self.nested[name] = value
+            self.add(name, value.shape, value.dtype.kind == "c")
+        elif value.dtype.hasobject and value.size <= MOST_ELEMENTS:
+            if value.dtype.names is None:
+                self.cell_sizes[name] = value.size
+            for item_name, field, index in _items(name, value):
+                self._search(item_name, value[field][index])
 
-    for name in variables:
-        yield from search(name, variables, name)
+
+class Copier:
+    """Makes what `loadmat` gives fit for `savemat`, with `array` in place of the one `name`d."""
+
+    def __init__(self, name: str, array: Array) -> None:
+        self.name = name
+        self.array = array
+        self.left_out: list[str] = []
+
+    def copy(self, name: str, classed: Any, stored: Any) -> Any:
+        """The value to write, or None if it is left out.
+
+        It takes two readings. The `classed` one has MATLAB's classes, but no imaginary parts.
+        The `stored` one has those, but a double such as 250 may come as one byte.
+        """
+        if name == self.name:
+            return self.array
+        if not isinstance(classed, np.ndarray):  # a sparse matrix
+            return classed
+        if _is_fieldless(classed) and classed.size == 1:
+            return {}
+        if _is_unwritable(classed):
+            self.left_out.append(name)
+            return None
+        if stored.dtype.kind == "c":
+            return stored.astype(np.result_type(classed, np.complex64))
+        if classed.dtype.hasobject:
+            return self._copy_items(name, classed, stored)
+        return classed
+
+    def _copy_items(self, name: str, classed: Any, stored: Any) -> Any:
+        """An item that is left out stays as an empty place, unless its whole field is left out."""
+        filled = set()
+        for item_name, field, index in _items(name, classed):
+            item = self.copy(item_name, classed[field][index], stored[field][index])
+            if item is None:
+                item = np.empty((0, 0))
+            else:
+                filled.add(field)
+            classed[field][index] = item
+        if classed.dtype.names is None or classed.size == 0:
+            return classed
+        fields = [field for field in classed.dtype.names if field in filled]
+        if not fields:
+            return {}
+        return classed[fields].astype([(field, object) for field in fields])
+
+
+def _items(name: str, value: Array) -> Iterator[tuple[str, Any, tuple[int, ...]]]:
+    """Each item of a cell, struct or object: its name, and its place ``value[field][index]``."""
+    for k, backwards in enumerate(np.ndindex(value.shape[::-1]), 1):  # MATLAB counts down columns
+        index = backwards[::-1]
+        if value.dtype.names is None:
+            yield f"{name}{{{k}}}", ..., index
+        elif value.size == 1:
+            yield from ((f"{name}.{field}", field, index) for field in value.dtype.names)
+        else:
+            yield from ((f"{name}({k}).{field}", field, index) for field in value.dtype.names)
+
+
+def _is_fieldless(value: Array) -> bool:
+    """Whether `value` is structs without fields, which SciPy loads as None."""
+    return value.dtype.kind == "O" and value.size > 0 and value.flat[0] is None
+
+
+def _is_unwritable(value: Array) -> bool:
+    return isinstance(value, matlab.MatlabOpaque | matlab.MatlabFunction) or _is_fieldless(value)

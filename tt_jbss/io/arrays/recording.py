@@ -1,4 +1,4 @@
-"""A recording in an NPY, NPZ or MAT file: a vector or a matrix, whose longer axis is time."""
+"""A recording in an NPY, NPZ or MAT file: a vector, or a matrix that may lie either way."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ from ..recording import ReadOptions, Recording
 from .containers import Container
 from .variables import (
     choose,
+    is_time_first,
     likely_signals,
     open_arrays,
     read_within_limit,
@@ -61,7 +62,8 @@ def read_array(path: Path, options: ReadOptions) -> ArrayRecording:
         )
     rows = np.atleast_2d(read_within_limit(container, name).squeeze())
     notes = [f"The variable is {name}."] if name else []
-    if transposed := rows.shape[0] > rows.shape[1]:
+    transposed = len(rows) > 1 and is_time_first(container, name)
+    if transposed:
         rows = rows.T
         notes.append(f"Its shape {shape} is read as (samples, channels).")
     names = [str(i) for i in range(len(rows))]

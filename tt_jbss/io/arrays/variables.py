@@ -2,18 +2,19 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os.path import commonprefix
 from pathlib import Path
 
 import numpy as np
-from scipy.io import savemat
+from scipy.io import matlab, savemat
 
 from ...core.backend import Array
 from ..channels import TIME_NAME
-from ..files import check_file, check_size
+from ..files import check_file, check_size, parsing
 from .containers import Container, Npy, Npz
-from .matlab import open_mat
+from .matlab import Mat
+from .matlab_hdf5 import Mat73
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".mat")
 RATE_NAME = re.compile(r"f_?s(ample)?|sr|s?(ampl(e|ing))?_?rate|s(ampl(e|ing))?_?freq(uency)?")
@@ -29,8 +30,8 @@ MOST_LISTED = 12
 
 
 def open_arrays(path: Path) -> Container:
-    suffix = path.suffix.lower()
-    container = open_mat(path) if suffix == ".mat" else Npz(path) if suffix == ".npz" else Npy(path)
+    kinds: dict[str, Callable[[Path], Container]] = {".npy": Npy, ".npz": Npz, ".mat": _open_mat}
+    container = kinds[path.suffix.lower()](path)
     if not container.shapes:
         raise ValueError(f"{path} holds no array of numbers. Save the data as one.")
     return container
@@ -87,7 +88,10 @@ def read_within_limit(container: Container, name: str) -> Array:
     """The array, unless it would be too large in double precision."""
     width = 16 if name in container.complex else 8
     check_size(container.path, width * math.prod(container.shapes[name]))
-    return container.read(name)
+    array = container.read(name)
+    if np.iscomplexobj(array):  # SciPy tells that only now
+        check_size(container.path, 16 * array.size)
+    return array
 
 
 def likely_signals(shapes: Mapping[str, tuple[int, ...]]) -> list[str]:
@@ -136,8 +140,38 @@ def time_vectors(container: Container, name: str, n_samples: int) -> dict[str, A
     vectors = [n for n, shape in container.shapes.items() if _n_axes(shape) == 1 and n != name]
     fitting = [n for n in vectors if max(container.shapes[n]) == n_samples]
     named = [n for n in fitting if TIME_NAME.match(_field(n)) or re.match(r"t($|_)", _field(n))]
-    nearest = _nearest(named, name)
+    same_trial = [n for n in named if _cell_index(n) == _cell_index(name)]
+    nearest = _nearest(same_trial or named, name)
     return {n: container.read(n).real.ravel().astype(float) for n in nearest if len(nearest) == 1}
+
+
+def is_time_first(container: Container, name: str) -> bool:
+    """Whether matrix `name` is (samples, channels).
+
+    FieldTrip's `time` and `label` tell, where they stand beside it. Else the longer axis is time.
+    """
+    n_rows, n_columns = (n for n in container.shapes[name] if n > 1)
+    struct = name[: name.rfind(".") + 1]
+    times = container.shapes.get(f"{struct}time{_cell_index(name)}", ())
+    if _n_axes(times) == 1 and max(times) in (n_rows, n_columns):
+        return max(times) != n_columns
+    n_labels = container.cell_sizes.get(f"{struct}label")
+    if n_labels in (n_rows, n_columns):
+        return n_labels != n_rows
+    return n_rows > n_columns
+
+
+def _open_mat(path: Path) -> Container:
+    with parsing(path, "a MAT file"):
+        is_hdf5 = matlab.matfile_version(path)[0] == 2
+    if is_hdf5:
+        return Mat73(path)
+    return Mat(path)
+
+
+def _cell_index(name: str) -> str:
+    """The end of a path such as ``data.time{2}``, from its brace; empty if it has none."""
+    return "".join(name.rpartition(".")[2].partition("{")[1:])
 
 
 def _n_axes(shape: Sequence[int]) -> int:
