@@ -47,6 +47,24 @@ def data():
     return SHARED
 
 
+@pytest.fixture
+def export(need):
+    """Write an MNE Raw in the format of a path. Older versions of MNE write no BDF."""
+
+    def write(raw, path):
+        if not path.endswith(".bdf"):
+            raw.export(path, verbose="error")
+            return
+        edfio = need("edfio")
+        signals = [
+            edfio.BdfSignal(1e6 * row, raw.info["sfreq"], label=name, physical_dimension="uV")
+            for name, row in zip(raw.ch_names, raw.get_data(), strict=True)
+        ]
+        edfio.Bdf(signals).write(path)
+
+    return write
+
+
 @pytest.fixture(autouse=True)
 def clean_state(tmp_path, monkeypatch):
     """Each test and example starts on NumPy, in an empty folder, with no figure open."""

@@ -22,15 +22,15 @@ def raw(mne):
     return mne.io.RawArray(SIGNALS.copy(), mne.create_info(NAMES, 250.0, "eeg"))
 
 
-def write_edf(channels, seconds=range(20), count=None, notes=None, units=None):
+def write_edf(channels, seconds=range(20), count=None, notes=None, units=None, year=2020):
     """EDF+ in records of a second, from whole microvolts by label. `notes` are bytes by second."""
 
     def fields(width, *values):
         return b"".join(str(value).ljust(width).encode() for value in values)
 
     n, records = len(channels) + 1, [x.reshape(20, -1) for x in channels.values()]
-    out = fields(8, 0) + fields(80, "X X X X", "Startdate 01-JAN-2020 X X X")
-    out += fields(8, "01.01.20", "00.00.00", 256 * (n + 1))
+    out = fields(8, 0) + fields(80, "X X X X", f"Startdate 01-JAN-{year} X X X")
+    out += fields(8, f"01.01.{year % 100}", "00.00.00", 256 * (n + 1))
     out += fields(44, "EDF+C" if len(seconds) == 20 else "EDF+D")
     out += fields(8, len(seconds) if count is None else count, 1) + fields(4, n)
     out += fields(16, *channels, "EDF Annotations") + fields(80, *[""] * n)
@@ -53,9 +53,9 @@ EEG = dict(zip(NAMES, MICROVOLTS, strict=True))
     ("suffix", "exporter"),
     [("vhdr", "pybv"), ("set", "eeglabio"), ("edf", "edfio"), ("bdf", "edfio")],
 )
-def test_what_mne_exports_is_read(raw, need, suffix, exporter):
+def test_what_mne_exports_is_read(raw, need, export, suffix, exporter):
     need(exporter)
-    raw.export(f"a.{suffix}")
+    export(raw, f"a.{suffix}")
     recording = read_recording(f"a.{suffix}", ReadOptions(columns=["3", "0-1"]))
     np.testing.assert_allclose(as_array(recording.dataset()), SIGNALS[[3, 0, 1]], atol=1e-8)
     assert recording.sample_rate == 250 and recording.channels.names == ["Oz", "Fz", "Cz"]
@@ -116,6 +116,48 @@ def test_a_file_of_ecg_alone_holds_signals():
 @pytest.mark.parametrize("count", [-1, 0, 7])
 def test_records_that_the_header_does_not_count_are_read(count):
     assert read_recording(write_edf(EEG, count=count)).n_samples == 5000
+
+
+def test_a_truncated_edf_gives_its_whole_records_and_the_warning_of_mne():
+    path = write_edf(EEG)
+    path.write_bytes(path.read_bytes()[:-3000])
+    recording = read_recording(path)
+    np.testing.assert_allclose(1e6 * recording.signals(), MICROVOLTS[:, :4500], atol=1e-9)
+    assert "MNE warns: Number of records" in recording.facts()["Notes"]
+    path.write_bytes(path.read_bytes()[:2000])
+    with pytest.raises(ValueError, match="truncated"):
+        read_recording(path)
+
+
+def test_a_header_that_is_padded_with_nulls():
+    path = write_edf(EEG)
+    path.write_bytes(path.read_bytes().replace(b"250     ", b"250\0\0\0\0\0"))
+    assert read_recording(path).sample_rate == 250
+
+
+def test_eye_heart_and_muscle_labels_count_with_any_affix():
+    labels = {"VEOGo": "eog", "EMGleft": "emg", "LeftEOG": "eog", "EEG ekgII": "ecg"}
+    channels = dict.fromkeys([*labels, "ECoG1", "Chinook", "Loci"], MICROVOLTS[0])
+    assert read_recording(write_edf(EEG | channels)).channels.left_out == labels
+
+
+def test_the_cleaned_copy_is_in_volts_however_the_unit_is_spelled(mne):
+    channels = EEG | {"EOG": MICROVOLTS[0], "Light": MICROVOLTS[1]}
+    recording = read_recording(write_edf(channels, units=["uv", "nV", "uV", "mv", "microV", "lux"]))
+    assert recording.channels.names == NAMES
+    assert "Channels in microV, mv, nV, uv" in recording.facts()["Notes"]
+    recording.write_cleaned(Path(), "a", recording.all_signals())
+    expected = np.c_[[1e-6, 1e-9, 1e-6, 1e-3, 1e-6, 1]] * list(channels.values())
+    np.testing.assert_allclose(mne.io.read_raw("a.cleaned-raw.fif")[:][0], expected, atol=1e-15)
+
+
+def test_a_date_that_fif_cannot_hold_moves_to_the_description(mne):
+    recording = read_recording(write_edf(EEG, notes={3: b"go"}, year=2071))
+    with pytest.warns(UserWarning, match="cannot hold the date of device.edf, 2071-01-01"):
+        recording.write_cleaned(Path(), "a", recording.all_signals())
+    cleaned = mne.io.read_raw("a.cleaned-raw.fif")
+    assert "2071-01-01" in cleaned.info["description"]
+    assert cleaned.annotations.onset.tolist() == [3.5]
 
 
 def test_annotations_in_another_encoding():

@@ -1,4 +1,4 @@
-"""Open a file with MNE, and turn what MNE says of it into errors and notes."""
+"""Open a file with MNE, and pass on what MNE says of it as errors and notes."""
 
 import contextlib
 import re
@@ -7,19 +7,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..files import cut_short, parsing, require
+from ..files import parsing, require
 from ..recording import ReadOptions
 
 HEADERS = {".eeg": ".vhdr", ".vmrk": ".vhdr", ".dat": ".vhdr", ".fdt": ".set"}
 """A recording in several files is opened by its header."""
-TRUNCATION = "Invalid tag with only"
-"""MNE reads what is left of a truncated FIF file, with this warning."""
-HARMLESS = re.compile(
-    "This filename .* does not conform|Number of records from the header|The data contains 'bound"
-    "|Channels contain different|Estimated head radius|Not setting positions? of|Online software"
-    "|No coordinate information|Loading an EDF with mixed|Complex objects|pymatreader cannot"
-)
-"""MNE's warnings that do not bear on the signals, or that get a note of our own."""
 
 
 def is_fif(path: Path) -> bool:
@@ -47,14 +39,7 @@ def listening(path: Path, notes: list[str]) -> Iterator[Any]:
         warnings.simplefilter("always")
         yield mne
     remarks = (" ".join(str(w.message).split()) for w in caught if w.category is RuntimeWarning)
-    for remark in dict.fromkeys(remarks):
-        if remark.startswith(TRUNCATION):
-            raise cut_short(path)
-        if remark.startswith("Omitted") and "outside data range" in remark:
-            if not is_edf(path):  # whose header would tell, and whose gaps cause this too
-                warnings.warn(f"{path} has events past its end: is it truncated?", stacklevel=1)
-        elif not HARMLESS.match(remark):
-            notes.append(f"MNE warns: {remark}")
+    notes += [f"MNE warns: {remark}" for remark in dict.fromkeys(remarks)]
 
 
 def open_content(mne: Any, path: Path, options: ReadOptions) -> Any:

@@ -32,9 +32,11 @@ def read_eeg(path: Path, options: ReadOptions) -> MNERecording:
         elif isinstance(content, mne.BaseEpochs):
             notes.append(f"It has {len(content.events)} epochs.")
         check_size(path, 8 * len(content.ch_names) * count_samples(content))
-        with parsing(path, form_of(path)):
-            header = edf.read_header(path) if is_edf(path) else None
-        _check_whole(header_of(path), content, header, notes)
+        _check_whole(header_of(path), content)
+        header, scales = None, {}
+        if is_edf(path):
+            header = edf.read_header(path)
+            scales = edf.missed_scales(content, header)
         with parsing(path, form_of(path)):
             if not content.preload:
                 content.load_data()
@@ -45,6 +47,12 @@ def read_eeg(path: Path, options: ReadOptions) -> MNERecording:
             path, content.ch_names, options.columns, found, options.all_columns
         )
         picked = _pick(mne, path, content, channels.used, header, options.encoding)
+    if header and scales:
+        units = {header.units[content.ch_names.index(name)] for name in scales}
+        notes.append(
+            f"Channels in {', '.join(sorted(units))} are fitted in that unit. A cleaned copy has "
+            "them in volts."
+        )
     if _place_electrodes(mne, picked):
         notes.append("The electrodes are placed by their names in the 10-05 system.")
     recording = MNERecording(
@@ -57,6 +65,7 @@ def read_eeg(path: Path, options: ReadOptions) -> MNERecording:
         content=content,
         picked=picked,
         conditions=conditions,
+        scales=scales,
     )
     if recording.is_continuous:
         recording.clock = timing.clock_of(picked, header)
@@ -79,16 +88,14 @@ def _condition(path: Path, conditions: list[Any], options: ReadOptions) -> Any:
     )
 
 
-def _check_whole(path: Path, content: Any, header: edf.Header | None, notes: list[str]) -> None:
-    """MNE takes the length of these formats from the file's size, whatever the header says."""
-    if header and not header.n_stated <= header.n_records > 0:
+def _check_whole(path: Path, content: Any) -> None:
+    """Refuse a file without samples, and BrainVision's if they are fewer than its header says."""
+    if count_samples(content) == 0:
         raise cut_short(path)
-    if header and header.n_stated != header.n_records:
-        notes.append(f"Its header does not count its {header.n_records:,} records. All are read.")
     if path.suffix.lower() == ".vhdr":
         text = path.read_text("latin1")
         stated = re.search(r"(?m)^DataPoints=(\d+)", text)
-        if content.n_times < (int(stated[1]) if stated else 1):
+        if stated and content.n_times < int(stated[1]):
             raise cut_short(path)
         is_binary = "DataFormat=BINARY" in text
         if is_binary and Path(content.filenames[0]).stat().st_size % content.n_times:

@@ -22,6 +22,8 @@ class MNERecording(Recording):
     """The same with the chosen channels only, at their own rate."""
     conditions: list[Any]
     """All the Evoked in the file, if it holds those."""
+    scales: dict[str, float]
+    """By channel, the factor to volts, where MNE did not know the file's unit."""
 
     @property
     def is_continuous(self) -> bool:
@@ -65,7 +67,10 @@ class MNERecording(Recording):
             change = mne.filter.resample(change, up, down, npad=0, verbose=False)
             signals = self.content.get_data(self.channels.used) + change
         cleaned = write_mne(self.content, names, signals)
+        for name, scale in self.scales.items():
+            cleaned[[name], :] = scale * cleaned.get_data([name])
         _make_names_ascii(cleaned, self.path)
+        _move_date_to_description(cleaned, self.path)
         if self.conditions:
             conditions = [cleaned if old is self.content else old for old in self.conditions]
             mne.write_evokeds(folder / f"{stem}.cleaned-ave.fif", conditions, verbose="error")
@@ -99,3 +104,18 @@ def _make_names_ascii(content: Any, path: Path) -> None:
         content.rename_channels(names, verbose="error")
         changes = ", ".join(f"{old} to {new}" for old, new in names.items())
         warnings.warn(f"For FIF, channels of {path} are renamed: {changes}.", stacklevel=1)
+
+
+def _move_date_to_description(content: Any, path: Path) -> None:
+    """FIF holds a date as 32-bit seconds from 1970. Anonymized files often have one beyond that."""
+    date = content.info["meas_date"]
+    if date is None or abs(date.timestamp()) < 2**31 - 1:
+        return
+    content.set_meas_date(None)
+    description = content.info["description"] or ""
+    content.info["description"] = f"{description} Recorded {date.isoformat()}".strip()
+    warnings.warn(
+        f"FIF cannot hold the date of {path}, {date.date()}. The cleaned copy has it in its "
+        "description only.",
+        stacklevel=1,
+    )

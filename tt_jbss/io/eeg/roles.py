@@ -6,17 +6,17 @@ from typing import Any
 
 from ...separation.data.mne_data import DATA_TYPES
 from ..channels import role_by_name
-from .edf import Header
+from .edf import Header, in_volts
 
 LABELS = {
-    "ecg": "ecg|ekg",
-    "eog": "[hvlr]?eog[hvlr]?|loc|roc",
-    "emg": "emg|chin",
+    "ecg": ".*e[ck]g.*",
+    "eog": ".*eog.*|loc|roc",
+    "emg": ".*emg.*|chin",
     "resp": r"resp\w*|thor\w*|abd\w*|chest|(air)?flow|nasal|snore",
     "misc": r"temp\w*|s[ap]o2|plet\w*|ppg|pulse|hr|gsr|eda|erg|exg|aux|misc|bio|photic|dc"
     r"|acc\w*|gyro\w*|counter|interpolated|cq|raw_cq|battery",
 }
-"""How labels start, by the channel type that they mean."""
+"""How labels start, by the channel type that they mean. ECG, EOG and EMG count anywhere in one."""
 LABEL = re.compile(
     r"(?:(?:eeg|pol)[ _-])?(?:{})(?![a-z])".format(
         "|".join(f"(?P<{kind}>{words})" for kind, words in LABELS.items())
@@ -40,7 +40,7 @@ def roles(mne: Any, info: Any, header: Header | None, *, typed: bool) -> list[st
         labels = [LABEL.match(name) for name in names]
         found = _narrowed(found, [label and label.lastgroup for label in labels])
     if header is not None:
-        units = [None if u[-1:] in ("", "v", "V") else f"in {u}" for u in header.units]
+        units = [None if not u or in_volts(u) else f"in {u}" for u in header.units]
         found = _narrowed(found, units)
         rates = [rate for rate, role in zip(header.rates, found, strict=True) if role is None]
         counts = collections.Counter(rates)

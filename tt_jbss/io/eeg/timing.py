@@ -18,10 +18,10 @@ BREAK = re.compile("boundary|New Segment")
 def clock_of(raw: Any, header: Header | None) -> Clock:
     rate, date, ticks = raw.info["sfreq"], raw.info["meas_date"], None
     start = None if date is None else date.timestamp() + raw.first_time
-    if header and header.onsets is not None:
+    if header:
         start = start and start + header.onsets[0]
         if len(_after_gaps(raw, header)):
-            slots = header.onsets[:, None] * rate + np.arange(raw.n_times // header.n_records)
+            slots = header.onsets[:, None] * rate + np.arange(raw.n_times // len(header.onsets))
             ticks = as_ticks(np.diff(slots.ravel()))
     rough = start is not None and start % 1 == 0
     return Clock(ticks, start, 1 / rate, is_rough=rough, is_loose=raw.first_samp > 0)
@@ -29,7 +29,8 @@ def clock_of(raw: Any, header: Header | None) -> Clock:
 
 def move_annotations(mne: Any, path: Path, raw: Any, header: Header, encoding: str) -> None:
     """MNE joins the records on either side of a gap, but leaves the annotations where they were."""
-    if header.onsets is None or not len(joints := _after_gaps(raw, header)):
+    joints = _after_gaps(raw, header)
+    if not len(joints):
         return
     onsets, notes = header.onsets - header.onsets[0], mne.read_annotations(path, encoding=encoding)
     record, duration = (np.searchsorted(onsets, notes.onset, "right") - 1).clip(0), header.duration
@@ -50,5 +51,5 @@ def warn_of_breaks(path: Path, raw: Any) -> None:
 
 def _after_gaps(raw: Any, header: Header) -> Array:
     """The records that start later than the one before them ends."""
-    steps = np.diff(() if header.onsets is None else header.onsets)
+    steps = np.diff(header.onsets)
     return np.flatnonzero(steps - header.duration > 0.5 / raw.info["sfreq"]) + 1
