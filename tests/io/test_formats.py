@@ -45,6 +45,11 @@ def test_the_signals_come_back(suffix):
 
 
 @pytest.mark.parametrize("kept", [0, 0.001, 0.3, 0.5, 0.9])
+@pytest.mark.parametrize(
+    "any_file",
+    [".flac", ".npy", ".npz", ".mat", "participant1-epo.fif", "long-raw.fif"],
+    indirect=True,
+)
 def test_a_truncated_file_is_refused(any_file, kept):
     content = any_file.read_bytes()
     any_file.write_bytes(content[: int(kept * len(content))])
@@ -69,3 +74,15 @@ def test_paths_may_be_strings():
     recording = read_recording(str(save(".npy")))
     assert recording.n_samples == SIGNALS.shape[1]
     np.testing.assert_array_equal(read_tensor(str(save(".npz", SIGNALS[None]))), SIGNALS[None])
+
+
+@pytest.mark.parametrize("kind", [RuntimeError, ImportError])
+def test_the_whole_reason_of_a_library_is_passed_on(need, monkeypatch, kind):
+    def refuse(path):
+        raise kind("This format needs a module. Install it with: pip install its-reader")
+
+    monkeypatch.setattr(need("mne").io, "read_raw", refuse)
+    for name in ["a.mff", "a.dat"]:
+        Path(name).write_bytes(b"\0\xff" * 50)
+        with pytest.raises((ValueError, ImportError), match=f"{name}.*pip install its-reader"):
+            read_recording(name)

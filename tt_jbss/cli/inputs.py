@@ -1,4 +1,4 @@
-"""What `separate` and `apply` share: the files, read, checked and lined up."""
+"""The files of a command, read, checked and lined up."""
 
 from argparse import Namespace
 from collections.abc import Sequence
@@ -8,15 +8,21 @@ from .. import io
 from .console import progress, say_facts
 
 
-def read_options(args: Namespace) -> list[io.ReadOptions]:
-    """What the user said about each of ``args.files``."""
-    shared = io.ReadOptions(
+def shared_options(args: Namespace) -> io.ReadOptions:
+    """What the user said about all files."""
+    return io.ReadOptions(
         sample_rate=args.sample_rate,
         delimiter=args.delimiter,
         decimal=args.decimal,
         encoding=args.encoding,
         skip_rows=args.skip_rows,
+        header=args.header,
     )
+
+
+def read_options(args: Namespace) -> list[io.ReadOptions]:
+    """What the user said about each of ``args.files``."""
+    shared = shared_options(args)
     lists, variables = _for_each(args, "columns"), _for_each(args, "variable")
     given = list(zip(args.files, lists, variables, strict=True))
     return [

@@ -90,8 +90,8 @@ def _locate(parser: argparse.ArgumentParser) -> None:
     add("--unit", choices=["m", "cm", "mm", "in", "ft"], help=unit)
     columns = "the channels that are microphones, as in 1-4 (default: all)"
     add("--columns", type=_list, metavar="LIST", help=columns)
-    add("--sample-rate", type=float, metavar="HZ", help="for tables and arrays that state none")
-    add("--encoding", default="utf-8", metavar="NAME", help="of text files (default: utf-8)")
+    add("--sample-rate", type=_rate, metavar="HZ", help="for tables and arrays that state none")
+    _add_table_options(parser)
 
 
 def _decompose(parser: argparse.ArgumentParser) -> None:
@@ -126,12 +126,18 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         "from a file of averages; give it once for all files, or once for each"
     )
     add("--variable", action="append", metavar="NAME", help=variable)
+    _add_table_options(parser)
+
+
+def _add_table_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("text tables").add_argument
     encoding = "of tables and of EDF annotations (default: utf-8)"
     add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help=encoding)
-    add = parser.add_argument_group("text tables").add_argument
     add("--delimiter", type=_delimiter, metavar="CHAR", help="a character, 'tab' or 'space'")
     add("--decimal", choices=[".", ","], metavar="CHAR", help="the decimal mark: . or ,")
     add("--skip-rows", type=_whole(0), default=0, metavar="N", help="lines above the table")
+    header = "the line that names the columns, from 1; or 0 if there is none (default: found)"
+    add("--header", type=_whole(0), metavar="LINE", help=header)
 
 
 def _add_output(parser: argparse.ArgumentParser, *, required: bool) -> None:

@@ -77,6 +77,21 @@ class Clock(NamedTuple):
     name: str = ""
     """The column that gave it."""
 
+    def contradicts(self, rate: float) -> bool:
+        """Whether the clock runs at another `rate`: in its unit or, if it has none, in any."""
+        if self.rate:
+            return abs(self.rate / rate - 1) > CLOCK_TOLERANCE
+        if self.start is None or self.is_loose:
+            return False
+        periods = (self.period * seconds for seconds in SECONDS_PER.values())
+        return all(abs(period * rate - 1) > CLOCK_TOLERANCE for period in periods)
+
+    def pace(self) -> str:
+        """How fast it runs, as the end of a sentence."""
+        if self.rate:
+            return f"gives {self.rate:g} Hz"
+        return f"steps by {self.period:g}"
+
 
 class Regression(NamedTuple):
     """Stamps against ticks, by least squares."""

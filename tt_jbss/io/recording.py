@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 from ..core.backend import Array
 from ..core.chunks import first_not_finite
 from .channels import Channels
-from .clocks import CLOCK_TOLERANCE, Clock
+from .clocks import Clock
 
 
 class ReadOptions(NamedTuple):
@@ -27,6 +28,8 @@ class ReadOptions(NamedTuple):
     decimal: str | None = None
     encoding: str = "utf-8"
     skip_rows: int = 0
+    header: int | None = None
+    """The line of a table's header, from 1; or 0 if it has none."""
     usual_variable: str | None = None
     """The variable to take if the file has it and `variable` names none."""
     all_columns: Sequence[str] = ()
@@ -116,8 +119,12 @@ class Recording(abc.ABC):
         if clock is None:
             return
         if self.sample_rate is not None:
-            if clock.rate and abs(clock.rate / self.sample_rate - 1) > CLOCK_TOLERANCE:
-                self.notes.append(f"By column {clock.name} the rate would be {clock.rate:g} Hz.")
+            if clock.contradicts(self.sample_rate):
+                warnings.warn(
+                    f"{self.path} is read at the stated {self.sample_rate:g} Hz, but its clock "
+                    f"{clock.name} {clock.pace()}. If the clock is right, correct the stated rate.",
+                    stacklevel=1,
+                )
         elif clock.rate is None:
             self.notes.append(f"Column {clock.name} gives no sure rate: pass --sample-rate.")
         else:

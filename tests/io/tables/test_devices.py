@@ -15,11 +15,6 @@ MILLISECONDS = 1_557_936_053_329 + 4 * T + 4 * (T % 2 == 1) + RNG.integers(0, 2,
 OPENBCI = "%OpenBCI Raw EEG Data\n%Number of channels = 4\n%Sample Rate = 250.0 Hz\n"
 
 
-@pytest.fixture(autouse=True)
-def pandas(need):
-    return need("pandas")
-
-
 def lines(*columns, delimiter=","):
     rows = zip(*(np.broadcast_to(column, 2000).tolist() for column in columns), strict=True)
     return [delimiter.join(map(str, row)) + "\n" for row in rows]

@@ -2,6 +2,7 @@ import csv
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 
 from tt_jbss.io import ReadOptions, read_recording
@@ -11,11 +12,6 @@ HEADER = ["time", "Fz", "Cz", "Right AUX", "marker"]
 ROWS = [
     [f"{t / 250:.3f}", *(f"{v:.4f}" for v in SIGNALS[:, t]), str(int(t == 7))] for t in range(40)
 ]
-
-
-@pytest.fixture(autouse=True)
-def pandas(need):
-    return need("pandas")
 
 
 def table(rows=ROWS, header=HEADER, delimiter=",", end="\n"):
@@ -48,6 +44,12 @@ SAME_TABLE = {
     "units": table([["s", "µV", "µV", "µV", "-"], *ROWS]),
     "empty rows": table([*ROWS[:9], [""], [""] * 5, *ROWS[9:], [""]]),
     "no header": table(header=None),
+    "blanks and decimal commas": table(header=None, delimiter=" ").replace(".", ","),
+    "minus signs": table().replace("-", "−"),
+    "title alone": "Resting state, eyes closed, Anna\n" + table(header=None),
+    "padded title": "Day one,Status quo,Time series,,\n" + table(header=None),
+    "comment of five words": "# The time series of Anna\n" + table(header=None),
+    "long title above blanks": "The time series of Anna at rest\n" + table(ROWS, None, " "),
     "no header, marked": "\ufeff" + table(header=None),
     "aligned": table([["  " + row[0], *row[1:]] for row in ROWS], header=None, delimiter="   "),
     "pandas index": table([[str(t), *row] for t, row in enumerate(ROWS)], ["", *HEADER]),
@@ -128,6 +130,60 @@ def test_lines_that_look_like_the_table_are_skipped_on_request():
     np.testing.assert_allclose(read(text, skip_rows=1).dataset(), SIGNALS)
 
 
+@pytest.mark.parametrize(
+    ("header", "values"),
+    [
+        ("730,760,808", SIGNALS),
+        ("730.5,760.5,808.5", SIGNALS),
+        ("730,760,808", np.rint(SIGNALS)),
+        ("8,13,30", SIGNALS),
+        ("1,2,3", np.rint(SIGNALS)),
+    ],
+)
+def test_a_header_of_numbers_needs_the_option_and_is_then_kept(header, values):
+    text = table([map(str, row) for row in values.T], header.split(","))
+    with pytest.raises(ValueError, match="line 1: .*--header 1 .*--header 0"):
+        read(text)
+    assert read(text, header=0).n_samples == 41
+    recording = read(text, header=1)
+    np.testing.assert_allclose(recording.signals(), values)
+    recording.write_cleaned(Path(), "a", -values)
+    assert Path("a.cleaned.csv").read_text().splitlines()[0] == header
+
+
+def test_a_first_sample_of_zeros_is_no_header():
+    assert read(table([row[1:4] for row in ROWS], ["0", "0", "0"])).n_samples == 41
+
+
+@pytest.mark.parametrize("title", ["Time of rest", "# Resting status Anna", "Anna event two"])
+def test_a_title_that_fits_the_columns_drops_no_signal(title):
+    text = title + "\n" + table([row[1:4] for row in ROWS], None, " ")
+    with pytest.raises(ValueError, match="may be a title.*--header 0"):
+        read(text)
+    np.testing.assert_allclose(read(text, header=0).signals(), SIGNALS)
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t", " "])
+def test_quoted_text_comes_back_whole(delimiter):
+    notes = ['first, "go"', ' "a"  "b" ', "tab\there", "two\nlines", '"', "plain"]
+    quoted = ['"' + note.replace('"', '""') + '"' for note in notes] + ['5"', '"go"now']
+    rows = [[*row[:4], note] for row, note in zip(ROWS, quoted * 5, strict=True)]
+    recording = read(table(rows, ["time", "a", "b", "c", "label"], delimiter))
+    recording.write_cleaned(Path(), "a", -SIGNALS)
+    with Path("a.cleaned.csv").open(newline="") as file:
+        _, *cleaned = csv.reader(file)
+    assert [row[4] for row in cleaned] == [*notes, '5"', '"go"now'] * 5
+    np.testing.assert_allclose(np.array([row[1:4] for row in cleaned], float).T, -SIGNALS)
+
+
+@pytest.mark.parametrize(("step", "pace"), [(0.004, "gives 250 Hz"), (4, "steps by 4")])
+def test_a_clock_that_contradicts_the_stated_rate_is_reported(step, pace, recwarn):
+    rows = table([[f"{step * t:g}", *row[1:]] for t, row in enumerate(ROWS)])
+    assert read("# Sample rate: 250 Hz\n" + rows).sample_rate == 250 and not recwarn
+    with pytest.warns(UserWarning, match=f"stated 500 Hz, but its clock time {pace}"):
+        read("# Sample rate: 500 Hz\n" + rows)
+
+
 BROKEN = {
     "line 7: column Cz has nothing": table(with_cell(5, 2, "")),
     "line 7: column Cz has 'inf'": table(with_cell(5, 2, "inf")),
@@ -141,7 +197,12 @@ BROKEN = {
     "line 42: column Fz has 'Fz'": table() + table(),
     "in line 7, saw 6": table(with_cell(5, 2, "1,5")),
     "5 cells in its header and 9": table().replace(".", ","),
-    "--decimal": table(header=None, delimiter=" ").replace(".", ","),
+    "mark decimals with commas": table(header=None).replace(".", ","),
+    "quotation mark is left open in line 7": table(with_cell(5, 4, '"')),
+    "quotation mark is left open in line 4": table(
+        [*with_cell(2, 4, '"')[:9], *with_cell(9, 4, '"')]
+    ),
+    "line 2: column a has 'none'": "a,b\nnone,0.5\n" + table([r[1:3] for r in ROWS], None),
     "no table of numbers": table([]),
     "has no signal": "name,place\n" + "Ada,London\n" * 9,
 }
@@ -180,7 +241,7 @@ def test_the_headband_recordings(data, subject):
     assert recording.sample_rate == 256 and recording.clock.ticks is None
 
 
-def test_the_numbered_header_of_pandas_above_whole_numbers(pandas):
+def test_the_numbered_header_of_pandas_above_whole_numbers():
     counts = np.rint(SIGNALS).astype(int) + 512
     recording = read(pandas.DataFrame(counts.T).to_csv(index=False))
     np.testing.assert_array_equal(recording.signals(), counts)

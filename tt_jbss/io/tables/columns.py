@@ -22,6 +22,7 @@ SAMPLED_CELLS = 1000
 """Enough to tell text from dates."""
 PARTLY_NUMBERS = 0.1
 """If over this share of its cells start as numbers, a column is a damaged signal and not text."""
+LEAVE_OUT = "Mend or remove that line, or leave the column out with --columns."
 
 
 def pandas() -> Any:
@@ -51,13 +52,14 @@ def as_numbers(column: Any, decimal: str) -> Any:
     """The column with NaN for each cell that is no number."""
     if is_numeric(column):
         return column
-    text = column.astype(str)
+    text = column.astype(str).str.replace("\N{MINUS SIGN}", "-")
     swapped = text.str.translate(str.maketrans(",.", ".,")) if decimal == "," else text
     return pandas().to_numeric(swapped, errors="coerce")
 
 
-def check_numbers(path: Path, column: Any, decimal: str) -> None:
-    _refuse(path, column, ~np.isfinite(as_numbers(column, decimal).to_numpy(float)), "a number")
+def check_numbers(path: Path, column: Any, decimal: str, remedy: str = LEAVE_OUT) -> None:
+    wrong = ~np.isfinite(as_numbers(column, decimal).to_numpy(float))
+    _refuse(path, column, wrong, "a number", remedy)
 
 
 def check_clock(path: Path, column: Any, decimal: str) -> None:
@@ -65,7 +67,7 @@ def check_clock(path: Path, column: Any, decimal: str) -> None:
     if column.isna().mean() > 0.5:  # some devices stamp only the first sample of each packet
         return
     if _holds_dates(column):
-        _refuse(path, column, ~_looks_like_date(column), "a time")
+        _refuse(path, column, ~_looks_like_date(column), "a time", LEAVE_OUT)
     else:
         check_numbers(path, column, decimal)
 
@@ -123,12 +125,11 @@ def _seconds(text: Any) -> Array:
     return parts.astype(float).fillna({0: 0}).to_numpy() @ [3600, 60, 1]
 
 
-def _refuse(path: Path, column: Any, wrong: Array, expected: str) -> None:
+def _refuse(path: Path, column: Any, wrong: Array, expected: str, remedy: str) -> None:
     if not wrong.any():
         return
     line = column.index[wrong.argmax()]
     value = "nothing (or NaN)" if column.isna()[line] else repr(str(column[line])[:QUOTED])
-    remedy = "Mend or remove that line, or leave the column out with --columns."
     if re.fullmatch(r"[-+\d ]*\d,\d[\d ,]*|\d+ [-\d]+", str(column[line])):
         remedy = "If its commas mark decimals, pass --decimal , (and --delimiter, if need be)."
     raise ValueError(

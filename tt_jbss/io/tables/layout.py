@@ -1,7 +1,7 @@
 """Where a text table starts, what stands above it, and how its cells and decimals are marked."""
 
-import csv
 import itertools
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import NamedTuple, TextIO
 
 from ..files import QUOTED
 from ..recording import ReadOptions
+from .cells import NUMBER, split_row
 
 HEAD_LINES = 1000
 """The lines that are judged. Titles and comments seldom fill half of them."""
@@ -16,16 +17,17 @@ MIDDLE_LINES = 9
 """The typical row is the median of this many, since one may be an event, or damaged."""
 COMMENT = re.compile(r"\s*(?:#(?![A-Z/0]+[!?]|N/A)|%|//)+")
 """A spreadsheet's error, such as #DIV/0!, is no comment."""
-NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 DATE_OR_CLOCK = r"\d+[-/]\w+[-/]\d+|\d\d?\.\d\d?\.\d\d|\d+:\d\d|\d\d?,? \d{4}$|\d [A-Za-z]+ \d{4}"
 VALUE = re.compile(r"[^\w#]{0,2}\d|[-+]?(nan|inf)$|\w{3,9}\.? \d\d?,? \d{4}", re.IGNORECASE)
 """How a number or a date starts. It may go on with a unit, or be mistyped."""
 DECIMAL_COMMA = re.compile(r"[-+]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+([eE][-+]?\d+)?")
 """A number whose comma cannot be a thousands separator, as that of 1,234 could."""
 POINTED_THOUSANDS = re.compile(r"[-+]?(0|[1-9]\d{0,2}(\.\d{3})*)")
+BLANKS_BETWEEN_NUMBERS = re.compile(r"\d +(?!\d{3}\b)[-+]?\d")
+"""They cannot be those that group thousands."""
 UNIT = re.compile(
     r"[\[(].*[\])]|[fpnuµμmk]?(v|s|sec|t|hz|a|g|pa)|(micro|milli)?(volts?|seconds?)|min|a\.?u\.?"
-    r"|\W+|counts?|deg.*|°c|n/?a|none|units?|\w{1,3}/.*",
+    r"|[cm]?m|\w*met[er]+s?|in|inch\w*|ft|\W+|counts?|deg.*|°c|n/?a|none|units?|\w{1,3}/.*",
     re.IGNORECASE,
 )
 STATED_RATE = re.compile(
@@ -44,13 +46,15 @@ class TableLayout(NamedTuple):
     decimal: str
     width: int
     header: list[str] | None
+    header_may_be_prose: bool
+    """Whether the header is a comment, or is split at blanks. A sentence may fit by chance."""
     units: list[str]
     first_row: int
     """The line at which the numbers start."""
     tabular: set[int]
     """The lines above it that are split into cells: the header and the units."""
-    n_skipped: int
-    """The lines of titles, comments and units above it."""
+    above: list[str]
+    """All lines above it that are not empty."""
     sample_rate: float | None
     """As those lines state it."""
 
@@ -63,47 +67,66 @@ def find_layout(path: Path, file: TextIO, options: ReadOptions) -> TableLayout:
         raise UnicodeError("text holds no null character")
     plain = [n for n, line in written.items() if not COMMENT.match(line)]
     if len(plain) < 2:
-        raise ValueError(f"{path} has no table of numbers. It needs a row per sample.")
+        raise ValueError(f"{path} has no table of numbers, with two rows or more.")
     middle = [written[n] for n in plain[len(plain) // 2 :][:MIDDLE_LINES]]
     sample = sorted(middle, key=lambda line: len(re.findall(r"\d+", line)))[len(middle) // 2]
     delimiter = options.delimiter or _delimiter(sample)
-    if options.delimiter is None and delimiter == ",":
-        _check_commas(path, sample)
-    rows, typical = {n: cells(written[n], delimiter) for n in plain}, cells(sample, delimiter)
-    first_full = next((n for n in plain if _is_sample(rows[n], typical)), plain[1])
-    above = [n for n in written if n < first_full]
-    for n in above:  # numpy.savetxt writes its header as a comment, with any delimiter
-        if n not in rows:
-            text = COMMENT.sub("", written[n], 1)
-            rows[n] = cells(text, delimiter if delimiter in text.strip() else _delimiter(text))
-    header_at, units_at = _find_header({n: rows[n] for n in above}, typical, set(plain))
+    rows = {n: _cells(line, delimiter) for n, line in written.items()}
+    typical = _cells(sample, delimiter)
+
+    candidates = [n for n in plain if n >= (options.header or 0)]
+    if not candidates or (options.header and options.header - 1 not in written):
+        raise ValueError(f"{path} has no header above numbers in line {options.header}.")
+    first_full = next((n for n in candidates if _is_sample(rows[n], typical)), candidates[-1])
+    above = {n: rows[n] for n in written if n < first_full}
+    if options.header is None:
+        widest = max(len(rows[n]) for n in plain if n >= first_full)
+        headers = [n for n in above if _is_header(written[n], delimiter, typical, widest)]
+    else:
+        headers = [n for n in above if n == options.header - 1]
+    header_at, units_at = _header_and_units(above, headers)
     tabular = {n for n in (header_at, units_at) if n is not None}
     body = [n for n in plain if n > max(tabular, default=-1)]
-    body = list(
-        itertools.dropwhile(lambda n: n < first_full and _is_remark(rows[n], typical), body)
-    )
-    header = None if header_at is None else rows[header_at]
+    while body[0] < first_full and _is_remark(rows[body[0]], typical, below_header=bool(tabular)):
+        del body[0]
+    if options.delimiter is None and delimiter == ",":
+        _check_commas(path, sample)
+        if header_at is None:
+            _check_split_decimals(path, [written[n] for n in body])
+
+    header, units, may_be_prose = None, [], False
+    if header_at is not None:
+        header = rows[header_at]
+        may_be_prose = options.header is None and (delimiter == " " or header_at not in plain)
+    if units_at is not None:
+        units = rows[units_at]
     preamble = "\n".join(written[n] for n in above if n < body[0] and n not in tabular)
     return TableLayout(
         delimiter=delimiter,
         decimal=options.decimal or _decimal(path, [rows[n] for n in body], delimiter),
         width=_width(header, typical, [rows[n] for n in body]),
         header=header,
-        units=[] if units_at is None else rows[units_at],
+        header_may_be_prose=may_be_prose,
+        units=units,
         first_row=body[0],
         tabular=tabular & set(plain),
-        n_skipped=sum(n < body[0] for n in written) - (header is not None),
+        above=[written[n] for n in above if n < body[0]],
         sample_rate=_stated_rate(preamble),
     )
 
 
-def cells(line: str, delimiter: str) -> list[str]:
-    line = line.replace("\t", " ").strip() if delimiter == " " else line
-    row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    return [cell.strip() for cell in row]
+def _cells(line: str, delimiter: str) -> list[str]:
+    """The stripped cells. A comment has some too, since numpy.savetxt writes a header as one."""
+    if COMMENT.match(line):
+        line = COMMENT.sub("", line, 1)
+        if delimiter == " ":  # its default, whatever the user put between the names
+            delimiter = _delimiter(line)
+    return [cell.strip() for cell in split_row(line, delimiter)]
 
 
 def _delimiter(line: str) -> str:
+    if BLANKS_BETWEEN_NUMBERS.search(line) and all(map(NUMBER.fullmatch, line.split())):
+        return " "  # also beside tabs or decimal commas, as in "1,5 2,25"
     unquoted = re.sub(r'"[^"]*"', "", line)
     return next((mark for mark in "\t;|," if mark in unquoted), " ")
 
@@ -115,6 +138,16 @@ def _check_commas(path: Path, line: str) -> None:
         raise ValueError(
             f"{path} seems to mark both cells and decimals with commas, as in {line[:QUOTED]!r}. "
             "Replace each ', ' by ';' or, if all mark cells, pass --delimiter ,"
+        )
+
+
+def _check_split_decimals(path: Path, lines: Sequence[str]) -> None:
+    """Whole numbers have no leading zeros, so 0,04 is one number. No header counts the cells."""
+    split = [line for line in lines if re.search(r"\d,0\d", line)]
+    if split and not any("." in line for line in lines):
+        raise ValueError(
+            f"{path} seems to mark decimals with commas, as in {split[0][:QUOTED]!r}. Use points "
+            "for decimals or, if all commas mark cells, pass --delimiter ,"
         )
 
 
@@ -183,14 +216,21 @@ def _has_names(row: Sequence[str], typical: Sequence[str]) -> bool:
     return any(cell and not _is_value(cell) and _is_value(usual) for cell, usual in pairs)
 
 
-def _is_header(row: Sequence[str], typical: Sequence[str], *, commented: bool) -> bool:
+def _is_header(line: str, delimiter: str, typical: Sequence[str], widest: int) -> bool:
+    """Whether a line names the columns, or all but one. Any other line is a title."""
+    row = _cells(line, delimiter)
     filled, width = _filled(row), len(_filled(typical))
-    if commented:  # any comment is words, so it must fit exactly
+    if COMMENT.match(line):  # any comment is words, so it must fit exactly
         return width <= len(filled) <= len(typical) and not re.search("[=:]", "".join(row))
-    if not any(map(_is_value, filled)):  # a header that is too short is an error, not a title
-        return len(filled) >= max(width / 2, min(width, 2))
-    wide = len(filled) >= max(width - 1, 3)  # and so no setting, such as "rate,250"
-    return _numbers_columns(row, typical) or (wide and _has_names(row, typical))
+    if delimiter == " " and len(row) > widest:
+        return False
+    if any(map(_is_value, filled)):
+        wide = len(filled) >= max(width - 1, 3)  # and so no setting, such as "rate,250"
+        return _numbers_columns(row, typical) or (wide and _has_names(row, typical))
+    fewest = width - 1
+    if delimiter == "," and "." not in "".join(typical):
+        fewest = math.ceil(width / 2)  # decimal commas may have doubled the cells, which is refused
+    return len(filled) >= max(fewest, min(width, 2))
 
 
 def _is_units(row: Sequence[str]) -> bool:
@@ -198,19 +238,21 @@ def _is_units(row: Sequence[str]) -> bool:
     return 2 * sum(bool(UNIT.fullmatch(cell)) for cell in filled) > len(filled)
 
 
-def _is_remark(row: Sequence[str], typical: Sequence[str]) -> bool:
+def _is_remark(row: Sequence[str], typical: Sequence[str], *, below_header: bool) -> bool:
     """Whether a line above the first whole row is no row at all: not damaged, nor an event."""
-    if _is_filler(row, typical) or len(row) < len(_filled(typical)):
+    if _is_filler(row, typical) or not any(map(_is_value, row)):
         return True
-    return not any(_is_value(cell) for cell in row[: 1 if len(_filled(row)) < 3 else None])
+    is_short, is_labelled = len(row) < len(_filled(typical)), not _is_value(row[0])
+    if below_header:
+        return is_short and is_labelled
+    return is_short or (is_labelled and len(_filled(row)) < 3)  # a setting, such as "rate,250"
 
 
-def _find_header(
-    above: dict[int, list[str]], typical: list[str], plain: set[int]
+def _header_and_units(
+    above: dict[int, list[str]], headers: Sequence[int]
 ) -> tuple[int | None, int | None]:
-    """The lines of the header and of the units: the last ones `above` the numbers that fit."""
-    headers = [n for n in above if _is_header(above[n], typical, commented=n not in plain)]
+    """The line of the last of the possible `headers`, and that of a row of units below it."""
     for header, units in reversed(list(itertools.pairwise(above))):
         if header in headers and units >= headers[-1] and _is_units(above[units]):
             return header, units
-    return (headers[-1] if headers else None), None
+    return max(headers, default=None), None

@@ -1,34 +1,32 @@
-"""From a text table to a recording. pandas parses the cells."""
+"""From a text table to a recording: choose its channels, check them, and read its clock."""
 
-import csv
-import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..channels import TIME, choose_channels, column_names
+from ...core.backend import Array
+from ..channels import TIME, choose_channels, role_by_name, role_by_values
 from ..clocks import read_clock
-from ..files import check_size
+from ..files import QUOTED
 from ..recording import ReadOptions
 from . import columns
-from .layout import COMMENT, TableLayout, find_layout
 from .recording import TableRecording
-
-BYTES_PER_CHARACTER = 8
-"""A bound on memory: a cell of two characters becomes a double, which is copied once."""
+from .table import Table, read_table
 
 
-def read_table(path: Path, options: ReadOptions) -> TableRecording:
-    check_size(path, BYTES_PER_CHARACTER * path.stat().st_size)
-    frame, layout = _parse(path, options)
-    notes = [f"Lines skipped above the numbers: {layout.n_skipped}."] if layout.n_skipped else []
-    frame = _without_blanks_and_comments(frame, layout, notes)
+def read_signal_table(path: Path, options: ReadOptions) -> TableRecording:
+    table = read_table(path, options)
+    frame, layout, notes = table.frame, table.layout, table.notes
+    if layout.header_may_be_prose:
+        _check_header_is_no_title(path, table)
     lines = frame.index.to_numpy()
-    if transposed := layout.header is None and frame.shape[1] > len(frame) and _all_numbers(frame):
-        frame = frame.T.set_axis(range(len(frame)), axis=1)
+    transposed = layout.header is None and frame.shape[1] > len(frame) and _all_numbers(frame)
+    if transposed:
+        frame = frame.T.set_axis([str(i) for i in range(len(frame))], axis=1)
+        frame.index = range(len(frame))
         notes.append("It has more columns than rows, so each row is read as a channel.")
-    frame.columns = names = _names(path, frame, layout)
+    names = list(frame)
     roles = columns.roles(frame)
     channels = choose_channels(path, names, options.columns, roles, options.all_columns)
     clocks = {
@@ -44,6 +42,9 @@ def read_table(path: Path, options: ReadOptions) -> TableRecording:
         if options.columns is None:
             columns.check_clock(path, frame[name], layout.decimal)
     numbers = [columns.as_numbers(frame[name], layout.decimal) for name in channels.names]
+    values = np.array(numbers, float)
+    if layout.header is None and options.header is None and not transposed:
+        _check_first_row_is_a_sample(path, values, lines[0])
     if layout.sample_rate and not options.sample_rate:
         notes.append("The rate is stated above the numbers.")
     recording = TableRecording(
@@ -54,8 +55,9 @@ def read_table(path: Path, options: ReadOptions) -> TableRecording:
         notes=notes,
         layout=layout,
         encoding=options.encoding,
-        values=np.array(numbers, float),
+        values=values,
         lines=lines,
+        line_breaks=table.line_breaks,
         transposed=transposed,
         time_columns={} if transposed else clocks,
     )
@@ -65,77 +67,37 @@ def read_table(path: Path, options: ReadOptions) -> TableRecording:
     return recording
 
 
-def _parse(path: Path, options: ReadOptions) -> tuple[Any, TableLayout]:
-    """A DataFrame of every column, indexed by line number."""
-    pandas = columns.pandas()
-    try:
-        with path.open(encoding=options.encoding) as file:
-            layout = find_layout(path, file, options)
-            file.seek(0)
-            for _ in range(layout.first_row):  # skiprows would heed a stray quote in a title
-                file.readline()
-            frame = pandas.read_csv(
-                file,
-                sep=r"\s+" if layout.delimiter == " " else layout.delimiter,
-                decimal=layout.decimal,
-                names=range(layout.width),
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                low_memory=False,
-            )
-    except UnicodeError as error:
-        raise ValueError(
-            f"{path} is not {options.encoding} text. If it is a table, pass --encoding, "
-            "such as cp1252 or utf-16."
-        ) from error
-    except csv.Error as error:
-        raise ValueError(f"{path} cannot be read as a table: {error}.") from error
-    except pandas.errors.ParserError as error:
-        detail = str(error).rpartition("error: ")[2].strip()
-        detail = re.sub(r"(?<=line )\d+", lambda n: str(int(n[0]) + layout.first_row), detail)
-        raise _irregular(path, detail) from error
-    if not frame.index.equals(pandas.RangeIndex(len(frame))) or frame.index.name is not None:
-        raise _irregular(path, f"line {layout.first_row + 1} has more cells than the others")
-    frame.index += layout.first_row + 1
-    return frame, layout
-
-
-def _irregular(path: Path, detail: str) -> ValueError:
-    return ValueError(
-        f"{path} is not a regular table ({detail}). Mend that line, or pass --skip-rows or "
-        "--delimiter."
-    )
-
-
-def _without_blanks_and_comments(frame: Any, layout: TableLayout, notes: list[str]) -> Any:
-    filled = frame.notna().any(axis=1)
-    if n_empty := int((~filled.loc[: filled[::-1].idxmax()]).sum()):
-        notes.append(f"Empty lines skipped in the table: {n_empty}.")
-    if columns.is_numeric(frame[0]):
-        return frame[filled]
-    comments = frame[0].map(lambda cell: bool(COMMENT.match(str(cell))))  # Arrow cannot look ahead
-    if not comments.any():
-        return frame[filled]
-    notes.append(f"Comments skipped in the table: {comments.sum()}.")
-    frame = frame[filled & ~comments]
-    numbers = frame.apply(columns.as_numbers, decimal=layout.decimal)
-    return frame.apply(lambda c: numbers[c.name] if numbers[c.name].count() == c.count() else c)
-
-
-def _names(path: Path, frame: Any, layout: TableLayout) -> list[str]:
-    """A name for each column. A delimiter that ends each line adds a column with neither."""
-    header, width = layout.header or [], frame.shape[1]
-    if header and frame.iloc[:, len(header) :].notna().any(axis=None):
-        counted = columns.is_numeric(frame[0]) and (np.diff(frame[0]) == 1).all()
-        if not (counted and width == len(header) + 1):
-            raise ValueError(
-                f"{path} has {len(header)} cells in its header and {width} in line "
-                f"{frame.index[0]}. Mend them, or pass --delimiter, or --skip-rows to start below "
-                "the header."
-            )
-        header = ["", *header]  # R gives its row numbers no name
-    return column_names((header + [""] * width)[:width])
-
-
 def _all_numbers(frame: Any) -> bool:
     return all(dtype.kind in "iuf" for dtype in frame.dtypes) and frame.notna().all(axis=None)
+
+
+def _check_header_is_no_title(path: Path, table: Table) -> None:
+    """A title such as "Time series of Anna" would pass a signal off as a clock or a marker."""
+    for name, column in table.frame.items():
+        values = columns.as_numbers(column, table.layout.decimal).to_numpy(float)
+        is_lively = np.isfinite(values).all() and np.ptp(values) > 0
+        if role_by_name(name) and is_lively and role_by_values(values) is None:
+            words = " ".join(table.frame)[:QUOTED]
+            raise ValueError(
+                f"{path}: {words!r} may be a title, since the column below {name!r} looks like a "
+                "signal. Pass --header 0 if it is a title, or else --header and its line."
+            )
+
+
+def _check_first_row_is_a_sample(path: Path, values: Array, line: int) -> None:
+    """Refuse (channels, samples) `values` whose first sample may be a header, as of wavelengths.
+
+    Such a row has distinct numbers that count the columns, are the only whole ones, or lie
+    further from the next row than any two other neighbours do.
+    """
+    first, rest = values[:, 0], values[:, 1:]
+    if len(first) < 2 or rest.shape[1] < 2 or len(set(first)) < len(first):
+        return
+    counts = len(first) > 2 and (np.diff(first) == 1).all() and first[0] in (0, 1)
+    is_whole = (values == np.rint(values)).all(axis=0)
+    is_far = abs(first - rest[:, 0]) > abs(np.diff(rest)).max(axis=1)
+    if counts or (is_whole[0] and not is_whole[1:].any()) or is_far.mean() > 0.5:
+        raise ValueError(
+            f"{path}, line {line}: its numbers are unlike those below, and may be a header. Pass "
+            f"--header {line} if they name the columns, or --header 0 if they are a sample."
+        )

@@ -2,18 +2,15 @@
 
 import csv
 import itertools
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
 from ...core.backend import Array
 from ..recording import Recording
-from .layout import NUMBER, TableLayout, cells
-
-FORMULA = re.compile(r"\s*[=@]|\s*[-+]+[^-+]|[\t\r]")
-"""How a cell starts that a spreadsheet would run."""
+from .cells import NUMBER, as_text, is_formula, split_row
+from .layout import TableLayout
 
 
 @dataclass(kw_only=True)
@@ -24,6 +21,8 @@ class TableRecording(Recording):
     """(chosen channels, samples)."""
     lines: Array
     """The line, from 1, of each sample; or of each channel, if the table is `transposed`."""
+    line_breaks: dict[int, int]
+    """By the line at which a row starts, the line breaks inside its quoted cells, if any."""
     transposed: bool
     time_columns: dict[int, str]
     """Names by position."""
@@ -41,7 +40,7 @@ class TableRecording(Recording):
             rows = (row for line, row in self._rows(old) if line in wanted)
             times = map(self._times, rows) if wanted else itertools.repeat([])
             writer = csv.writer(new, lineterminator="\n")
-            writer.writerow(map(_as_text, names))
+            writer.writerow(map(as_text, names))
             writer.writerows(t + y.tolist() for t, y in zip(times, sources.T, strict=False))
 
     def write_cleaned(self, folder: Path, stem: str, signals: Array) -> None:
@@ -59,15 +58,15 @@ class TableRecording(Recording):
             writer = csv.writer(new, delimiter=mark, lineterminator="\n")
             for n, text in enumerate(itertools.islice(old, layout.first_row)):
                 delimiter = layout.delimiter if n in layout.tabular else mark
-                row = cells(text.lstrip("\ufeff"), delimiter)
-                if delimiter == mark and not any(map(_is_formula, row)):
+                row = split_row(text, delimiter)
+                if delimiter == mark and not any(map(is_formula, row)):
                     new.write(text)
                 else:
-                    writer.writerow(map(_as_text, row))
+                    writer.writerow(map(as_text, row))
             for line, row in self._rows(old):
                 is_sample = line in samples
                 for i in others if is_sample else range(len(row)):
-                    row[i : i + 1] = map(_as_text, row[i : i + 1])  # the row may end before it
+                    row[i : i + 1] = map(as_text, row[i : i + 1])  # the row may end before it
                 if is_sample:
                     text = numbers % tuple(signals[:, samples[line]].tolist())
                     cleaned = text.replace(".", layout.decimal).split()
@@ -77,27 +76,13 @@ class TableRecording(Recording):
 
     def _rows(self, file: TextIO) -> Iterator[tuple[int, list[str]]]:
         """The cells of each row from the first sample on, as typed, with its line from 1."""
-        delimiter, first_row = self.layout.delimiter, self.layout.first_row
         file.seek(0)
-        lines: Iterable[str] = itertools.islice(file, first_row, None)
-        lines = (line.lstrip("\ufeff") for line in lines)
-        if delimiter == " ":
-            lines = (line.replace("\t", " ").strip() for line in lines)
-        else:  # a blank after a delimiter is kept, unless it would hide a quote
-            hidden = re.compile(f'(?<={re.escape(delimiter)}) +"')
-            lines = (hidden.sub('"', line) if ' "' in line else line for line in lines)
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter == " ")
-        return enumerate(reader, first_row + 1)
+        lines = itertools.islice(enumerate(file, 1), self.layout.first_row, None)
+        for line, text in lines:
+            for _ in range(self.line_breaks.get(line, 0)):
+                text += next(lines)[1]
+            yield line, split_row(text, self.layout.delimiter)
 
     def _times(self, row: Sequence[str]) -> list[Any]:
         times = (row[i].strip() if i < len(row) else "" for i in self.time_columns)
-        return [t.replace(",", ".") if NUMBER.fullmatch(t) else _as_text(t) for t in times]
-
-
-def _is_formula(cell: str) -> bool:
-    return bool(FORMULA.match(cell)) and not NUMBER.fullmatch(cell.strip())
-
-
-def _as_text(cell: str) -> str:
-    """The cell, with an apostrophe before it if a spreadsheet would run it."""
-    return f"'{cell}" if _is_formula(cell) else cell
+        return [t.replace(",", ".") if NUMBER.fullmatch(t) else as_text(t) for t in times]
