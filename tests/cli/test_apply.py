@@ -1,9 +1,12 @@
+import json
+
 import numpy as np
+import pandas
 import pytest
 import soundfile
 from scipy.io import loadmat, savemat
 
-from tt_jbss import JBSS
+from tt_jbss import JBSS, datasets
 
 
 @pytest.fixture
@@ -24,8 +27,7 @@ def test_a_source_is_removed_from_new_audio(succeed, problem, model):
     assert np.corrcoef(soundfile.read("out/new.source-1.wav")[0], source)[0, 1] > 0.9999
 
 
-def test_columns_are_matched_by_name(succeed, fail, problem, model, need):
-    pandas = need("pandas")
+def test_columns_are_matched_by_name(succeed, fail, problem, model):
     x = problem.recordings[1]
     frame = pandas.DataFrame({"Pz": x[2], "Oz": x.sum(axis=0), "Fz": x[0], "Cz": x[1]})
     frame.to_csv("new.csv", index=False)
@@ -169,3 +171,44 @@ def test_a_struct_without_fields_beside_the_signals_is_kept(succeed, problem):
     old, new = (loadmat(name)["EEG"][0, 0] for name in ("a.mat", "out/a.cleaned.mat"))
     np.testing.assert_allclose(new["data"], old["data"], atol=1e-12)
     assert repr([new["etc"], new["notes"]]) == repr([old["etc"], old["notes"]])
+
+
+OWN = [{"files": ["a.npy", "b.npy"]}, {"files": [{"stem": "a"}]}, {"files": 2}, {"lags": [0, 1, 2]}]
+
+
+@pytest.mark.parametrize("metadata", OWN, ids=str)
+def test_the_users_metadata_means_nothing_to_the_command_line(succeed, fitted, metadata):
+    fitted("--columns", "2,0,1")
+    model = JBSS.load("fit/model.npz")
+    assert model.metadata_ == {}
+    model.metadata_.update(metadata)
+    model.save("noted.npz")
+    succeed("apply", "noted.npz", "a.npy", "b.npy", "--out", "out")
+    np.testing.assert_allclose(np.load("out/a.sources.npy"), np.load("fit/a.sources.npy"))
+    model.provenance_.clear()  # as if it were fitted in Python
+    model.save("mine.npz")
+    succeed("apply", "mine.npz", "a.npy", "b.npy", "--columns", "2,0,1", "--out", "other")
+    np.testing.assert_allclose(np.load("other/b.sources.npy"), np.load("fit/b.sources.npy"))
+
+
+@pytest.mark.parametrize("kind", ["group", "lagged", "room"])
+def test_a_model_with_its_facts_in_the_metadata_applies(succeed, problem, kind):
+    """Version 0.2.0 wrote them there."""
+    sounds = {
+        "group": problem.recordings,
+        "lagged": [problem.mixing[0] @ datasets.speech_like(3, 20_000, random_state=0)],
+        "room": [datasets.room_problem(2, 3, random_state=0).audio[:, :48_000]],
+    }
+    files = [f"{m}.wav" for m in range(len(sounds[kind]))]
+    for name, x in zip(files, sounds[kind], strict=True):
+        soundfile.write(name, x.T, 16_000, "DOUBLE")
+    succeed("separate", *files, "--columns", "2,0,1", "--out", "fit")
+    arrays = dict(np.load("fit/model.npz"))
+    header = json.loads(arrays.pop("header").item())
+    header["metadata_"] = header.pop("provenance_")
+    del header["metadata_"]["written"]
+    assert ("lags" in header["metadata_"]) == (kind == "lagged")
+    np.savez("old.npz", header=json.dumps(header), **arrays)
+    succeed("apply", "old.npz", *files, "--out", "out")
+    found, expected = (soundfile.read(f"{folder}/0.sources.wav")[0] for folder in ("out", "fit"))
+    np.testing.assert_allclose(found, expected, atol=1e-6)

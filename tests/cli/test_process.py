@@ -9,6 +9,7 @@ import soundfile
 
 from tt_jbss import JBSS
 from tt_jbss.cli import console
+from tt_jbss.core.interrupts import INTERRUPTS
 
 
 def imported_by(*arguments):
@@ -29,16 +30,47 @@ def test_separate_imports_only_what_its_files_need(problem):
     assert imported & {"numpy", "matplotlib", "mne", "pandas"} == {"numpy"}
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_while_writing_leaves_nothing(run, problem, monkeypatch, number):
+@pytest.fixture(params=INTERRUPTS, ids=lambda number: number.name)
+def number(request):
+    """A signal that is heeded. A job in the background starts with SIGINT ignored."""
+    previous = signal.signal(request.param, signal.SIG_DFL)
+    yield request.param
+    signal.signal(request.param, previous)
+
+
+@pytest.fixture
+def separate(problem):
+    np.save("a.npy", problem.recordings[0])
+    np.save("b.npy", problem.recordings[1])
+    return "separate", "a.npy", "b.npy", "--out", "out"
+
+
+def test_a_signal_while_results_are_replaced_waits_for_all(run, separate, monkeypatch, number):
+    def replace(path, target, replace=Path.replace):
+        replace(path, target)
+        if target.parent == Path("out"):
+            signal.raise_signal(number)
+
+    run(*separate)
+    monkeypatch.setattr(Path, "replace", replace)
+    assert run(*separate, "--overwrite", "--n-sources", 2).status == 130
+    assert [len(np.load(f"out/{stem}.sources.npy")) for stem in "ab"] == [2, 2]
+    assert JBSS.load("out/model.npz").n_sources_ == 2 and len(list(Path("out").iterdir())) == 4
+
+
+def test_a_signal_that_is_ignored_stays_so(succeed, separate, monkeypatch, number):
+    signal.signal(number, signal.SIG_IGN)
+    monkeypatch.setattr(JBSS, "save", lambda model, path: signal.raise_signal(number))
+    assert "Wrote" in succeed(*separate)
+
+
+def test_a_signal_while_writing_leaves_nothing(run, separate, monkeypatch, number):
     def save_half(model, path):
         path.write_text("half")
         signal.raise_signal(number)
 
-    np.save("a.npy", problem.recordings[0])
-    np.save("b.npy", problem.recordings[1])
     monkeypatch.setattr(JBSS, "save", save_half)
-    outcome = run("separate", "a.npy", "b.npy", "--out", "out")
+    outcome = run(*separate)
     assert outcome.status == 130 and outcome.err == "tt-jbss: error: Interrupted.\n"
     assert not Path("out").exists()
 

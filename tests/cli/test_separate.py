@@ -2,6 +2,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 import soundfile
 from scipy.io import loadmat, savemat
@@ -9,6 +10,7 @@ from scipy.io import loadmat, savemat
 from tt_jbss import JBSS, datasets, io, metrics
 from tt_jbss.core.errors import InputWarning
 from tt_jbss.io import files
+from tt_jbss.viz.report import media
 
 
 def save_arrays(recordings):
@@ -42,8 +44,7 @@ def test_three_wav_mixtures_of_real_speech(succeed, data):
     assert Path("out/report.html").read_text().count("<audio") == 3 * 4
 
 
-def test_files_of_different_formats_and_one_stem(succeed, problem, need):
-    need("pandas")
+def test_files_of_different_formats_and_one_stem(succeed, problem):
     save_table("x.csv", problem.recordings[0])
     savemat("x.mat", {"eeg": problem.recordings[1].T})
     printed = succeed("separate", "x.csv", "x.mat", "--out", "out")
@@ -86,8 +87,7 @@ def test_the_participants_are_paired(succeed, data, need):
     assert np.load("out/participant2-epo.sources.npy").shape == (25, 3, 501)
 
 
-def test_one_file_gives_two_datasets_by_its_columns(succeed, fail, data, need):
-    need("pandas")
+def test_one_file_gives_two_datasets_by_its_columns(succeed, fail, data):
     ecg = data / "ecg/foetal_ecg.dat"
     assert "two or more datasets" in fail("separate", ecg, "--out", "out")
     succeed("separate", ecg, ecg, "--columns", "1-5", "--columns", "6-8", "--out", "out")
@@ -104,8 +104,7 @@ def test_unequal_lengths_need_trim(succeed, fail, problem):
     assert metrics.matched_correlations(found, [s[:, :3500] for s in problem.sources]).min() > 0.99
 
 
-def test_differing_rates_are_refused(fail, problem, need):
-    need("pandas")
+def test_differing_rates_are_refused(fail, problem):
     soundfile.write("a.wav", problem.recordings[0].T, 8000, "FLOAT")
     save_table("b.csv", problem.recordings[1], rate=4000)
     assert "a.wav has 8000 Hz and b.csv has 4000 Hz" in fail(
@@ -174,7 +173,7 @@ def test_overwriting_removes_the_sources_of_the_earlier_model(run, succeed, prob
     kept = {"a.cleaned.npy", "mine.sources.csv"}  # an input, and a file that no model claims
     fresh = {"a.cleaned.sources.npy", "c.sources.npy", "model.npz", "report.html"}
     assert {path.name for path in Path("out").iterdir()} == kept | fresh
-    assert "not of this model: a.cleaned.npy, mine.sources.csv" in outcome.err
+    assert "not of this run: a.cleaned.npy, mine.sources.csv" in outcome.err
 
 
 def test_overwriting_keeps_files_that_no_run_wrote(run, problem):
@@ -188,8 +187,7 @@ def test_overwriting_keeps_files_that_no_run_wrote(run, problem):
         assert all(path.read_text() == "mine" and path.name in outcome.err for path in own)
 
 
-def test_clocks_line_the_files_up(run, problem, need):
-    need("pandas")
+def test_clocks_line_the_files_up(run, problem):
     for name, x, rows in zip("ab", problem.recordings, [np.s_[:-12], np.s_[12:]], strict=True):
         table = np.column_stack([1.7e9 + np.arange(4000) / 250, x.T])[rows]
         np.savetxt(f"{name}.csv", table, delimiter=",", header="timestamp,Fz,Cz,Pz")
@@ -202,28 +200,25 @@ def test_clocks_line_the_files_up(run, problem, need):
     assert metrics.matched_correlations([a[1:], b[1:]], truth).min() > 0.99
 
 
-def save_as(suffix, path, x, need):
+def save_as(suffix, path, x, need, export):
     """Write signals of about 0.1 as users' libraries do."""
     if suffix in ("vhdr", "set", "edf", "bdf"):
         mne = need("mne")
         need({"vhdr": "pybv", "set": "eeglabio"}.get(suffix, "edfio"))
-        mne.io.RawArray(1e-3 * x, mne.create_info(["a", "b", "c"], 250.0, "eeg")).export(
-            path, verbose="error"
-        )
+        export(mne.io.RawArray(1e-3 * x, mne.create_info(["a", "b", "c"], 250.0, "eeg")), path)
     elif suffix == "csv":
-        need("pandas").DataFrame(x.T).to_csv(path)
+        pandas.DataFrame(x.T).to_csv(path)
     elif suffix == "txt":
-        need("pandas")
         np.savetxt(path, x)
     else:
         soundfile.write(path, x.T, 8000)
 
 
 @pytest.mark.parametrize("suffix", ["vhdr", "set", "edf", "bdf", "csv", "txt", "w64", "caf"])
-def test_a_file_gives_the_sources_of_its_array(succeed, problem, need, suffix):
+def test_a_file_gives_the_sources_of_its_array(succeed, problem, need, export, suffix):
     recordings = [0.9 * x / abs(x).max() for x in problem.recordings]
     for stem, x in zip("ab", recordings, strict=True):
-        save_as(suffix, f"{stem}.{suffix}", x, need)
+        save_as(suffix, f"{stem}.{suffix}", x, need, export)
     succeed("separate", f"a.{suffix}", f"b.{suffix}", "--out", "out")
     found = [io.read_recording(next(Path("out").glob(f"{s}.sources.*"))).signals() for s in "ab"]
     unmixed = [w @ x for w, x in zip(JBSS.load("out/model.npz").unmixing_, recordings, strict=True)]
@@ -257,10 +252,39 @@ def test_group_eeg_gets_scalp_maps_and_is_cleaned(succeed, need, kind):
 
 
 def test_raw_eeg_beside_a_table_with_names(succeed, problem, need):
-    mne, _ = need("mne"), need("pandas")
+    mne = need("mne")
     raw = mne.io.RawArray(problem.recordings[0], mne.create_info(3, 100, "eeg"), verbose=False)
     raw.save("a_raw.fif", verbose=False)
     succeed("separate", "a_raw.fif", save_table("b.csv", problem.recordings[1]), "--out", "out")
     table = np.loadtxt("out/b.sources.csv", delimiter=",", skiprows=1).T
     found = [np.load("out/a_raw.sources.npy"), table[1:]]
     assert metrics.matched_correlations(found, problem.sources).min() > 0.99
+
+
+@pytest.fixture
+def on_one_circle(problem, need):
+    """Two files whose four electrodes are two symmetric pairs."""
+    mne = need("mne")
+    places = [(-0.03, 0.08, 0.02), (0.03, 0.08, 0.02), (-0.06, 0.0, 0.07), (0.06, 0.0, 0.07)]
+    names = ["Fp1", "Fp2", "C3", "C4"]
+    montage = mne.channels.make_dig_montage(
+        dict(zip(names, places, strict=True)), coord_frame="head"
+    )
+    for stem, x in zip("ab", problem.recordings, strict=True):
+        raw = mne.io.RawArray(np.vstack([x, x.sum(axis=0)]), mne.create_info(names, 250.0, "eeg"))
+        raw.set_montage(montage).save(f"{stem}_raw.fif")
+    return "a_raw.fif", "b_raw.fif"
+
+
+def test_four_electrodes_on_one_circle_get_scalp_maps(succeed, on_one_circle):
+    succeed("separate", *on_one_circle, "--out", "out")
+    assert 'alt="Scalp maps"' in Path("out/report.html").read_text()
+
+
+@pytest.mark.parametrize("step", ["picture", "waveform"])
+def test_a_picture_that_fails_costs_no_result(run, on_one_circle, monkeypatch, step):
+    monkeypatch.setattr(media, step, lambda *_: 1 / 0)
+    outcome = run("separate", *on_one_circle, "--out", "out")
+    reason = "could not be drawn (division by zero)"
+    assert outcome.status == 0 and reason in outcome.err
+    assert reason in Path("out/report.html").read_text() and len(list(Path("out").iterdir())) == 4

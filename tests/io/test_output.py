@@ -1,3 +1,4 @@
+import itertools
 from pathlib import Path
 
 import pytest
@@ -87,3 +88,21 @@ def test_a_free_name_is_the_first_that_is_not_taken():
 )
 def test_stems_never_collide(paths, stems):
     assert unique_stems([Path(path) for path in paths]) == stems
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, PermissionError])
+@pytest.mark.parametrize("nth", range(6))
+def test_a_move_that_fails_restores_all_old_results(monkeypatch, failure, nth):
+    write("part-0.txt", "part-1.txt", "part-2.txt")
+    calls = itertools.count()
+
+    def replace(path, target, replace=Path.replace):
+        if next(calls) == nth:
+            raise failure
+        replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", replace)
+    with pytest.raises(failure):
+        names = "part-0.txt", "part-1.txt", "part-3.txt"
+        write(*names, text="new", overwrite=True, outdated=stamps(Path("out")))
+    assert contents() == {f"part-{n}.txt": "old" for n in range(3)}

@@ -7,7 +7,7 @@ from tt_jbss import io
 
 
 def test_a_figure_keeps_its_proportions_and_its_ink():
-    io.write_figure(Path("a.png"), plt.figure(figsize=(2, 1), facecolor="red"))
+    Path("a.png").write_bytes(io.as_png(plt.figure(figsize=(2, 1), facecolor="red")))
     pixels = plt.imread("a.png")
     assert pixels.shape[1] == 2 * pixels.shape[0] and (pixels == [1, 0, 0, 1]).all()
 

@@ -4,6 +4,7 @@ import importlib
 import signal
 from collections.abc import Sequence
 
+from ..core.interrupts import handled_interrupts
 from .console import complain
 from .options import build_parser
 from .wording import in_users_words
@@ -15,10 +16,9 @@ INTERRUPTED = 130
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     args = build_parser().parse_args(argv)
-    # Treat a kill like Ctrl-C, so that unfinished results are cleared away.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with in_users_words(args):
+        # Treat a kill or a hang-up like Ctrl-C, so that unfinished results are cleared away.
+        with handled_interrupts(signal.default_int_handler), in_users_words(args):
             importlib.import_module(f".{args.command}", __package__).run(args)
     except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
         complain("error", _explain(error))
@@ -26,8 +26,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         complain("error", "Interrupted.")
         return INTERRUPTED
-    finally:
-        signal.signal(signal.SIGTERM, previous)
     return 0
 
 

@@ -1,6 +1,5 @@
 """``tt-jbss apply``: use a saved model on files; write their sources, or remove some."""
 
-import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 
@@ -44,8 +43,7 @@ def run(args: Namespace) -> None:
             for m in progress(range(len(recordings)), "Cleaning"):
                 recordings[m].write_cleaned(out, stems[m], cleaned[m])
         written = io.stamps(out)
-    if stray := io.stray_results(args.out, written, names):
-        warnings.warn(f"These in {args.out} are not of this run: {', '.join(stray)}.", stacklevel=1)
+    io.warn_of_strays(args.out, written, names)
     what = "the sources" if args.exclude is None else "the sources and the cleaned recordings"
     say(f"Wrote {what} to {args.out}")
 

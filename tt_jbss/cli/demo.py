@@ -50,7 +50,7 @@ def run(args: Namespace) -> None:
         _say_table(matched_correlations(estimates, sources), names)
         plt.switch_backend("agg")  # no window is needed
         figure = plot_separation(sources[0], recordings[0], estimates[0], sample_rate=rate)
-        io.write_figure(out / figure_name, figure)
+        (out / figure_name).write_bytes(io.as_png(figure))
         plt.close(figure)
     say(f"Wrote the waveforms of dataset 0 to {args.out / figure_name}")
 

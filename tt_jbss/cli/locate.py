@@ -8,7 +8,9 @@ import numpy as np
 
 from .. import doa, io
 from ..core.backend import Array
+from ..viz.optional import optional_picture
 from .console import say, say_facts
+from .inputs import shared_options
 from .wording import in_users_words
 
 
@@ -30,16 +32,22 @@ def run(args: Namespace) -> None:
             if out:
                 paths = doa.DirectionTracker(positions, **settings).track(audio)
                 io.write_paths(out / table, paths._asdict())
-                io.write_figure(out / picture, _figure(paths, audio.shape[1] / rate))
+                png = b""
+                with optional_picture("The track"):
+                    png = io.as_png(_figure(paths, audio.shape[1] / rate))
+                if png:
+                    (out / picture).write_bytes(png)
+                written = sorted(io.stamps(out))
     if args.out:
-        say(f"Wrote {args.out / table} and {args.out / picture}")
+        io.warn_of_strays(args.out, written, [picture])
+        say(f"Wrote {' and '.join(str(args.out / name) for name in written)}")
 
 
 def _read(args: Namespace) -> tuple[io.Recording, Array]:
     """The recording, and the position of each of its channels. Says what was read."""
-    positions = io.read_positions(args.microphones, args.unit, args.encoding)
-    options = io.ReadOptions(args.columns, sample_rate=args.sample_rate, encoding=args.encoding)
-    recording = io.read_recording(args.signals, options)
+    options = shared_options(args)
+    positions = io.read_positions(args.microphones, args.unit, options)
+    recording = io.read_recording(args.signals, options._replace(columns=args.columns))
     channels, n = recording.channels, len(recording.channels.names)
     if args.columns and n < len(positions) == n + len(channels.left_out):
         positions = positions[channels.used]

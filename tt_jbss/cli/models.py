@@ -19,7 +19,7 @@ from ..separation.convolutive.spectra.recording import COPY, live_levels, read
 from ..separation.data.archive import open_archive
 from ..separation.data.storage import FORMAT
 from .console import is_interactive, say
-from .origins import Origin, recall
+from .origins import Origin, migrate, recall
 
 Files: TypeAlias = Sequence[io.Recording]
 
@@ -143,7 +143,8 @@ class Lagged(OneArray):
         audio = _microphones(files)
         model = JBSS(args.n_sources, **_options(args))
         model.fit([audio[:, LAGS[-1] - lag : audio.shape[1] - lag] for lag in LAGS])
-        model.sample_rate_, model.metadata_["lags"] = rate, LAGS
+        model.sample_rate_ = rate
+        model.provenance_["lags"] = LAGS
         return cls(model)
 
     @property
@@ -241,9 +242,14 @@ def load(path: Path) -> Separator:
     with open_archive(path, dict.fromkeys([ROOM_FORMAT, FORMAT], sys.maxsize)) as (header, _):
         is_room = header["format"] == ROOM_FORMAT
     if is_room:
-        return Convolutive(ConvolutiveJBSS.load(path))
+        room = ConvolutiveJBSS.load(path)
+        migrate(room)
+        return Convolutive(room)
     model = JBSS.load(path)
-    return Lagged(model) if "lags" in model.metadata_ else Group(model)
+    migrate(model)
+    if "lags" in model.provenance_:
+        return Lagged(model)
+    return Group(model)
 
 
 def all_sound(files: Files) -> bool:

@@ -24,7 +24,7 @@ class Origin(NamedTuple):
 
 
 def remember(model: Any, stems: Sequence[str], recordings: Sequence[io.Recording]) -> None:
-    model.metadata_["files"] = [
+    model.provenance_["files"] = [
         {
             "stem": stem,
             "channels": recording.channels._asdict(),
@@ -45,8 +45,22 @@ def recall(model: Any) -> list[Origin]:
             channels=io.Channels(**file["channels"]),
             fingerprint=io.Fingerprint(**file["fingerprint"]),
         )
-        for file in model.metadata_.get("files", [])
+        for file in model.provenance_.get("files", [])
     ]
+
+
+def migrate(model: Any) -> None:
+    """Fill in `provenance_` for a model of version 0.2.0, whose command line used `metadata_`.
+
+    Users may have the same keys there, so they count only beside a whole record of the files.
+    """
+    files = model.metadata_.get("files")
+    if model.provenance_ or not (isinstance(files, list) and files):
+        return
+    if all(isinstance(file, dict) and file.keys() == set(Origin._fields) for file in files):
+        model.provenance_["files"] = files
+        if model.metadata_.get("lags") == [0, 1, 2]:
+            model.provenance_["lags"] = model.metadata_["lags"]
 
 
 def check_bad_channels(recording: io.Recording, origin: Origin) -> None:

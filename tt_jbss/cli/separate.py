@@ -1,12 +1,12 @@
 """``tt-jbss separate``: fit a model to files; write the sources, the model and the report."""
 
 import contextlib
-import warnings
 from argparse import Namespace
 from pathlib import Path
 
 from .. import io
 from ..core.backend import Array
+from ..viz.optional import optional_picture
 from ..viz.report.page import ReportedDataset, render_report
 from . import models, origins
 from .console import progress, say, say_facts
@@ -14,9 +14,6 @@ from .inputs import line_up, read_files, read_options
 from .wording import in_users_words
 
 MODEL, REPORT = "model.npz", "report.html"
-
-WRITTEN = "tt-jbss separate wrote"
-"""The key under which a model's metadata holds the stamps of the sources that came with it."""
 
 
 def run(args: Namespace) -> None:
@@ -37,17 +34,17 @@ def run(args: Namespace) -> None:
         for stem, recording, own in progress(results, "Writing"):
             recording.write_sources(out, stem, own)
         written = io.stamps(out)
-        separator.model.metadata_[WRITTEN] = written
+        separator.model.provenance_["written"] = written
         separator.model.save(out / MODEL)
         shown = [_reported(*result) for result in results]
-        if figures := any(isinstance(recording, io.MNERecording) for recording in recordings):
-            io.require("matplotlib", "The report").use("agg")  # no window is needed
+        figures = any(isinstance(recording, io.MNERecording) for recording in recordings)
+        if figures:
+            with optional_picture("The figures"):
+                io.require("matplotlib", "The report").use("agg")  # no window is needed
         page = render_report(separator.model, shown, cautions=cautions, figures=figures)
         io.write_report(out / REPORT, page)
-    if args.overwrite and (stray := io.stray_results(args.out, written)):
-        warnings.warn(
-            f"These in {args.out} are not of this model: {', '.join(stray)}.", stacklevel=1
-        )
+    if args.overwrite:
+        io.warn_of_strays(args.out, written)
     say_facts("Result", separator.model.summary() | recordings[0].pairing(sources[0].shape[1]))
     say(f"Wrote the sources and {MODEL} to {args.out}. Open {args.out / REPORT}")
 
@@ -55,7 +52,7 @@ def run(args: Namespace) -> None:
 def _earlier_results(folder: Path) -> dict[str, io.Stamp]:
     """The files that were written with the model in `folder`, if it holds one that says so."""
     with contextlib.suppress(ValueError, OSError):
-        return models.load(folder / MODEL).model.metadata_.get(WRITTEN, {})
+        return models.load(folder / MODEL).model.provenance_.get("written", {})
     return {}
 
 

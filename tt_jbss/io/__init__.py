@@ -18,9 +18,9 @@ from .output import (
     result_names,
     staging,
     stamps,
-    stray_results,
     unique_stems,
+    warn_of_strays,
 )
 from .positions import read_positions
 from .recording import ReadOptions, Recording
-from .results import write_figure, write_paths, write_report
+from .results import as_png, write_paths, write_report

@@ -4,11 +4,16 @@ import collections
 import contextlib
 import errno
 import itertools
+import os
 import re
+import shutil
 import tempfile
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
+
+from ..core.interrupts import postponed_interrupts
 
 ANY_NUMBER = "\0"
 """In the name of a result, this stands for a number that is not known yet. No path holds it."""
@@ -37,7 +42,7 @@ def staging(
     overwrite: bool,
     outdated: Mapping[str, Stamp] | None = None,
 ) -> Iterator[Path]:
-    """Give a place to write results to. They are moved to `folder` if all goes well.
+    """Give a place to write results to. All of them are moved to `folder`, or none.
 
     A folder that holds any of `names` is refused on entry, so that no work is done in vain.
     With `overwrite`, a result replaces the file of the same name. No other file is removed but
@@ -52,12 +57,33 @@ def staging(
     with _unfinished(folder) as place:
         yield place
         _check_replaceable(_matching(folder, pattern), protected, overwrite)
+        replaced = [path.name for path in place.iterdir()]
         if overwrite and outdated:
             for name, stamp in stamps(folder).items():
                 if outdated.get(name) == stamp and (folder / name).resolve() not in protected:
-                    (folder / name).unlink()
-        for path in list(place.iterdir()):
-            path.replace(folder / path.name)
+                    replaced.append(name)
+        with postponed_interrupts():
+            _exchange(folder, replaced, place)
+
+
+def _exchange(folder: Path, replaced: Sequence[str], place: Path) -> None:
+    """Take the `replaced` files out of `folder`, and put in those from `place`; or undo it all."""
+    aside = Path(tempfile.mkdtemp(prefix=UNFINISHED, dir=folder))
+    moves = [(folder / name, aside / name) for name in replaced]
+    moves += [(path, folder / path.name) for path in place.iterdir()]
+    begun = []
+    try:
+        for source, target in moves:
+            if os.path.lexists(source):
+                begun.append((source, target))
+                source.replace(target)
+    except BaseException:
+        for source, target in reversed(begun):
+            if not os.path.lexists(source):
+                target.replace(source)
+        aside.rmdir()
+        raise
+    shutil.rmtree(aside)
 
 
 def stamps(folder: Path) -> dict[str, Stamp]:
@@ -76,7 +102,7 @@ def _unfinished(folder: Path) -> Iterator[Path]:
             yield Path(place)
     except OSError as error:
         is_full = type(error) is OSError and error.errno in NO_ROOM
-        if not (is_full or UNFINISHED in str(error.filename)):
+        if not (is_full or UNFINISHED in f"{error.filename}{error.filename2}"):
             raise
         remedy = "Free some space" if is_full else "Mend that"
         raise OSError(
@@ -114,17 +140,19 @@ def free_name(folder: Path, stem: str, suffix: str) -> str:
     return next(name for name in names if not (folder / name).exists())
 
 
-def stray_results(
+def warn_of_strays(
     folder: Path, written: Collection[str], names: Iterable[str] | None = None
-) -> list[str]:
-    """The files in `folder` that were not `written`, but have one of the `names` of results.
+) -> None:
+    """Warn of files in `folder` that were not `written`, but have one of the `names` of results.
 
     By default those are the names of the results for any recording.
     """
     pattern = f".+(?:{_as_pattern(SOURCES + CLEANED)})"
     if names is not None:
         pattern = _as_pattern(names)
-    return [path.name for path in _matching(folder, pattern) if path.name not in written]
+    strays = [path.name for path in _matching(folder, pattern) if path.name not in written]
+    if strays:
+        warnings.warn(f"These in {folder} are not of this run: {', '.join(strays)}.", stacklevel=1)
 
 
 def _as_pattern(names: Iterable[str]) -> str:

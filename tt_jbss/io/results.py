@@ -3,6 +3,7 @@
 Like all results, they are written to the place that `output.staging` gives.
 """
 
+import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -22,8 +23,11 @@ PATH_COLUMNS = {
 }
 
 
-def write_figure(path: Path, figure: Any) -> None:
-    figure.savefig(path, dpi=DPI)
+def as_png(figure: Any) -> bytes:
+    """Draw a figure in memory, so that a failure to draw it is told from one to write it."""
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=DPI)
+    return file.getvalue()
 
 
 def write_report(path: Path, page: str) -> None:

@@ -91,6 +91,8 @@ class JBSS(Estimator):
         Where the channels lie on the head, if MNE knows. Zeros are left out of scalp maps.
     metadata_ : dict
         Empty after a fit. What is put here, as JSON values, is saved with the model.
+    provenance_ : dict
+        What ``tt-jbss separate`` recorded for ``tt-jbss apply``. It is empty after `fit`.
 
     References
     ----------
@@ -376,6 +378,7 @@ class JBSS(Estimator):
         self.method_, self.n_iter_, _, ambiguous = result.diagnosis
         self.ambiguous_ = list(ambiguous)
         self.metadata_: dict[str, Any] = {}
+        self.provenance_: dict[str, Any] = {}
         self.channel_names_, self.sample_rate_ = data.channel_names, data.sample_rate
         self.positions_ = data.positions
         self.tones_ = result.tonal

@@ -25,7 +25,7 @@ from .spectra.recording import Levels, MeasuredAudio, as_signals, check_dropouts
 
 FORMAT, VERSION = "tt_jbss.ConvolutiveJBSS", 1
 MODELS: dict[str, Any] = {"diagonalization": Diagonalized, "clustering": Clustered}
-FACTS = ("n_microphones_", "estimated_", "doubt_", "metadata_")
+FACTS = ("n_microphones_", "estimated_", "doubt_", "metadata_", "provenance_")
 NO_GRADIENT = "ConvolutiveJBSS has no gradient"
 
 
@@ -70,6 +70,8 @@ class ConvolutiveJBSS(Estimator):
         Why the result may be worse than the mixture. The fit also gives it as a warning.
     metadata_ : dict
         Empty after a fit. What is put here, as JSON values, is saved with the model.
+    provenance_ : dict
+        What ``tt-jbss separate`` recorded for ``tt-jbss apply``. It is empty after `fit`.
 
     Examples
     --------
@@ -204,6 +206,7 @@ class ConvolutiveJBSS(Estimator):
             Fitted, and ready to `transform`.
         """
         with open_archive(path, {FORMAT: VERSION}) as (header, stored):
+            header.setdefault("provenance_", {})
             self = cls(**header["params"])
             kinds: list[Any] = [Levels, MODELS[header["method"]]]
             levels, model = (kind(*(stored[name] for name in kind._fields)) for kind in kinds)
@@ -241,6 +244,7 @@ class ConvolutiveJBSS(Estimator):
         self._keep(room)
         self.n_microphones_, self.estimated_ = len(recording.audio), n is None
         self.metadata_: dict[str, Any] = {}
+        self.provenance_: dict[str, Any] = {}
         if self.doubt_:
             warn(InputWarning(f"The talkers may come out worse than the mixture: {self.doubt_}."))
 

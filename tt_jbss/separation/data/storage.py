@@ -12,7 +12,7 @@ from .archive import open_archive, write_archive
 
 FORMAT, VERSION = "tt_jbss.JBSS", 2
 MATRICES = ("means_", "whitening_", "unmixing_", "mixing_")  # an array per dataset, as in `Maps`
-FACTS = ("n_sources_", "method_", "n_iter_", "n_spikes_", "tones_", "metadata_")
+FACTS = ("n_sources_", "method_", "n_iter_", "n_spikes_", "tones_", "metadata_", "provenance_")
 FROM_MNE = ("channel_names_", "sample_rate_")
 
 
@@ -30,6 +30,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, 
     """The parameters of a saved model, and its fitted attributes on the active backend."""
     with open_archive(path, {FORMAT: VERSION}) as (header, stored):
         header = _from_version_1(header, stored) if header["version"] == 1 else header
+        header.setdefault("provenance_", {})
         datasets = range(stored["sharing_"].shape[1])
         return dict(header["params"]), {
             **{name: header[name] for name in FACTS + FROM_MNE},

@@ -26,6 +26,8 @@ BAR = 0.04
 """The share of a figure's width that its colour bar takes."""
 SCALP_STYLE = {"cmap": "RdBu_r", "vlim": (-1, 1), "contours": 0, "sensors": False, "res": 32}
 """Left to itself, MNE would give a map with no negative weight other colours."""
+JOGGLE = 1e-5
+"""Metres by which electrodes are moved: on one circle or line they cannot be triangulated."""
 
 
 def plot_sharing(model: Any, *, names: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
@@ -164,7 +166,8 @@ def _scalp_maps(mixing: list[Array], positions: list[Array], titles: Sequence[st
     for m in shown:
         mapped = positions[m].any(axis=1)
         info = mne.create_info(int(mapped.sum()), 1.0, "eeg")
-        for channel, place in zip(info["chs"], positions[m][mapped], strict=True):
+        places = np.random.default_rng(0).normal(positions[m][mapped], JOGGLE)
+        for channel, place in zip(info["chs"], places, strict=True):
             channel["loc"][:3] = place
         weights = over_peak(mixing[m][mapped].real, axis=0)
         for ax, source in zip(panels[:, m], weights.T, strict=False):

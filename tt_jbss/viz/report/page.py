@@ -15,6 +15,7 @@ import numpy as np
 
 from ...core.backend import Array, Tensor, to_host
 from ...separation import ConvolutiveJBSS
+from ..optional import optional_picture
 from ..peaks import over_peak
 from . import media
 
@@ -67,6 +68,7 @@ def render_report(
     """The page for a fitted `JBSS` or `ConvolutiveJBSS`, with `cautions` shown as warnings.
 
     With `figures` it holds `plot_evidence` too and, if the model knows positions, scalp maps.
+    A picture that cannot be drawn is left out, with a warning.
 
     Examples
     --------
@@ -87,6 +89,12 @@ def render_report(
         advice += f" The spectrograms run from 0 to {top:g} kHz, over {media.RANGE} dB."
         if seconds * max(d.audio_rate or 0 for d in datasets) < n_samples:
             advice += f" The players hold the first {seconds:.3g} s."
+    # Drawn before the cautions are read, since the caller may add each new warning to them.
+    sources = "\n".join(_text("h3", d.name) + _signals(d, seconds) for d in datasets)
+    if is_room:
+        findings = _levels(datasets)
+    else:
+        findings = _matrices(model, datasets, figures)
     said = " ".join(cautions)
     unsaid = {k: v for k, v in model.summary().items() if k != "Doubt" or v not in said}
     template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
@@ -97,8 +105,8 @@ def render_report(
         inputs="\n".join(_text("h3", d.name) + _facts(d.facts) for d in datasets),
         length=f"{n_samples / rate:,.1f} s" if rate else f"{n_samples:,} samples",
         advice=advice,
-        sources="\n".join(_text("h3", d.name) + _signals(d, seconds) for d in datasets),
-        model=_levels(datasets) if is_room else _matrices(model, datasets, figures),
+        sources=sources,
+        model=findings,
     )
 
 
@@ -114,11 +122,13 @@ def _matrices(model: Any, datasets: Sequence[ReportedDataset], figures: bool) ->
     """What an instantaneous model says of its datasets, unless they are one array's lags."""
     advice, table = _evidence(model)
     if figures and model.evidence_ is not None:
-        from ..plots.separation import plot_evidence
+        label = "The evidence for each source"
+        with optional_picture(label):
+            from ..plots.separation import plot_evidence
 
-        table = media.picture(plot_evidence(model).figure, "The evidence for each source") + table
+            table = media.picture(plot_evidence(model).figure, label) + table
     evidence = _section("Evidence for the number of sources", advice, table)
-    if "lags" in model.metadata_:
+    if "lags" in model.provenance_:
         maps = _mixing_map("All microphones", model.mixing_[0], None)
         return _section("Mixing map", MIXING, maps) + evidence
     names = [dataset.name for dataset in datasets]
@@ -126,10 +136,11 @@ def _matrices(model: Any, datasets: Sequence[ReportedDataset], figures: bool) ->
     channels = model.channel_names_ or [None] * len(names)
     maps = f'<div class="maps">{"".join(map(_mixing_map, names, model.mixing_, channels))}</div>'
     if figures and model.positions_:
-        from ..plots.separation import plot_mixing
+        with optional_picture("The scalp maps"):
+            from ..plots.separation import plot_mixing
 
-        scalps = media.picture(plot_mixing(model, names=names), "Scalp maps")
-        maps = f"{scalps}<details><summary>All weights, as tables</summary>{maps}</details>"
+            scalps = media.picture(plot_mixing(model, names=names), "Scalp maps")
+            maps = f"{scalps}<details><summary>All weights, as tables</summary>{maps}</details>"
     return (
         _section("Which datasets share them", SHARING, f'<div class="wide">{sharing}</div>')
         + _section("Mixing maps", MIXING, maps)
@@ -213,10 +224,12 @@ def _signals(dataset: ReportedDataset, seconds: float) -> str:
         signals.insert(0, ("mixture", "Mixture", to_host(dataset.mixture)))
     lines, rate = [], dataset.audio_rate
     for kind, label, signal in signals:
-        views, player = media.waveform(signal.real), ""
-        if rate:
-            views = media.spectrogram(signal.real, rate, label) + views
-            player = media.player(signal.real[: math.ceil(seconds * rate)], rate, label)
+        views = player = ""
+        with optional_picture(f"The signals of {dataset.name}"):
+            views = media.waveform(signal.real)
+            if rate:
+                player = media.player(signal.real[: math.ceil(seconds * rate)], rate, label)
+                views = media.spectrogram(signal.real, rate, label) + views
         content = f"<span>{label}</span><figure>{views}</figure>{player}"
         lines.append(f'<div class="signal {kind}">{content}</div>')
     return "\n".join(lines)
