@@ -72,8 +72,9 @@ def trend(blocks: Blocks, kept: Array, stretch: int) -> Trend | None:
     times, means = blocks.centres[kept], blocks.means[..., kept]
     inner = times[np.linspace(0, len(times) - 1, len(times) // stretch * 2 + 1).astype(int)[1:-1]]
     knots = (np.r_[[times[0]] * 4, inner[k::2], [times[-1]] * 4] for k in (0, 1))
-    first, second = (make_lsq_spline(times, means, own, axis=2)(times) for own in knots)
-    return Trend(times, (first + second) / 2)
+    by_time = np.ascontiguousarray(np.moveaxis(means, 2, 0))  # SciPy 1.15 takes no other layout
+    first, second = (make_lsq_spline(times, by_time, own)(times) for own in knots)
+    return Trend(times, np.moveaxis((first + second) / 2, 0, 2))
 
 
 def shunning_drift(whitened: Whitened, unmixing: Array, mixing: Array) -> Array:
