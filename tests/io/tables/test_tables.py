@@ -197,7 +197,7 @@ BROKEN = {
     "line 42: column Fz has 'Fz'": table() + table(),
     "in line 7, saw 6": table(with_cell(5, 2, "1,5")),
     "5 cells in its header and 9": table().replace(".", ","),
-    "mark decimals with commas": table(header=None).replace(".", ","),
+    "both cells and decimals with commas": table(header=None).replace(".", ","),
     "quotation mark is left open in line 7": table(with_cell(5, 4, '"')),
     "quotation mark is left open in line 4": table(
         [*with_cell(2, 4, '"')[:9], *with_cell(9, 4, '"')]

@@ -17,6 +17,8 @@ def split_row(row: str, delimiter: str) -> list[str]:
     row = row.lstrip("\ufeff").removesuffix("\n")
     if not row:
         return []
+    if delimiter == " " and '"' not in row:
+        return list(filter(None, row.replace("\t", " ").split(" ")))
     if delimiter == " ":
         typed = re.findall(rf"{IN_QUOTES}[^ \t]*|[^ \t]+", row)
     elif '"' in row:

@@ -90,9 +90,7 @@ def find_layout(path: Path, file: TextIO, options: ReadOptions) -> TableLayout:
     while body[0] < first_full and _is_remark(rows[body[0]], typical, below_header=bool(tabular)):
         del body[0]
     if options.delimiter is None and delimiter == ",":
-        _check_commas(path, sample)
-        if header_at is None:
-            _check_split_decimals(path, [written[n] for n in body])
+        _check_commas(path, [written[n] for n in body], has_header=header_at is not None)
 
     header, units, may_be_prose = None, [], False
     if header_at is not None:
@@ -131,23 +129,17 @@ def _delimiter(line: str) -> str:
     return next((mark for mark in "\t;|," if mark in unquoted), " ")
 
 
-def _check_commas(path: Path, line: str) -> None:
-    """Some programs separate cells by a comma and a blank, whatever the locale's decimal mark."""
-    numbers = [cell for cell in line.split(", ") if NUMBER.fullmatch(cell)]
-    if sum("," in cell for cell in numbers) > 1 and not any("." in cell for cell in numbers):
+def _check_commas(path: Path, lines: Sequence[str], *, has_header: bool) -> None:
+    """Refuse commas that seem to mark both cells and decimals, as in "1,5, 2,25" or "0,04"."""
+    suspect = r"\d,\d+, +[-+]?\d+,\d"
+    if not has_header:  # whose width would tell
+        suspect += r"|\d,0\d"
+    found = [line for line in lines if re.search(suspect, line)]
+    if found and not any(re.search(r"(?<![:\d])\d+\.\d", line) for line in lines):
         raise ValueError(
-            f"{path} seems to mark both cells and decimals with commas, as in {line[:QUOTED]!r}. "
-            "Replace each ', ' by ';' or, if all mark cells, pass --delimiter ,"
-        )
-
-
-def _check_split_decimals(path: Path, lines: Sequence[str]) -> None:
-    """Whole numbers have no leading zeros, so 0,04 is one number. No header counts the cells."""
-    split = [line for line in lines if re.search(r"\d,0\d", line)]
-    if split and not any("." in line for line in lines):
-        raise ValueError(
-            f"{path} seems to mark decimals with commas, as in {split[0][:QUOTED]!r}. Use points "
-            "for decimals or, if all commas mark cells, pass --delimiter ,"
+            f"{path} seems to mark both cells and decimals with commas, as in "
+            f"{found[0][:QUOTED]!r}. Use points for decimals or, if all commas mark cells, pass "
+            "--delimiter ,"
         )
 
 

@@ -23,8 +23,7 @@ def read_signal_table(path: Path, options: ReadOptions) -> TableRecording:
     lines = frame.index.to_numpy()
     transposed = layout.header is None and frame.shape[1] > len(frame) and _all_numbers(frame)
     if transposed:
-        frame = frame.T.set_axis([str(i) for i in range(len(frame))], axis=1)
-        frame.index = range(len(frame))
+        frame = frame.reset_index(drop=True).T.reset_index(drop=True).rename(columns=str)
         notes.append("It has more columns than rows, so each row is read as a channel.")
     names = list(frame)
     roles = columns.roles(frame)
@@ -73,10 +72,10 @@ def _all_numbers(frame: Any) -> bool:
 
 def _check_header_is_no_title(path: Path, table: Table) -> None:
     """A title such as "Time series of Anna" would pass a signal off as a clock or a marker."""
-    for name, column in table.frame.items():
-        values = columns.as_numbers(column, table.layout.decimal).to_numpy(float)
+    for name in filter(role_by_name, table.frame):
+        values = columns.as_numbers(table.frame[name], table.layout.decimal).to_numpy(float)
         is_lively = np.isfinite(values).all() and np.ptp(values) > 0
-        if role_by_name(name) and is_lively and role_by_values(values) is None:
+        if is_lively and role_by_values(values) is None:
             words = " ".join(table.frame)[:QUOTED]
             raise ValueError(
                 f"{path}: {words!r} may be a title, since the column below {name!r} looks like a "
