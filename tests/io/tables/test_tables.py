@@ -43,6 +43,7 @@ SAME_TABLE = {
     "settings": "rate,250\ngain,24\n" + table(),
     "units": table([["s", "µV", "µV", "µV", "-"], *ROWS]),
     "empty rows": table([*ROWS[:9], [""], [""] * 5, *ROWS[9:], [""]]),
+    "remark below the header": table([["at rest", "eyes closed", "Anna", "Monday"], *ROWS]),
     "no header": table(header=None),
     "blanks and decimal commas": table(header=None, delimiter=" ").replace(".", ","),
     "minus signs": table().replace("-", "−"),
@@ -75,6 +76,11 @@ def test_the_columns_are_reported():
     facts = read(table()).facts()
     assert facts["Used"] == "Fz, Cz, Right AUX (3 of 5)"
     assert facts["Left out"] == "time (time); marker (marker)"
+
+
+def test_a_comment_does_not_displace_the_header():
+    comment = ["# at rest", "eyes closed", "Anna", "Monday", "noon"]
+    assert read(table([comment, *ROWS])).channels.names == HEADER[1:4]
 
 
 def test_columns_are_chosen_by_name_number_or_range():
@@ -137,6 +143,7 @@ def test_lines_that_look_like_the_table_are_skipped_on_request():
         ("730.5,760.5,808.5", SIGNALS),
         ("730,760,808", np.rint(SIGNALS)),
         ("8,13,30", SIGNALS),
+        ("760,850,760", SIGNALS),
         ("1,2,3", np.rint(SIGNALS)),
     ],
 )

@@ -22,7 +22,7 @@ SAMPLED_CELLS = 1000
 """Enough to tell text from dates."""
 PARTLY_NUMBERS = 0.1
 """If over this share of its cells start as numbers, a column is a damaged signal and not text."""
-LEAVE_OUT = "Mend or remove that line, or leave the column out with --columns."
+USUAL_REMEDY = "Mend that line, name it as the --header, or leave the column out with --columns."
 
 
 def pandas() -> Any:
@@ -57,7 +57,7 @@ def as_numbers(column: Any, decimal: str) -> Any:
     return pandas().to_numeric(swapped, errors="coerce")
 
 
-def check_numbers(path: Path, column: Any, decimal: str, remedy: str = LEAVE_OUT) -> None:
+def check_numbers(path: Path, column: Any, decimal: str, remedy: str = USUAL_REMEDY) -> None:
     wrong = ~np.isfinite(as_numbers(column, decimal).to_numpy(float))
     _refuse(path, column, wrong, "a number", remedy)
 
@@ -67,7 +67,7 @@ def check_clock(path: Path, column: Any, decimal: str) -> None:
     if column.isna().mean() > 0.5:  # some devices stamp only the first sample of each packet
         return
     if _holds_dates(column):
-        _refuse(path, column, ~_looks_like_date(column), "a time", LEAVE_OUT)
+        _refuse(path, column, ~_looks_like_date(column), "a time", USUAL_REMEDY)
     else:
         check_numbers(path, column, decimal)
 

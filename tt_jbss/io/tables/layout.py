@@ -84,7 +84,7 @@ def find_layout(path: Path, file: TextIO, options: ReadOptions) -> TableLayout:
         headers = [n for n in above if _is_header(written[n], delimiter, typical, widest)]
     else:
         headers = [n for n in above if n == options.header - 1]
-    header_at, units_at = _header_and_units(above, headers)
+    header_at, units_at = _header_and_units(above, headers, len(_filled(typical)), plain)
     tabular = {n for n in (header_at, units_at) if n is not None}
     body = [n for n in plain if n > max(tabular, default=-1)]
     while body[0] < first_full and _is_remark(rows[body[0]], typical, below_header=bool(tabular)):
@@ -241,10 +241,14 @@ def _is_remark(row: Sequence[str], typical: Sequence[str], *, below_header: bool
 
 
 def _header_and_units(
-    above: dict[int, list[str]], headers: Sequence[int]
+    above: dict[int, list[str]], headers: Sequence[int], width: int, plain: Sequence[int]
 ) -> tuple[int | None, int | None]:
-    """The line of the last of the possible `headers`, and that of a row of units below it."""
+    """The line of the header, and that of a row of units below it.
+
+    Among the possible `headers`, one that has a cell for each column wins, then one that is no
+    comment, then the last.
+    """
     for header, units in reversed(list(itertools.pairwise(above))):
         if header in headers and units >= headers[-1] and _is_units(above[units]):
             return header, units
-    return max(headers, default=None), None
+    return max(headers, key=lambda n: (len(above[n]) >= width, n in plain, n), default=None), None

@@ -86,11 +86,11 @@ def _check_header_is_no_title(path: Path, table: Table) -> None:
 def _check_first_row_is_a_sample(path: Path, values: Array, line: int) -> None:
     """Refuse (channels, samples) `values` whose first sample may be a header, as of wavelengths.
 
-    Such a row has distinct numbers that count the columns, are the only whole ones, or lie
-    further from the next row than any two other neighbours do.
+    Such a row counts the columns, is the only one of whole numbers, or lies further from the next
+    row than any two other neighbours do.
     """
     first, rest = values[:, 0], values[:, 1:]
-    if len(first) < 2 or rest.shape[1] < 2 or len(set(first)) < len(first):
+    if rest.shape[1] < 2 or len(set(first)) == 1:  # many devices start with zeros
         return
     counts = len(first) > 2 and (np.diff(first) == 1).all() and first[0] in (0, 1)
     is_whole = (values == np.rint(values)).all(axis=0)
