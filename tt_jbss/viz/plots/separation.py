@@ -161,7 +161,7 @@ def _scalp_maps(mixing: list[Array], positions: list[Array], titles: Sequence[st
     shown = range(min(len(mixing), MAPPED_DATASETS))
     n_sources = min(mixing[0].shape[1], MAPPED_SOURCES)
     size = 1.1 * len(shown) + 1.4, max(1.1 * n_sources + 0.5, 2.0)
-    figure = plt.figure(figsize=size, layout="constrained")
+    figure = plt.figure(figsize=size, layout="compressed")
     panels = figure.subplots(n_sources, len(shown), squeeze=False)
     for m in shown:
         mapped = positions[m].any(axis=1)
