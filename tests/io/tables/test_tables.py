@@ -55,6 +55,7 @@ SAME_TABLE = {
     "aligned": table([["  " + row[0], *row[1:]] for row in ROWS], header=None, delimiter="   "),
     "pandas index": table([[str(t), *row] for t, row in enumerate(ROWS)], ["", *HEADER]),
     "pandas header": table(header=list("01234")),
+    "wavelengths": table(header=["time", "730.5", "808", "850", "marker"]),
     "odd names": table(header=["x", "T7", "T7", "Sample 1", "y"]),
     "sparse markers": table([[*row[:4], row[4].strip("0")] for row in ROWS], [*HEADER[:4], "k"]),
     "notes": table([[*row, "rest"] for row in ROWS], [*HEADER, "note"]),
@@ -191,6 +192,7 @@ def test_a_clock_that_contradicts_the_stated_rate_is_reported(step, pace, recwar
         read("# Sample rate: 500 Hz\n" + rows)
 
 
+COUNTS = table(np.rint(SIGNALS.T).astype(int).astype(str), header=None)
 BROKEN = {
     "line 7: column Cz has nothing": table(with_cell(5, 2, "")),
     "line 7: column Cz has 'inf'": table(with_cell(5, 2, "inf")),
@@ -200,6 +202,8 @@ BROKEN = {
     "line 2: column Fz has '.* µV'": table([[r[0], r[1] + " µV", *r[2:]] for r in ROWS]),
     "line 42: column time has 'Total'": table([*ROWS, ["Total", "1.5", "2.5", "3.5", "1"]]),
     "line 42: column time has nothing": table([*ROWS, ["", "1.5", "2.5", "3.5", "1"]]),
+    "line 2: column a has 'oops'": "a,b,c\noops,914,1206\n" + COUNTS,
+    "line 2: column a has nothing": "a,b,c\nn/a,n/a,1206\n" + COUNTS,
     "line 41: column Cz has nothing": table([*ROWS[:-1], ROWS[-1][:2]]),
     "line 42: column Fz has 'Fz'": table() + table(),
     "in line 7, saw 6": table(with_cell(5, 2, "1,5")),

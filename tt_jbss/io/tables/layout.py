@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+from ..channels import TIME_NAME
 from ..files import QUOTED
 from ..recording import ReadOptions
 from .cells import NUMBER, split_row
@@ -186,7 +187,7 @@ def _is_sample(row: Sequence[str], typical: Sequence[str]) -> bool:
     pairs = itertools.zip_longest(row, typical, fillvalue="")
     hits = [_is_value(cell) for cell, usual in pairs if _is_value(usual)]
     stands_in = _numbers_columns(row, typical) or _is_filler(row, typical)
-    return 2 * sum(hits) > len(hits) and not stands_in and not _has_names(row, typical)
+    return 2 * sum(hits) > len(hits) and not stands_in and not _names_clock(row, typical)
 
 
 def _numbers_columns(row: Sequence[str], typical: Sequence[str]) -> bool:
@@ -198,6 +199,12 @@ def _numbers_columns(row: Sequence[str], typical: Sequence[str]) -> bool:
 def _is_filler(row: Sequence[str], typical: Sequence[str]) -> bool:
     """Whether a row is the zeros that OpenBCI has in place of a header: even its time is one."""
     return set(row) == {"0.0"} and any(":" in cell for cell in typical)
+
+
+def _names_clock(row: Sequence[str], typical: Sequence[str]) -> bool:
+    """Whether a row is a header such as "time,730,850". Any other word may be a damaged cell."""
+    pairs = zip(row, typical, strict=False)
+    return any(TIME_NAME.match(cell) and _is_value(usual) for cell, usual in pairs)
 
 
 def _has_names(row: Sequence[str], typical: Sequence[str]) -> bool:
@@ -218,7 +225,8 @@ def _is_header(line: str, delimiter: str, typical: Sequence[str], widest: int) -
         return False
     if any(map(_is_value, filled)):
         wide = len(filled) >= max(width - 1, 3)  # and so no setting, such as "rate,250"
-        return _numbers_columns(row, typical) or (wide and _has_names(row, typical))
+        is_named = _names_clock(row, typical) or _has_names(row, typical)
+        return _numbers_columns(row, typical) or (wide and is_named)
     fewest = width - 1
     if delimiter == "," and "." not in "".join(typical):
         fewest = math.ceil(width / 2)  # decimal commas may have doubled the cells, which is refused
@@ -227,6 +235,8 @@ def _is_header(line: str, delimiter: str, typical: Sequence[str], widest: int) -
 
 def _is_units(row: Sequence[str]) -> bool:
     filled = _filled(row)
+    if any(map(NUMBER.fullmatch, filled)):
+        return False
     return 2 * sum(bool(UNIT.fullmatch(cell)) for cell in filled) > len(filled)
 
 
@@ -245,10 +255,14 @@ def _header_and_units(
 ) -> tuple[int | None, int | None]:
     """The line of the header, and that of a row of units below it.
 
-    Among the possible `headers`, one that has a cell for each column wins, then one that is no
-    comment, then the last.
+    Among the possible `headers`, one that has a cell for each column wins, then one without
+    numbers, then one that is no comment, then the last.
     """
     for header, units in reversed(list(itertools.pairwise(above))):
         if header in headers and units >= headers[-1] and _is_units(above[units]):
             return header, units
-    return max(headers, key=lambda n: (len(above[n]) >= width, n in plain, n), default=None), None
+
+    def merit(n: int) -> tuple[bool, bool, bool, int]:
+        return len(above[n]) >= width, not any(map(_is_value, above[n])), n in plain, n
+
+    return max(headers, key=merit, default=None), None
