@@ -7,8 +7,10 @@ from .decomposition import TTCPD as TTCPD
 from .decomposition import DegeneracyWarning as DegeneracyWarning
 from .decomposition import Operand as Operand
 from .decomposition import cp_als as cp_als
+from .decomposition import cross_validate as cross_validate
 from .decomposition import non_negative_parafac as non_negative_parafac
 from .decomposition import parafac as parafac
+from .decomposition import parafac2 as parafac2
 from .decomposition import rank_evidence as rank_evidence
 from .decomposition import tt_cpd as tt_cpd
 from .decomposition import tt_cpd_batch as tt_cpd_batch

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 from tensorly.cp_tensor import CPTensor
 from tensorly.tt_tensor import TTTensor
+from tensorly.tucker_tensor import TuckerTensor
 
 from . import backend
 from .backend import Array, Tensor, check_readable
@@ -235,7 +236,7 @@ def _mapped(change: Callable[[Tensor], Tensor], tree: Any) -> Any:
         return {key: _mapped(change, value) for key, value in tree.items()}
     if isinstance(tree, tuple):
         return getattr(tree, "_make", tuple)([_mapped(change, item) for item in tree])
-    if not isinstance(tree, (list, CPTensor, TTTensor)):
+    if not isinstance(tree, (list, CPTensor, TTTensor, TuckerTensor)):
         return tree
     twin = copy.copy(tree)
     if isinstance(tree, list):

@@ -9,15 +9,15 @@ import numpy as np
 from tensorly import check_random_state
 from tensorly.cp_tensor import CPTensor, validate_cp_rank
 from tensorly.tenalg.svd import SVD_FUNS
-from tensorly.tt_tensor import TTTensor
 
 from ..core.backend import Tensor, detach, namespace, to_backend, to_host
 from ..core.boundary import barrier, behind, entry
 from ..core.checks import Seed, check_count, check_number
 from ..core.errors import ConvergenceWarning, refusal
 from .cpd import fit_cp
-from .inputs import check_input
+from .inputs import FACTORIZED, check_input
 from .operands.base import Operand
+from .operands.nonzeros import Coordinates
 from .pipeline import Result
 
 
@@ -158,7 +158,7 @@ def _adapt(
     if options["random_state"] is None:  # as in TensorLy, np.random.seed makes it repeat
         options["random_state"] = check_random_state(None)
     values, seen = check_input(tensor, mask, min_order=2)
-    if sparsity and isinstance(values, (Operand, TTTensor)):
+    if sparsity and isinstance(values, (*FACTORIZED, Coordinates, Operand)):
         raise refusal("sparsity", "needs the entries of a dense tensor. Drop it.")
     shape, named = tuple(values.shape), isinstance(init, str)
     if isinstance(rank, float) or rank == "same":

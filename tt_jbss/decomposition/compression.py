@@ -6,18 +6,18 @@ runs where the tensor lies, until the arrays are small.
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ..core.backend import Array, Tensor, adjoint, matched, namespace
 from ..core.precision import placed, to_double
 from ..core.svd import leading_vectors, numerical_rank
 from .factors import Factors, Modes
-from .operands.base import CANCELLATION, BatchedOperand
+from .operands.base import CANCELLATION, BatchedOperand, Chain
 from .operands.dense import Dense
 from .operands.train import Train
 from .stages.grouping import merged
-from .stages.svd import Cut, tt_svd
+from .stages.svd import Cut, Truncation, tt_svd
 
 
 class TrainSVD(NamedTuple):
@@ -84,14 +84,26 @@ def train_of(operand: BatchedOperand, width: int, order: Modes | None = None) ->
     chain = operand.chain(order)
     if chain is None:
         return None
-    shapes = [[operand.shape[mode] for mode in group] for group in chain.groups]
-    cores, spectra = tt_svd(
-        chain.blocks,
-        shapes,
+    cores, spectra = cut_chain(
+        chain,
+        operand.shape,
         [width] * (len(operand.shape) - 1),
         lambda matrix, rank: cut_at_rounding(matrix, rank, operand.resolution),
     )
     return TrainSVD([*cores[:-1], placed(cores[-1])], spectra, sum(chain.groups, ()))
+
+
+def cut_chain(
+    chain: Chain, shape: Sequence[int], ranks: Sequence[int], truncate: Truncation
+) -> tuple[list[Tensor], list[Array]]:
+    """`tt_svd` of the chain of a tensor of this shape."""
+    sizes = [basis.shape[1] for basis in chain.bases] or shape
+    shapes = [[sizes[mode] for mode in group] for group in chain.groups]
+    cores, spectra = tt_svd(chain.blocks, shapes, ranks, truncate)
+    if chain.bases:
+        modes = sum(chain.groups, ())
+        cores = [chain.bases[mode] @ core for mode, core in zip(modes, cores, strict=True)]
+    return cores, spectra
 
 
 def uncompressed(operand: BatchedOperand, width: int) -> Compression:

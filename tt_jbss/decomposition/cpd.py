@@ -5,14 +5,13 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Self, TypeAlias
 
 from tensorly.cp_tensor import CPTensor
-from tensorly.tt_tensor import TTTensor
 
 from ..core.backend import Tensor
 from ..core.boundary import barrier, behind, entry
-from ..core.checks import Seed, as_generator, as_tensor, check_count
+from ..core.checks import Seed, as_generator, as_tensor, check_count, is_sparse
 from ..core.estimator import Estimator
 from ..core.tracing import is_followed
-from .inputs import as_operand, check_input
+from .inputs import FACTORIZED, as_operand, check_input
 from .operands.sketch import width_for
 from .options import Tolerance
 from .pipeline import Result, decompose
@@ -25,11 +24,12 @@ Callback: TypeAlias = Callable[[CPTensor, float], Any]
 @entry
 def fit_cp(tensor: Any, rank: Any, **options: Any) -> Result:
     """`decompose`, which differentiates by a dense tensor only, with an error for all else."""
-    tensor = as_tensor(tensor, "tensor") if is_followed(tensor) else tensor  # a list is stacked
     problem = "A CP fit has no gradient with respect to"
-    train = tensor if isinstance(tensor, TTTensor) else None
+    structured = tensor if isinstance(tensor, FACTORIZED) or is_sparse(tensor) else None
+    if structured is None and is_followed(tensor):
+        tensor = as_tensor(tensor, "tensor")  # a list is stacked
     stops = [
-        barrier(train, f"{problem} a train, only to a real, dense tensor"),
+        barrier(structured, f"{problem} a factorized or sparse tensor, only to a real, dense one"),
         barrier(options["mask"], f"{problem} its mask"),
     ]
     result = decompose(tensor, rank, **options)
@@ -51,6 +51,7 @@ def tt_cpd(
     tol: Tolerance = "auto",
     init: Any = "tt",
     mask: Tensor | None = None,
+    loss: Literal["squares", "poisson", "huber"] = "squares",
     non_negative: bool | Collection[int] = False,
     l2_reg: float = 0.0,
     fixed_modes: Collection[int] | None = None,
@@ -237,6 +238,7 @@ class TTCPD(Estimator):
     tol: Tolerance = "auto"
     init: Any = "tt"
     mask: Tensor | None = None
+    loss: Literal["squares", "poisson", "huber"] = "squares"
     non_negative: bool | Collection[int] = False
     l2_reg: float = 0.0
     fixed_modes: Collection[int] | None = None
@@ -301,6 +303,8 @@ class TTCPD(Estimator):
         self.evidence_ = evidence_of(selection, [self.rank_]) if selection else None
         if selection is not None:
             spectra = selection.spectra
+        elif not operand.has_train:
+            spectra = []
         else:
             modes = sorted(operand.order)
             if list(operand.order) not in (modes, modes[::-1]):

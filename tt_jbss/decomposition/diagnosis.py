@@ -1,13 +1,14 @@
-"""What a finished fit should warn of: gaps that it cannot know, no fit at all, degeneracy."""
+"""What a finished fit should warn of: gaps that it cannot know, no fit, degeneracy, spikes."""
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
 
 from ..core.backend import Array, namespace, to_host
 from ..core.errors import InputWarning
-from ..core.linalg import TINY
+from ..core.linalg import TINY, abs_squared
 from .factors import Model, count_unknowns, overlaps
 from .operands.base import BatchedOperand
 from .solvers.als import ALS
@@ -18,6 +19,9 @@ CANCELLED = 0.05
 
 For a pair of equal weight, that is a congruence below -0.95.
 """
+
+FEW_ENTRIES = 10
+"""A component that lies on fewer entries follows spikes, unless the tensor is tiny."""
 
 NAMED = 8
 """The most indices that a message lists."""
@@ -105,13 +109,12 @@ def degeneracy(fit: ALS, *, ranked: bool) -> list[InputWarning]:
     values, vectors = np.linalg.eigh(products / weights / weights[:, None])
     parts = abs(vectors.T[values < CANCELLED])
     groups = [np.flatnonzero(part > MEMBER * part.max()) for part in parts]
-    keeps_order = not ranked or any(own.keeps_order for own in fit.objective.constraints)
     negligible = fit.operand.exact * _unweighted_squares(fit.operand) + TINY**0.5
     for group in [*groups, np.arange(fit.rank)]:
         squares = (weights[group] ** 2).sum()
         left = products[np.ix_(group, group)].sum() / squares
         if left < CANCELLED and squares > negligible:
-            names = group if keeps_order else np.sort(np.argsort(np.argsort(-weights))[group])
+            names = _numbers(group, fit, ranked=ranked)
             message = (
                 f"Components {_listed(names)} diverge and cancel each other: their sum keeps "
                 f"{100 * left:.2g}% of their squared norms. The fit holds, but they mean nothing "
@@ -119,6 +122,39 @@ def degeneracy(fit: ALS, *, ranked: bool) -> list[InputWarning]:
             )
             return [DegeneracyWarning(message, argument="rank")]
     return []
+
+
+def spikes(fit: ALS, *, ranked: bool) -> list[InputWarning]:
+    """A warning if components of a lone model follow only a few entries.
+
+    Their number is the participation ratio (Σ x²)² / Σ x⁴, which for noise is a third of each mode.
+    """
+    shape = fit.operand.shape
+    if math.prod(size / 3 for size in shape if size > 3) < FEW_ENTRIES**2:
+        return []
+    squares, edges = abs_squared(fit.state.point[0]), np.cumsum([0, *shape[:-1]])
+    lengths = np.add.reduceat(squares, edges, axis=1)
+    shares = squares / np.repeat(lengths + TINY, shape, axis=1)
+    concentrations = np.add.reduceat(shares**2, edges, axis=1).prod(axis=1)
+    is_present = lengths.prod(axis=1) > fit.operand.exact * _unweighted_squares(fit.operand)
+    found = np.flatnonzero((concentrations > 1 / FEW_ENTRIES) & is_present)
+    if not len(found):
+        return []
+    peak = tuple(int(abs(factor[found[0]]).argmax()) for factor in fit.model)
+    names = _listed(_numbers(found, fit, ranked=ranked))
+    message = (
+        f"Only a few entries, such as that at index {peak}, carry component {names}. "
+        "If they are outliers, mask them, or fit with $argument."
+    )
+    return [InputWarning(message, argument="loss", value="huber")]
+
+
+def _numbers(components: Array, fit: ALS, *, ranked: bool) -> Array:
+    """The places that some components of a fit will have in the user's model."""
+    if not ranked or any(own.keeps_order for own in fit.objective.constraints):
+        return components
+    squares = overlaps(fit.model).real.diagonal()
+    return np.sort(np.argsort(np.argsort(-squares))[components])
 
 
 def _unweighted_squares(operand: BatchedOperand) -> float:

@@ -5,7 +5,9 @@ import math
 from typing import Any
 
 import numpy as np
+from tensorly.cp_tensor import CPTensor
 from tensorly.tt_tensor import TTTensor
+from tensorly.tucker_tensor import TuckerTensor
 
 from ..core import backend
 from ..core.backend import Array, Tensor, check_readable, to_host
@@ -16,20 +18,32 @@ from .factors import Modes, highest_rank
 from .masks import check_mask, unwrap
 from .operands.base import BatchedOperand, Operand
 from .operands.custom import Custom
+from .operands.kruskal import Kruskal
 from .operands.layout import chunk_shape, coarsen, ends_first, splits, storage_order
 from .operands.masked import Masked
+from .operands.nonzeros import Coordinates
 from .operands.reading import arranged, read, safe_scale
 from .operands.train import Train
+from .operands.tucker import Tucker
+from .sparse_inputs import as_coordinates, sparse_operand
 from .stages.conversion import can_convert
 from .stages.grouping import widest_bonds
 
+FACTORIZED = (CPTensor, TTTensor, TuckerTensor)
+
 
 def check_input(tensor: Any, mask: Any = None, *, min_order: int = 3) -> tuple[Any, Tensor | None]:
-    """A dense tensor, a TTTensor or a checked `Operand`, and its mask. No entry is read."""
-    if isinstance(tensor, (TTTensor, Operand)):
+    """A dense or a factorized tensor, `Coordinates` or a checked `Operand`; and its mask.
+
+    No entry of a dense tensor is read.
+    """
+    kind = type(tensor).__name__
+    if not isinstance(tensor, np.ndarray):
+        tensor = as_coordinates(tensor) or tensor
+    if isinstance(tensor, (*FACTORIZED, Coordinates, Operand)):
         if mask is not None:
-            kind = type(tensor).__name__
-            raise refusal("mask", f"is given, but a {kind} has no missing entries. Drop it.")
+            problem = f"is given, but only a dense tensor can have missing entries, not a {kind}"
+            raise refusal("mask", f"{problem}. Drop it.")
         if isinstance(tensor, Operand) and not isinstance(tensor, BatchedOperand):
             tensor = Custom(tensor)
         check_shape(tuple(tensor.shape), min_order)
@@ -50,6 +64,16 @@ def as_operand(tensor: Any, mask: Tensor | None, rank: int | None = None) -> Bat
         check_memory(size, f"Fitting at rank {rank}", "Ask for a lower rank.")
     if isinstance(tensor, BatchedOperand):
         return tensor
+    if isinstance(tensor, Coordinates):
+        return _with_precision_of(tensor.like, sparse_operand(tensor))
+    if isinstance(tensor, CPTensor):
+        order = tuple(range(len(shape))) if rank is None else ends_first(shape)
+        weights, terms = host_array(tensor.weights, "weights"), _host_factors(tensor)
+        kruskal = Kruskal(weights, [factor.T for factor in terms], order)
+        return _with_precision_of(tensor.factors[0], kruskal)
+    if isinstance(tensor, TuckerTensor):
+        tucker = Tucker(host_array(tensor.core, "core"), _host_factors(tensor))
+        return _with_precision_of(tensor.core, tucker)
     if isinstance(tensor, TTTensor):
         if rank is None or _holds(shape, rank) or math.prod(shape) > CHUNK:
             train = Train.normalized(host_cores(tensor))
@@ -116,9 +140,14 @@ def check_shape(shape: tuple[int, ...], min_order: int) -> None:
         raise refusal("tensor", f"has shape {shape}. Every mode needs a known size of at least 1.")
 
 
+def _host_factors(tensor: CPTensor | TuckerTensor) -> list[Array]:
+    factors = [host_array(factor, f"factor {n}") for n, factor in enumerate(tensor.factors)]
+    return [factor.reshape(len(factor), -1) for factor in factors]  # TensorLy allows vectors
+
+
 def _with_precision_of(like: Tensor, operand: BatchedOperand) -> BatchedOperand:
     operand.like = like
-    operand.resolution = float(np.finfo(backend.float_dtype(like)).eps)
+    operand.resolution = max(operand.resolution, float(np.finfo(backend.float_dtype(like)).eps))
     return operand
 
 

@@ -64,15 +64,22 @@ def from_cp(
 ) -> Factors:
     """A user's `init`, as a batch of one model.
 
-    Beside fixed factors, a free one of another length starts at random: those are new samples.
+    A free factor that is too short gets its mean row for the new indices. Beside fixed factors,
+    one that is too long starts at random: those are other samples.
     """
     weights, matrices = init
     factors = [host_array(f, f"factor {n} of init") for n, f in enumerate(matrices)]
     expected = [(size, rank) for size in operand.shape]
     weights = np.ones(rank) if weights is None else host_array(weights, "the weights of init")
-    if len(objective.moving) < len(expected) == len(factors):
+    if len(factors) == len(expected):
+        has_fixed = len(objective.moving) < len(expected)
         for mode in objective.moving:
-            if factors[mode].shape[1:] == (rank,) and factors[mode].shape != expected[mode]:
+            if factors[mode].shape[1:] != (rank,) or not len(factors[mode]):
+                continue
+            n_new = operand.shape[mode] - len(factors[mode])
+            if n_new > 0:
+                factors[mode] = np.pad(factors[mode], [(0, n_new), (0, 0)], mode="mean")
+            elif n_new and has_fixed:
                 factors[mode] = rng.random(expected[mode])
     if [f.shape for f in factors] != expected or weights.shape != (rank,):
         needed = f"For this tensor and rank, pass {expected} and {rank} weights."

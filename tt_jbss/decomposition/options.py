@@ -22,6 +22,9 @@ from .solvers.stopping import AUTOMATIC, Stop
 
 Tolerance: TypeAlias = float | Literal["auto"] | None
 
+UNSUPPORTED = {"squares": (), "poisson": ("l2_reg", "prox"), "huber": ()}
+"""For each loss, the arguments that it cannot be combined with."""
+
 MAX_LOG_RIDGE = 100
 """A ridge of e to this power leaves a model of zeros. A far larger one would overflow."""
 
@@ -67,11 +70,27 @@ def as_objective(
     return Objective(SQUARES, tuple(constraints), tuple(map(math.exp, logs)))
 
 
-def signed_constraints(non_negative: Any, order: int, dtype: np.dtype) -> list[Constraint]:
+def check_loss(loss: Any, operand: BatchedOperand, **arguments: Any) -> None:
+    """Refuse a loss that does not go with the operand, or with one of the `arguments`."""
+    if not (isinstance(loss, str) and loss in UNSUPPORTED):
+        raise refusal("loss", f"is {loss!r}. Pass 'squares', 'poisson' or 'huber'.")
+    if loss == "huber" and not operand.has_entries:
+        raise refusal("loss", "is 'huber', which needs a dense tensor. Pass one, or drop it.")
+    if loss == "poisson" and not (operand.has_entries or operand.is_sparse):
+        problem = "is 'poisson', which needs a dense or a sparse tensor. Pass one, or drop it."
+        raise refusal("loss", problem)
+    for name in UNSUPPORTED[loss]:
+        if arguments[name]:
+            raise refusal(name, f"does not go with the loss {loss!r}. Drop one of the two.")
+
+
+def signed_constraints(
+    non_negative: Any, order: int, dtype: np.dtype, *, name: str = "non_negative"
+) -> list[Constraint]:
     """For each mode, no constraint or non-negativity."""
     if isinstance(non_negative, (bool, np.bool)):
         non_negative = range(order * bool(non_negative))
-    modes = _check_modes(non_negative, "non_negative", order)
+    modes = _check_modes(non_negative, name, order)
     if modes and dtype.kind == "c":
         raise refusal("non_negative", "needs a real tensor. Pass abs(tensor), or drop it.")
     return [NON_NEGATIVE if mode in modes else FREE for mode in range(order)]

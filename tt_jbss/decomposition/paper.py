@@ -9,13 +9,13 @@ import numpy as np
 from tensorly.cp_tensor import CPTensor
 from tensorly.tt_tensor import TTTensor
 
-from ..core.backend import Tensor, quiet_host, to_backend, to_host
-from ..core.boundary import entry, without_gradient
+from ..core.backend import Tensor, float_dtype, quiet_host, to_backend, to_host
+from ..core.boundary import barrier, behind, entry, without_gradient
 from ..core.checks import Seed, as_float_tensor, as_generator, as_tensor, check_count, check_number
 from ..core.errors import InputTypeError, refusal
 from ..core.tracing import is_followed, is_transformed
-from .compression import cut_at_rounding
-from .inputs import as_operand, check_dense, check_input, check_shape, host_array
+from .compression import cut_at_rounding, cut_chain
+from .inputs import FACTORIZED, as_operand, check_dense, check_input, check_shape, host_array
 from .losses.squares import least_squares
 from .masks import unwrap
 from .models import to_cp
@@ -37,13 +37,13 @@ FIRST_WIDTH, WIDENING = 8, 3
 @entry
 @quiet_host()
 def tt_svd(
-    tensor: Tensor,
+    tensor: Any,
     rank: int | Sequence[int] | None = None,
     *,
     tol: float | None = None,
     random_state: Seed = None,
 ) -> TTTensor:
-    """Decompose a dense tensor into a tensor train, by rank or by tolerance.
+    """Decompose a tensor into a tensor train, or round a train, by rank or by tolerance.
 
     The tensor is read only through thin matrix products: one if its ranks are within `rank`, and a
     few more in noise, where the result is as accurate as that of the exact TT-SVD.
@@ -53,7 +53,8 @@ def tt_svd(
 
     Parameters
     ----------
-    tensor : tensor of order N >= 2
+    tensor : tensor, TTTensor, CPTensor or TuckerTensor, of order N >= 2
+        A factorized one is never formed, and gives no gradient.
     rank : int or sequence of N + 1 ints, optional
         The most that each bond may have; a sequence starts and ends with 1, as in TensorLy. A bond
         comes out narrower where the shape, or an exactly lower rank, leaves nothing to hold.
@@ -72,12 +73,16 @@ def tt_svd(
     >>> tt_svd(tensor, 2).rank, tt_svd(tensor, tol=1e-10).rank
     ((1, 2, 2, 2, 1), (1, 3, 3, 3, 1))
     """
+    if rank is None and tol is None:
+        raise refusal("rank", "is missing: tt_svd needs a rank, or a tol.", InputTypeError)
+    if isinstance(tensor, FACTORIZED):
+        stop = barrier(tensor, "tt_svd has no gradient with respect to a factorized tensor")
+        tensor, _ = check_input(tensor, min_order=2)
+        return behind(stop, _truncated(as_operand(tensor, None), rank, tol, random_state))
     tensor, masks = unwrap(tensor)
     if masks:
         problem = "is a masked array, but TT-SVD needs every entry. Fill it, or use tt_cpd."
         raise refusal("tensor", problem, InputTypeError)
-    if rank is None and tol is None:
-        raise refusal("rank", "is missing: tt_svd needs a rank, or a tol.", InputTypeError)
     if is_followed(tensor):
         tensor = as_tensor(tensor, "tensor")
         check_shape(tuple(tensor.shape), 2)
@@ -88,9 +93,14 @@ def tt_svd(
             rank = rank if tol is None else found.rank
         bonds = _check_ranks(rank, tuple(tensor.shape))
         return TTTensor(traceable_tt_svd(as_float_tensor(tensor, "tensor"), ranks=tuple(bonds)))
-    tensor = check_dense(tensor, min_order=2)
-    ranks, operand = _check_ranks(rank, tuple(tensor.shape)), as_operand(tensor, None)
-    rng = as_generator(random_state)
+    return _truncated(as_operand(check_dense(tensor, min_order=2), None), rank, tol, random_state)
+
+
+def _truncated(
+    operand: BatchedOperand, rank: int | Sequence[int] | None, tol: float | None, seed: Seed
+) -> TTTensor:
+    """The work of `tt_svd`, where no gradient is needed."""
+    ranks, rng = _check_ranks(rank, operand.shape), as_generator(seed)
     if tol is None:
         sketch = operand.sketch(_width_needed(operand, ranks), rng, patience=TT_SVD_PATIENCE)
         truncate: svd.Truncation = partial(cut_at_rounding, eps=operand.resolution)
@@ -99,12 +109,15 @@ def tt_svd(
         sketch = _sketch_within(operand, tol, _width_needed(operand, ranks), rng)
         budget = max(tol**2 * sketch.squared_norm - sketch.tail, 0.0)
         truncate = _WithinBudget(budget, len(ranks), operand.resolution)
-    chain = sketch.chain(tuple(range(tensor.ndim)))
+    chain = sketch.chain(tuple(range(len(operand.shape))))
     assert chain is not None
-    shapes = [[operand.shape[mode] for mode in group] for group in chain.groups]
-    cores, _ = svd.tt_svd(chain.blocks, shapes, ranks, truncate)
-    cores[-1] = cores[-1] * math.exp(operand.log_scale)
-    return TTTensor([to_backend(np.ascontiguousarray(to_host(core)), tensor) for core in cores])
+    cores, _ = cut_chain(chain, operand.shape, ranks, truncate)
+    # The norm of a long train need not be a number. Then all cores share it.
+    is_a_number = abs(operand.log_scale) < math.log(np.finfo(float_dtype(operand.like)).max) - 1
+    carriers = [len(cores) - 1] if is_a_number else range(len(cores))
+    for position in carriers:
+        cores[position] = cores[position] * math.exp(operand.log_scale / len(carriers))
+    return TTTensor([to_backend(np.ascontiguousarray(to_host(x)), operand.like) for x in cores])
 
 
 @without_gradient
@@ -235,6 +248,8 @@ class _WithinBudget:
 
 def _width_needed(operand: Any, ranks: list[int]) -> int:
     """The cap on the bond at which the tensor is unfolded. Its modes may run backwards."""
+    if not operand.has_entries:
+        return max(ranks)
     return ranks[operand.split - 1 if operand.order[0] == 0 else -operand.split]
 
 

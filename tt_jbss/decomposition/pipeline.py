@@ -3,33 +3,38 @@
 import math
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 from tensorly.cp_tensor import CPTensor
-from tensorly.tt_tensor import TTTensor
 
 from ..core.backend import Tensor, quiet_host
 from ..core.checks import Seed, as_generator, check_count
 from ..core.errors import Complaint, ConvergenceWarning, InputTypeError, refusal
 from ..core.tracing import is_followed
 from .compression import train_of
-from .diagnosis import degeneracy, undetermined, vanished
+from .diagnosis import degeneracy, spikes, undetermined, vanished
 from .factors import Factors, highest_rank, overlaps, pad, select
 from .gradients import differentiable
 from .inputs import as_operand, check_input, check_rank
 from .models import to_cp
 from .operands.base import BatchedOperand
-from .options import Tolerance, as_objective, as_stop
+from .operands.nonzeros import Coordinates
+from .options import Tolerance, as_objective, as_stop, check_loss
+from .progress import progress
 from .rank.selection import Selection, select_rank
+from .search.counts import poisson_fit
 from .search.initial import initial_fit, unrefined
+from .search.outliers import huber_fit
 from .search.search import without_spare
 from .search.starts import feasible, rank_shown
 from .solvers.als import ALS
 from .solvers.objective import Objective
 from .solvers.stopping import WARM_UP, Stop
 from .stages.grouping import grouping
+
+FIRST_FITS = {"squares": initial_fit, "poisson": poisson_fit, "huber": huber_fit}
+"""For each loss, the search whose result is refined."""
 
 
 class Result(NamedTuple):
@@ -59,6 +64,7 @@ def decompose(
     tol: Tolerance = "auto",
     init: Any = "tt",
     mask: Tensor | None = None,
+    loss: str = "squares",
     non_negative: Any = False,
     l2_reg: float = 0.0,
     fixed_modes: Any = None,
@@ -86,6 +92,9 @@ def decompose(
     if isinstance(rank, str):
         if rank != "auto":
             raise refusal("rank", f"is {rank!r}. Pass an int >= 1, or 'auto'.")
+        if loss != "squares" or isinstance(tensor, Coordinates):
+            problem = "is 'auto', which needs least squares and a tensor that is not sparse"
+            raise refusal("rank", f"{problem}. Pass an int, as cross_validate suggests.")
         selection = select_rank(as_operand(tensor, mask), rng)
         rank = selection.rank
     rank = needed = check_count(rank, "rank")
@@ -95,11 +104,15 @@ def decompose(
     elif is_searched:
         needed = min(rank, highest_rank(tensor.shape))
     operand = as_operand(tensor, mask, rank)
+    check_loss(loss, operand, l2_reg=l2_reg, prox=prox)
+    is_squares = loss == "squares"
+    if loss == "poisson":
+        non_negative = operand.dtype.kind != "c"  # complex counts get their own refusal
     objective = as_objective(
         operand, rank, non_negative=non_negative, fixed_modes=fixed_modes, prox=prox, l2_reg=l2_reg
     )
     if verbose:
-        print(f"Plan for rank {rank}: {_plan(operand, needed, rng)}.")
+        print(f"Plan for rank {rank}: {_plan(operand, needed, loss, rng)}.")
 
     def present(factors: Factors) -> CPTensor:
         factors = _completed(factors, operand, rank, objective, rng)
@@ -108,14 +121,14 @@ def decompose(
     errors: list[float] = []
     n_iter, is_exhausted = 0, False
     if refine:
-        fit = initial_fit(operand, needed, objective, init, n_starts, stop, rng)
+        fit = FIRST_FITS[loss](operand, needed, objective, init, n_starts, stop, rng)
         if selection is not None and is_searched and objective.is_plain:
             known = selection.trials.fit(rank)
             if known.loss < fit.run(WARM_UP).loss * (1 - WARM_UP.rtol):
                 fit = ALS(operand, known.factors, objective)
         if tol != "auto" and fit.operand.tail:
             fit = ALS(operand, fit.factors, fit.objective)
-        with _progress(verbose) as show:
+        with progress(verbose) as show:
             for n_iter in _sweeps(fit, stop, may_settle=bool(tol)):
                 if return_errors or verbose or callback:
                     errors.append(fit.error())
@@ -123,19 +136,21 @@ def decompose(
                 if callback and callback(present(fit.factors), errors[-1]) is True:
                     break
                 is_exhausted = bool(tol) and n_iter == n_iter_max and not fit.has_settled(stop)
-    elif is_searched and mask is None and objective.is_plain and n_starts == "auto":
+    elif is_searched and is_squares and mask is None and objective.is_plain and n_starts == "auto":
         fit = unrefined(operand, needed, rng)
     else:
-        options = "mask, init, n_starts and the constraints"
+        options = "mask, loss, init, n_starts and the constraints"
         raise refusal("refine", f"is False, but {options} act only on the refinement.")
-    if is_searched and prox is None:
+    if is_searched and is_squares and prox is None:
         fit = without_spare(fit, rng)
 
     complaints: list[Complaint] = [*(selection.complaints if selection else ())]
     complaints += undetermined(operand, fit.rank, objective)
     complaints += degeneracy(fit, ranked=ranked)
     if n_iter_max:
-        complaints += vanished(operand, fit.model, objective)
+        complaints += vanished(fit.operand, fit.model, objective)
+    if is_squares and operand.has_entries and not fit.is_exact:
+        complaints += spikes(fit, ranked=ranked)
     if is_exhausted:
         message = (
             f"ALS stopped at n_iter_max={n_iter_max} with a relative error of {fit.error():.6g}, "
@@ -149,9 +164,8 @@ def decompose(
         errors[-1] = _error_by_one_product(operand, fit.factors)
 
     cp = present(fit.factors)
-    source = source[0] if isinstance(source, TTTensor) else source
-    if is_followed(source):
-        obstacle = _obstacle(tensor, fit, bool(prox), bool(n_iter) and not is_exhausted)
+    if operand.has_entries and is_followed(source):
+        obstacle = _obstacle(fit, loss, bool(prox), bool(n_iter) and not is_exhausted)
         cp = differentiable(cp, source, operand, objective, obstacle)
     return Result(cp, operand, errors, n_iter, selection, complaints)
 
@@ -193,10 +207,12 @@ def _error_by_one_product(operand: BatchedOperand, factors: Factors) -> float:
     return math.sqrt(squares[0] / operand.squared_norm)
 
 
-def _obstacle(tensor: Any, fit: ALS, has_prox: bool, has_converged: bool) -> str | None:
+def _obstacle(fit: ALS, loss: str, has_prox: bool, has_converged: bool) -> str | None:
     """Why a fit is not the stationary point of a real objective that `gradients` needs."""
-    if isinstance(tensor, TTTensor) or fit.operand.dtype.kind == "c":
+    if fit.operand.dtype.kind == "c":
         return "that needs a real, dense tensor"
+    if loss != "squares":
+        return "that needs least squares as the loss"
     if has_prox:
         return "the derivative of prox is not known"
     if not (fit.objective.loss.is_squared_error or fit.is_exact):
@@ -206,8 +222,14 @@ def _obstacle(tensor: Any, fit: ALS, has_prox: bool, has_converged: bool) -> str
     return None
 
 
-def _plan(operand: BatchedOperand, rank: int, rng: np.random.Generator) -> str:
-    """The train that the search will begin with, in words."""
+def _plan(operand: BatchedOperand, rank: int, loss: str, rng: np.random.Generator) -> str:
+    """What the search will begin with, in words."""
+    if loss == "poisson":
+        return f"expectation-maximization of {2 * rank} components, which are then merged"
+    if loss == "huber":
+        return "least squares on the clipped entries, and then reweighting"
+    if not operand.has_train:
+        return "there is no train, so a fit with spare components is pruned"
     train = train_of(operand.without_mask().sketch(rank, rng), rank)
     runs = grouping(train.sizes, train.bonds, rank_shown(train, rank)) if train else []
     if train is None or len(runs) < min(3, len(operand.shape)):
@@ -215,20 +237,3 @@ def _plan(operand: BatchedOperand, rank: int, rng: np.random.Generator) -> str:
     groups = " ".join(str(list(train.order[run])) for run in runs)
     sizes = " x ".join(str(np.prod(train.sizes[run])) for run in runs)
     return f"modes {groups} make a train of {sizes}"
-
-
-@contextmanager
-def _progress(is_shown: bool) -> Iterator[Callable[[float], None]]:
-    """A function that takes the error after each sweep, and shows it on a progress bar if asked."""
-    if not is_shown:
-        yield lambda error: None
-        return
-    from tqdm import tqdm
-
-    with tqdm(desc="ALS", unit="sweep") as bar:
-
-        def show(error: float) -> None:
-            bar.set_postfix_str(f"error {error:.6g}", refresh=False)
-            bar.update()
-
-        yield show

@@ -79,6 +79,8 @@ class Chain(NamedTuple):
     """Each is a matrix: its left bond, by its modes and its right bond."""
     groups: list[Modes]
     """The modes of each block, in their order there."""
+    bases: Sequence[Array] = ()
+    """If the blocks hold the core of a Tucker tensor: orthonormal columns for each mode."""
 
 
 class BatchedOperand(Operand):
@@ -102,6 +104,12 @@ class BatchedOperand(Operand):
     """If it stands in for another operand: the part of `squared_norm` that it has left out."""
     has_entries = False
     """Whether it can show an `excerpt` of its entries."""
+    has_train = True
+    """Whether it, or its `sketch`, has a `chain`."""
+    is_multilinear = True
+    """Whether its MTTKRPs are those of one tensor, whatever the model."""
+    is_sparse = False
+    """Whether it lists its non-zeros."""
     has_mask = False
     """Whether entries have weights, so that each row of a factor has its own normal matrix."""
     mean_weight = 1.0
@@ -196,6 +204,6 @@ class BatchedOperand(Operand):
         """The tensor as input to TT-SVD, in this order of modes or the best; None if it cannot."""
         return None
 
-    def excerpt(self, box: tuple[slice, ...]) -> tuple[Array, Array]:
-        """If it `has_entries`: some of them on the host, and their weights."""
+    def excerpt(self, box: tuple[slice, ...] = ()) -> tuple[Array, Array]:
+        """If it `has_entries`: those in a box, or all, on the host; and their weights."""
         raise NotImplementedError

@@ -91,8 +91,8 @@ class Chunked(Unfolded):
     def completed(self, model: Model) -> Unfolded:
         return self
 
-    def excerpt(self, box: Box) -> tuple[Array, Array]:
-        box = tuple(box[mode] for mode in self.order)
+    def excerpt(self, box: Box = ()) -> tuple[Array, Array]:
+        box = box and tuple(box[mode] for mode in self.order)
         entries = to_double(self.tensor[box])
         weights = np.broadcast_to(1.0, entries.shape)
         if self.mask is not None:

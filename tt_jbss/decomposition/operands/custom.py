@@ -10,11 +10,14 @@ from ...core import backend
 from ...core.backend import Array, to_backend, to_host
 from ...core.errors import InputError, InputTypeError
 from ..factors import Factors, Model, overlaps, select
-from .base import BatchedOperand, Operand
+from .base import Operand
+from .implicit import Implicit
 
 
-class Custom(BatchedOperand):
+class Custom(Implicit):
     """`operand` at unit norm. Its `mttkrp` gets one model at a time, on the active backend."""
+
+    has_train = False
 
     def __init__(self, operand: Operand) -> None:
         self.operand, self.name = operand, type(operand).__name__
@@ -25,7 +28,6 @@ class Custom(BatchedOperand):
         shape = self._shape()
         super().__init__(shape, tuple(range(len(shape))), backend.float_dtype(self.like))
         self.eps = float(np.finfo(backend.float_dtype(self.like)).eps)
-        # Errors are known only as differences of squared norms, which halves their digits.
         self.resolution = self.eps**0.5
         norm = self._norm()
         self.scale, self.squared_norm = norm or 1.0, float(norm > 0)
@@ -37,15 +39,13 @@ class Custom(BatchedOperand):
             yield np.stack([self._mttkrp(model, mode) for model in models])
 
     def squared_error(self, model: Model) -> float:
-        inner = np.vdot(model[0], self._mttkrp(model, 0)).real
-        own = overlaps(model).real
-        squares = self.squared_norm + own.sum() - 2 * inner
-        if squares < -self.resolution * (self.squared_norm + abs(own).max()):
+        squares = self.difference_of_norms(model)
+        if squares < -self.resolution * (self.squared_norm + abs(overlaps(model)).max()):
             raise InputError(
                 f"{self.name}.mttkrp gives products that no tensor of its squared_norm has. Check "
                 "that it leaves out the factor of mode, and that the norm is squared."
             )
-        return max(float(squares), 0.0)
+        return max(squares, 0.0)
 
     def work(self, rank: int) -> int:
         """That of the factors alone: the cost of the user's product is not known."""

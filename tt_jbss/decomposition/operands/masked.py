@@ -52,10 +52,7 @@ class Masked(BatchedOperand):
         return self.weighted_entries.mttkrps(factors)
 
     def normals(self, factors: Factors) -> Iterator[Array]:
-        moments = [pairs(factor) for factor in factors]
-        for mode, normal in zip(self.order, self.expected_normals(moments), strict=True):
-            yield normal
-            moments[mode] = pairs(factors[mode])
+        return weighted_normals(self.weights, factors)
 
     def expected_normals(self, moments: Factors) -> Iterator[Array]:
         """`normals`, from the second moments of the rows of each factor, laid out as `pairs`."""
@@ -64,7 +61,7 @@ class Masked(BatchedOperand):
     def squared_error(self, model: Model) -> float:
         return self.entries.squared_error(model)
 
-    def excerpt(self, box: Box) -> tuple[Array, Array]:
+    def excerpt(self, box: Box = ()) -> tuple[Array, Array]:
         return self.entries.excerpt(box)
 
     def without_mask(self) -> Chunked:
@@ -150,6 +147,14 @@ def _filled(
     residual /= mean_weight
     guess += residual
     return guess, squares
+
+
+def weighted_normals(weights: BatchedOperand, factors: Factors) -> Iterator[Array]:
+    """`BatchedOperand.normals` for entries with these `weights`."""
+    moments = [pairs(factor) for factor in factors]
+    for mode, sums in zip(weights.order, weights.mttkrps(moments), strict=True):
+        yield unpack(sums)
+        moments[mode] = pairs(factors[mode])
 
 
 def pairs(factor: Array) -> Array:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from ...core.backend import Array
-from ..factors import Factors, Model, leave_one_out
+from ..factors import Factors, Model
 from .base import BatchedOperand
+from .kruskal import mttkrps_of_model
 
 
 class Residual(BatchedOperand):
@@ -19,10 +20,9 @@ class Residual(BatchedOperand):
         return self.source.work(rank)
 
     def mttkrps(self, factors: Factors) -> Iterator[Array]:
-        crosses = leave_one_out(lambda mode: factors[mode].conj() @ self.model[mode].T, self.order)
-        terms = zip(self.order, self.source.mttkrps(factors), crosses, strict=True)
-        for mode, whole, cross in terms:
-            yield whole - cross @ self.model[mode]
+        fitted = mttkrps_of_model(self.model, factors, self.order)
+        for whole, part in zip(self.source.mttkrps(factors), fitted, strict=True):
+            yield whole - part
 
     def squared_error(self, model: Model) -> float:
         """Zero: a model that leaves only the rounding of `squared_norm` is as good as exact."""

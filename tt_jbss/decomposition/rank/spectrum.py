@@ -76,9 +76,11 @@ def widest_sketch(operand: BatchedOperand, rng: np.random.Generator) -> BatchedO
     while True:
         found = operand.without_mask().sketch(width, rng, patience=SPECTRUM_PATIENCE)
         width *= WIDENING
-        if not (found.tail and isinstance(found, Sketch)):
+        if not found.tail:
             return found
-        if _ends_in_noise(found) or width * max(found.sides) > MAX_SKETCH:
+        if isinstance(found, Sketch) and (
+            _ends_in_noise(found) or width * max(found.sides) > MAX_SKETCH
+        ):
             return found
 
 
@@ -92,8 +94,8 @@ def required_spectra(sketch: BatchedOperand) -> list[Array]:
     """The whole of `spectra_of`, for a caller that cannot do without them."""
     spectra = spectra_of(sketch, sketch.widest_bond())
     if not spectra:
-        problem = "is an Operand, which shows no spectrum and no evidence for a rank"
-        raise refusal("tensor", f"{problem}. Pass an int as rank, or the tensor's entries.")
+        problem = "is sparse or an Operand, and so shows no spectrum and no evidence for a rank"
+        raise refusal("tensor", f"{problem}. Pass an int as rank, or a dense tensor.")
     return spectra
 
 

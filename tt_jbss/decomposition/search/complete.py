@@ -11,7 +11,7 @@ from ..solvers.stopping import AUTOMATIC, CALL_COST, SETTLED, WARM_UP
 from .bounds import clear_of_noise, is_conclusive
 from .deflation import deflated
 from .restarts import MAX_STARTS, best_restart, count_affordable, with_fading_ridge
-from .starts import algebraic_starts, prepared, svd_start
+from .starts import algebraic_starts, prepared, pruned_start, svd_start
 
 WIDER = 6
 """Restarts are compared with so many more directions: a real spectrum goes on falling."""
@@ -21,7 +21,12 @@ def search_complete(
     operand: BatchedOperand, rank: int, objective: Objective, rng: np.random.Generator
 ) -> ALS:
     """One model in the basin of the best fit that could be found, ready for refinement."""
-    return improved(*first_fit(operand, rank, objective, rng), operand, rng)
+    fit, compression = first_fit(operand, rank, objective, rng)
+    explains_little = fit.value() > operand.squared_norm / 2
+    if explains_little and not operand.has_train and count_affordable(operand, rank) < 2:
+        # Nothing bounds the search, it is costly, and its many local minima are much alike.
+        return fit.continued(operand, fit.factors, objective)
+    return improved(fit, compression, operand, rng)
 
 
 def first_fit(
@@ -29,7 +34,10 @@ def first_fit(
 ) -> tuple[ALS, Compression]:
     """The algebraic start after a few sweeps, and the compression of `operand` that it fits."""
     compression = first_compression(operand, rank, objective, rng)
-    start = algebraic_starts(compression, rank, rng) or svd_start(compression, rank, rng)
+    if operand.has_train:
+        start = algebraic_starts(compression, rank, rng) or svd_start(compression, rank, rng)
+    else:
+        start = pruned_start(operand, rank, rng)
     start = prepared(compression.operand, start, objective)
     return ALS(compression.operand, start, objective).run(WARM_UP), compression
 

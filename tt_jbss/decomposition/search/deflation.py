@@ -7,10 +7,11 @@ import numpy as np
 
 from ...core.backend import Array
 from ...core.chunks import CHUNK, Box
-from ...core.linalg import TINY, abs_squared, khatri_rao
+from ...core.linalg import TINY, abs_squared
 from ..factors import (
     Factors,
     Model,
+    formed,
     joined,
     overlaps,
     pad,
@@ -22,7 +23,6 @@ from ..factors import (
 from ..losses.squares import least_squares
 from ..operands.base import BatchedOperand
 from ..operands.dense import Dense
-from ..operands.layout import splits
 from ..operands.residual import Residual
 from ..solvers.als import ALS
 from ..solvers.stopping import SETTLED, WARM_UP, Stop
@@ -105,10 +105,7 @@ def missed_term(
 def residual_at(operand: Any, model: Model, box: Box) -> tuple[Array, Array]:
     """What a model leaves of some entries of an operand that `has_entries`, and their weights."""
     entries, weights = operand.excerpt(box)
-    model = [factor[:, span] for factor, span in zip(model, box, strict=True)]
-    split = splits(entries.shape)[0]
-    rebuilt = khatri_rao(model[:split], -1).T @ khatri_rao(model[split:], -1)
-    residual = rebuilt.reshape(entries.shape)
+    residual = formed([factor[:, span] for factor, span in zip(model, box, strict=True)])
     np.subtract(entries, residual, out=residual)
     if operand.has_mask:
         residual *= weights > 0

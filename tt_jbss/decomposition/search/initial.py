@@ -1,5 +1,6 @@
 """The fit with which the refinement begins, by the arguments `init` and `n_starts`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +10,17 @@ from tensorly.cp_tensor import CPTensor
 from ...core.checks import check_count
 from ...core.errors import refusal
 from ..compression import Compression, uncompressed
+from ..constraints.fixed import FIXED
 from ..factors import Factors, overlaps, random_factors, select
 from ..losses.squares import SQUARES, least_squares
 from ..models import from_cp
 from ..operands.base import BatchedOperand
 from ..solvers.als import ALS
 from ..solvers.objective import Objective
-from ..solvers.stopping import Stop
+from ..solvers.stopping import WARM_UP, Stop
 from .complete import first_fit
 from .search import search
-from .starts import algebraic_starts, feasible, prepared, svd_start
+from .starts import algebraic_starts, feasible, prepared, relaxed, svd_start
 
 NO_FIT = 0.9
 """A user's start that leaves more of the squared norm than this has the wrong scale or signs."""
@@ -37,16 +39,13 @@ def initial_fit(
     rng: np.random.Generator,
 ) -> ALS:
     """The fit from `init`. Of several starts, each runs until `stop`, and the best is kept."""
-    count = 0 if n_starts == "auto" else check_count(n_starts, "n_starts")
-    if isinstance(init, (CPTensor, tuple, list)) and len(init) == 2:
-        start = feasible(from_cp(operand, init, rank, objective, rng), objective)
+    count = count_starts(n_starts)
+    if is_model(init, objective):
+        start = from_cp(operand, init, rank, objective, rng)
+        start = feasible(with_new_rows(operand, start, relaxed(objective), init), objective)
         if stop.max_sweeps and not objective.is_plain and not _is_a_fit(operand, start):
             start = prepared(operand.without_mask(), start, objective)
         fit = ALS(operand, start, objective)
-    elif not (isinstance(init, str) and init in ("tt", "svd", "random")):
-        raise refusal("init", f"is {init!r}. Pass 'tt', 'svd', 'random' or a CPTensor.")
-    elif len(objective.moving) < len(operand.shape):
-        raise refusal("fixed_modes", "needs the factors to keep. Pass them as init, a CPTensor.")
     elif init == "random":
         fit = _from_guess(operand, _random(operand, rank, rng), objective)
     elif init == "svd":
@@ -60,15 +59,47 @@ def initial_fit(
     else:
         fit = search(operand, rank, objective, rng)
 
+    def restart(best: ALS) -> ALS:
+        guess = objective.with_fixed(_random(operand, rank, rng), best.factors)
+        return _from_guess(operand, guess, best.objective)
+
+    return best_of(fit, count, restart, stop)
+
+
+def count_starts(n_starts: int | str) -> int:
+    """The number of fits that the user asks for, or 0 to leave that to the search."""
+    return 0 if n_starts == "auto" else check_count(n_starts, "n_starts")
+
+
+def is_model(init: Any, objective: Objective) -> bool:
+    """Whether `init` is a CP model, and not the name of a start. Anything else is refused."""
+    if isinstance(init, (CPTensor, tuple, list)) and len(init) == 2:
+        return True
+    if not (isinstance(init, str) and init in ("tt", "svd", "random")):
+        raise refusal("init", f"is {init!r}. Pass 'tt', 'svd', 'random' or a CPTensor.")
+    if len(objective.moving) < len(objective.constraints):
+        raise refusal("fixed_modes", "needs the factors to keep. Pass them as init, a CPTensor.")
+    return False
+
+
+def with_new_rows(
+    operand: BatchedOperand, start: Factors, objective: Objective, init: Any
+) -> Factors:
+    """A start in which the modes that have grown since `init` are fitted, given the others."""
+    has_grown = [len(factor) < size for factor, size in zip(init[1], operand.shape, strict=True)]
+    if not any(has_grown):
+        return start
+    pairs = zip(objective.constraints, has_grown, strict=True)
+    constraints = tuple(own if is_free else FIXED for own, is_free in pairs)
+    return ALS(operand, start, replace(objective, constraints=constraints)).run(WARM_UP).factors
+
+
+def best_of(fit: ALS, count: int, restart: Callable[[ALS], ALS], stop: Stop) -> ALS:
+    """The best among `fit` and restarts, `count` in all. Of several, each runs to `stop`."""
     for _ in range(count - 1):
         if fit.run(stop).is_exact:
             break
-        guess = _random(operand, rank, rng)
-        for mode, constraint in enumerate(objective.constraints):
-            if constraint.is_fixed:
-                guess[mode] = fit.factors[mode]
-        other = _from_guess(operand, guess, fit.objective).run(stop)
-        fit = min(fit, other, key=lambda own: own.loss)
+        fit = min(fit, restart(fit).run(stop), key=lambda own: own.loss)
     return fit
 
 

@@ -5,17 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...core.backend import matched, namespace
-from ...core.linalg import squared_norms
+from ...core.backend import Array, matched, namespace
+from ...core.linalg import TINY, squared_norms
 from ...core.precision import to_double
 from ..compression import Compression, TrainSVD, together
 from ..constraints.free import FREE
-from ..factors import Factors, norms, pad, random_factors
-from ..losses.squares import SQUARES
+from ..factors import Factors, norms, overlaps, pad, positive_factors, random_factors
+from ..losses.squares import SQUARES, least_squares
 from ..operands.base import BatchedOperand
+from ..operands.sketch import width_for
 from ..solvers.als import ALS
 from ..solvers.objective import Objective
-from ..solvers.stopping import FEW_SWEEPS, Stop
+from ..solvers.stopping import FEW_SWEEPS, WARM_UP, Stop
+from ..solvers.sweep import DAMPING
 from ..stages.conversion import can_convert, train_to_cp
 from ..stages.cores import draw_probes
 from ..stages.grouping import grouping, widest_bonds
@@ -65,6 +67,28 @@ def svd_start(compression: Compression, rank: int, rng: np.random.Generator) -> 
             vectors = to_double(train.singular_vectors(mode, rank))
             factor[0, : vectors.shape[1]] = vectors.T
     return factors
+
+
+def pruned_start(operand: BatchedOperand, rank: int, rng: np.random.Generator) -> Factors:
+    """For an operand with no train: a short fit with components to spare, less its weakest.
+
+    It begins from positive vectors, since a sparse tensor is mostly of one sign.
+    """
+    guess = positive_factors(operand.shape, width_for(rank), 1, rng)
+    wide = ALS(operand, guess, least_squares(len(guess))).run(WARM_UP)
+    kept = strongest_components(overlaps(wide.model).real, rank)
+    return [factor[:, kept] for factor in wide.factors]
+
+
+def strongest_components(overlaps: Array, count: int) -> Array:
+    """Backward elimination: drop, in turn, the component that the others can best make up for."""
+    kept, targets = np.arange(len(overlaps)), overlaps.sum(axis=1)
+    overlaps = overlaps + np.diag(DAMPING * overlaps.diagonal() + TINY)
+    while len(kept) > count:
+        inverse = np.linalg.inv(overlaps[np.ix_(kept, kept)])
+        weights = inverse @ targets[kept]
+        kept = np.delete(kept, abs(weights**2 / inverse.diagonal()).argmin())
+    return kept
 
 
 def weighted_in(factors: Factors, mode: int) -> Factors:

@@ -68,7 +68,7 @@ class ALS:
         """That of the first model. Unless it is the whole objective, this takes a pass."""
         if self.n_sweeps and self.objective.loss.is_squared_error and not self.objective.ridges:
             return self.value()
-        return self.operand.squared_error(self.model)
+        return self.objective.loss.squared_error(self.operand, self.model)
 
     def error(self) -> float:
         """The relative error of the first model."""
@@ -141,10 +141,11 @@ class ALS:
         state, operand, objective = self.state, self.operand, self.objective
         if self.n_sweeps < 2:
             return state.point
-        is_smooth = objective.is_unconstrained and not operand.has_mask
+        is_tensor = operand.is_multilinear and not operand.has_mask
+        is_smooth = is_tensor and objective.loss.is_squared_error and objective.is_unconstrained
         is_small = len(state.point) == 1 and count_coupled(operand.shape, self.rank) <= MAX_COUPLED
         if not (is_smooth and is_small and self.n_sweeps >= SWEEPS_BEFORE_NEWTON):
-            return extrapolated(state)
+            return extrapolated(state, objective.loss)
         self._damping *= DAMPING_AFTER_SUCCESS if state.streak[0] > 1 else DAMPING_AFTER_FAILURE
         self._damping = min(max(self._damping, DAMPING_RANGE[0]), DAMPING_RANGE[1])
         self.state = state._replace(streak=0 * state.streak + 2)  # a failure is not the end

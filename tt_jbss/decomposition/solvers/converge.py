@@ -40,7 +40,7 @@ def _descend(
 
     def step(carried: tuple[Descent, Tensor]) -> tuple[Descent, Tensor]:
         state, active = carried
-        after = advanced(state, extrapolated(state), operand, objective)
+        after = advanced(state, extrapolated(state, objective.loss), operand, objective)
         pairs = zip(after[:-1], state[:-1], strict=True)
         masked = (xp.where(active.reshape(-1, *[1] * (a.ndim - 1)), a, b) for a, b in pairs)
         state = Descent(*masked)

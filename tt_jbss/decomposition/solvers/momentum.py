@@ -12,7 +12,7 @@ from ...core.backend import Tensor, namespace
 from ...core.linalg import tiny_for
 from ..factors import Factors
 from ..operands.base import BatchedOperand
-from .objective import Objective
+from .objective import Loss, Objective
 
 PACE_MEMORY = 0.7
 """The weight of the earlier sweeps in the running mean of the gains."""
@@ -67,12 +67,10 @@ def split(point: Tensor, shape: Sequence[int]) -> Factors:
     return [point[..., start:stop] for start, stop in itertools.pairwise(edges)]
 
 
-def extrapolated(state: Descent) -> Tensor:
+def extrapolated(state: Descent, loss: Loss) -> Tensor:
     """The point from which the next sweep starts. The sweep restores any constraint."""
-    ahead = state.point - state.previous
-    ahead *= (1 - 1 / (state.streak + (state.streak == 0)))[:, None, None]
-    ahead += state.point
-    return ahead
+    momentum = 1 - 1 / (state.streak + (state.streak == 0))
+    return loss.extrapolated(state.point, state.previous, momentum[:, None, None])
 
 
 def advanced(

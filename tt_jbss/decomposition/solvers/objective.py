@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ...core.backend import Tensor, namespace
 from ...core.linalg import squared_norms
 from ..constraints.base import Constraint
-from ..factors import Factors, norms
+from ..factors import Factors, Model, norms
 
 
 class Swept(NamedTuple):
@@ -33,6 +33,17 @@ class Loss(ABC):
         self, operand: Any, factors: Factors, objective: "Objective", memory: tuple[Tensor, ...]
     ) -> Swept:
         """Update each factor in turn. `memory` is that of the last sweep, and empty at first."""
+
+    def extrapolated(self, point: Tensor, previous: Tensor, momentum: Tensor) -> Tensor:
+        """`point`, moved on by the share `momentum` of the step that led to it."""
+        ahead = point - previous
+        ahead *= momentum
+        ahead += point
+        return ahead
+
+    def squared_error(self, operand: Any, model: Model) -> float:
+        """The misfit that is reported for a model."""
+        return operand.squared_error(model)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +77,13 @@ class Objective:
     def is_plain(self) -> bool:
         """Whether this is least squares and no more."""
         return self.loss.is_squared_error and self.is_unconstrained and not self.ridges
+
+    def with_fixed(self, factors: Factors, fixed: Factors) -> Factors:
+        """`factors`, but for the modes that do not move, which come from `fixed`."""
+        result = list(fixed)
+        for mode in self.moving:
+            result[mode] = factors[mode]
+        return result
 
     def balanced(self, factors: Factors) -> Factors:
         """The same models with the least ridge: each component has one norm in all `carriers`."""

@@ -1,0 +1,1 @@
+"""PARAFAC2, the model for slices of unequal length, on the steps of the CP engine."""

@@ -1,0 +1,146 @@
+"""The search under Huber's loss: a start that outliers have not bent, and the threshold.
+
+Least squares gives the start, on the entries clipped at several levels. Rounds of reweighting then
+alternate with a new threshold from the residuals, until both are steady.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...core.backend import Array
+from ...core.checks import check_memory
+from ...core.errors import refusal
+from ...core.linalg import TINY
+from ..factors import Factors, count_unknowns, formed, select
+from ..losses.huber import Huber, threshold_for
+from ..operands.base import BatchedOperand
+from ..operands.dense import Dense
+from ..operands.layout import splits
+from ..operands.masked import Masked
+from ..solvers.als import ALS
+from ..solvers.objective import Objective
+from ..solvers.stopping import WARM_UP, Stop
+from .initial import initial_fit
+
+UNCLIPPED_SHARES = (1, 0.999, 0.99, 0.9, 0.7)
+"""The quantiles of the magnitudes at which the entries are clipped for the starts."""
+
+REACH = 10
+"""How far outliers stay from the model, as a multiple of the threshold and of its last move.
+
+An outlier's distance does not change the fit, but it would drown the gains of a sweep.
+"""
+
+STEADY_THRESHOLD = 0.02
+"""A threshold that a round changes by less than this share is final."""
+
+MAX_ROUNDS = 30
+
+WORKING_COPIES = 10
+"""About so many arrays as large as the tensor are held at once."""
+
+
+def huber_fit(
+    operand: BatchedOperand,
+    rank: int,
+    objective: Objective,
+    init: Any,
+    n_starts: int | str,
+    stop: Stop,
+    rng: np.random.Generator,
+) -> ALS:
+    """`initial_fit` under Huber's loss, for an operand that has entries."""
+    size = WORKING_COPIES * operand.dtype.itemsize * math.prod(operand.shape)
+    check_memory(size, "A fit with loss='huber'", "Fit a part of the tensor, or mask its spikes.")
+    entries, weights = operand.excerpt()
+    warm_up = WARM_UP._replace(max_sweeps=min(WARM_UP.max_sweeps, stop.max_sweeps))
+    candidates = []
+    for level in _levels(entries):
+        clipped = _like(operand, _clipped(entries, level), weights)
+        fit = initial_fit(clipped, rank, objective, init, n_starts, stop, rng)
+        if isinstance(init, str):
+            fit.run(warm_up)
+        candidates.append(_Reweighting(operand, fit.factors, objective).round(warm_up))
+    threshold = min(own.threshold for own in candidates)
+    best = min(candidates, key=lambda own: own.cauchy_loss(threshold))
+    del candidates
+    for _ in range(MAX_ROUNDS):
+        if best.is_steady:
+            break
+        best.round(warm_up)
+    return best.descent()
+
+
+class _Reweighting:
+    """A model on its way to the Huber fit, and the threshold that its residuals give."""
+
+    def __init__(self, operand: BatchedOperand, factors: Factors, objective: Objective) -> None:
+        self.operand, self.objective, self.threshold = operand, objective, math.inf
+        self._take(factors, before=0.0)
+
+    def round(self, stop: Stop) -> "_Reweighting":
+        """Some sweeps at the present threshold, and then a new one."""
+        self._take(self.descent().run(stop).factors, before=formed(select(self.factors, 0)))
+        return self
+
+    def descent(self) -> ALS:
+        """The fit at the present threshold, to the entries with their outliers drawn in."""
+        entries, weights = self.operand.excerpt()
+        model = formed(select(self.factors, 0))
+        drawn_in = model + _clipped(entries - model, REACH * (self.threshold + self.move))
+        objective = replace(self.objective, loss=Huber(self.threshold))
+        return ALS(_like(self.operand, drawn_in, weights), self.factors, objective)
+
+    def cauchy_loss(self, scale: float) -> float:
+        """A measure for comparing fits, in which a few entries cannot outweigh all the others."""
+        entries, weights = self.operand.excerpt()
+        sizes = abs(entries - formed(select(self.factors, 0)))
+        return float((weights * np.log(np.hypot(sizes, scale))).sum())
+
+    def _take(self, factors: Factors, before: Array | float) -> None:
+        """Go on with new `factors`, whose entries were `before`."""
+        entries, _ = self.operand.excerpt()
+        model = formed(select(factors, 0))
+        sizes = abs(entries - model)[entries != 0]  # a zero is hidden, or tells nothing of noise
+        sizes_of_modes = [self.operand.shape[mode] for mode in self.objective.moving]
+        threshold = threshold_for(sizes, count_unknowns(sizes_of_modes, factors[0].shape[1]))
+        rounding = self.operand.exact * abs(model).max()
+        threshold = max(threshold, rounding)
+        self.factors, self.move = factors, float(abs(model - before).max())
+        is_same = abs(threshold - self.threshold) <= STEADY_THRESHOLD * threshold
+        self.threshold, self.is_steady = threshold, is_same and self.move <= threshold
+
+
+def _levels(entries: Array) -> list[float]:
+    """The magnitudes at which to clip, without those that are over half of the one before."""
+    sizes = abs(entries[entries != 0])
+    if not len(sizes):
+        return [1.0]
+    levels = [math.inf]
+    for level in np.quantile(sizes, UNCLIPPED_SHARES, method="lower").tolist():
+        if 2 * level <= levels[-1]:
+            levels.append(level)
+    if levels[-1] < TINY ** (1 / 3) * levels[1]:
+        problem = "has entries so far above the others that their squares cannot be added"
+        raise refusal("tensor", f"{problem}. Hide the largest with a mask.")
+    return levels[1:]
+
+
+def _clipped(x: Array, level: float) -> Array:
+    """`x` with its magnitudes cut at `level`, and its signs or phases as they are."""
+    return x * (level / np.maximum(abs(x), level))
+
+
+def _like(source: BatchedOperand, entries: Array, weights: Array) -> BatchedOperand:
+    """Other entries on the host, with the mask, the units and the precision of `source`."""
+    entries = np.ascontiguousarray(entries)
+    operand: BatchedOperand = Dense.of(entries)
+    if source.has_mask:
+        is_weighted = ((weights != 0) & (weights != 1)).any()
+        mask = weights if is_weighted else weights > 0
+        operand = Masked(entries, operand.order, splits(source.shape)[0], scale=1.0, mask=mask)
+    operand.log_scale, operand.resolution = source.log_scale, source.resolution
+    return operand
