@@ -21,6 +21,7 @@ SECTIONS = {
     "batches": "TT-CPD: batches",
     "ranks": "TT-CPD: the rank",
     "real_tensors": "CP of real tensors",
+    "other_tensors": "Sparse, counted, spiked and ragged tensors",
     "separation": "Joint separation",
     "group_recordings": "Joint separation of real recordings",
     "rooms": "Talkers in rooms",

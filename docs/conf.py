@@ -8,7 +8,15 @@ from pathlib import Path
 
 MODULES = ["decomposition", "separation", "subspace", "doa", "viz", "metrics", "datasets"]
 SIDEBAR = {
-    "Methods": ["tt-cpd", "separation", "mne", "rooms", "direction-finding", "minor-subspace"],
+    "Methods": [
+        "tt-cpd",
+        "other-tensors",
+        "separation",
+        "mne",
+        "rooms",
+        "direction-finding",
+        "minor-subspace",
+    ],
     "Tools": ["command-line", "files", "plots", "diagrams", "backends"],
     "Notebooks": ["../notebooks/*"],
     "Reference": ["api", *(f"reference/{name}" for name in ["tt_jbss", *MODULES])],

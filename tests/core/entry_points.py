@@ -7,6 +7,8 @@ import functools
 
 import numpy as np
 import tensorly as tl
+from tensorly.cp_tensor import CPTensor
+from tensorly.tucker_tensor import TuckerTensor
 
 from tt_jbss import JBSS, ConvolutiveJBSS, cross_cumulants, datasets, doa, metrics, subspace, viz
 from tt_jbss import decomposition as dec
@@ -107,6 +109,14 @@ WITHOUT_GRADIENT = {
         "factor",
         lambda x: dec.tt_cpd(given("tensor"), 2, init=started(x), fixed_modes=[0]).weights,
     ),
+    "poisson": ("tensor", lambda x: dec.tt_cpd(x, 1, loss="poisson", **SEEDED).weights),
+    "huber": ("tensor", lambda x: dec.tt_cpd(x, 1, loss="huber", **SEEDED).weights),
+    "parafac2": ("tensor", lambda x: dec.parafac2(x, 1, **SEEDED).factors[0]),
+    "Tucker": (
+        "factor",
+        lambda x: dec.tt_cpd(TuckerTensor((given("core"), [x, x.T, x])), 1).weights,
+    ),
+    "rounding": ("factor", lambda x: dec.tt_svd(CPTensor(started(x)), 1)[0] ** 2),
     "spectra_": ("tensor", lambda x: dec.TTCPD(2, **SEEDED).fit(x).spectra_[0][:2]),
     "sparsity": ("tensor", lambda x: dec.parafac(x, 2, sparsity=3, **SEEDED)[1]),
     "bond_spectra": ("large", lambda x: dec.bond_spectra(x, **SEEDED)[0][:2]),
@@ -150,6 +160,7 @@ WITHOUT_GRADIENT = {
 }
 PLAIN_NUMBERS = {
     "rank_evidence": ("large", lambda x: dec.rank_evidence(x, [1], **SEEDED).errors[0]),
+    "cross_validate": ("tensor", lambda x: dec.cross_validate(x, [1], **SEEDED).held_out_errors[0]),
     "save": ("recordings", reloaded),
     "step_limit": ("covariance", lambda x: subspace.step_limit(x, 1)),
     "count_sources": ("snapshots", doa.count_sources),

@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.optimize import linear_sum_assignment
 
 from tt_jbss.core import backend as backends
 from tt_jbss.core.backend import full_precision, to_host
@@ -49,3 +50,19 @@ def fetched(monkeypatch):
 
     monkeypatch.setattr(backends, "check_readable", noted)
     return sizes
+
+
+@pytest.fixture
+def match():
+    """The least congruence of the matched components of two lists of factors."""
+
+    def measure(found, true):
+        def unit(factor):
+            return to_host(factor) / (np.linalg.norm(to_host(factor), axis=0) + 1e-300)
+
+        scores = math.prod(
+            abs(unit(a).conj().T @ unit(b)) for a, b in zip(found, true, strict=True)
+        )
+        return scores[linear_sum_assignment(-scores)].min()
+
+    return measure

@@ -20,7 +20,7 @@ import numpy, pytest, tt_jbss
 @pytest.fixture(autouse=True)
 def swap(request, monkeypatch):
     numpy.random.seed(0)
-    for name in "parafac", "non_negative_parafac":
+    for name in {"parafac", "non_negative_parafac", "parafac2"} & set(vars(request.module)):
         monkeypatch.setattr(request.module, name, getattr(tt_jbss, name))
     # This one checks that TensorLy's class calls TensorLy's function.
     checker = "assert_class_wrapper_correctly_passes_arguments"
@@ -28,18 +28,31 @@ def swap(request, monkeypatch):
 """
 
 
-def test_tensorlys_own_tests_pass(tmp_path):
+@pytest.mark.parametrize(
+    ("module", "selection", "count"),
+    [
+        ("test_cp", "(parafac or fixed_modes) and not randomised and not hals", 131),
+        ("test_parafac2", "not fewer_rows_than_rank", 23),  # such a slice is refused here
+    ],
+)
+def test_tensorlys_own_tests_pass(module, selection, count, tmp_path):
     (tmp_path / "swap.py").write_text(PLUGIN)
-    selection = "(parafac or fixed_modes) and not randomised and not hals"
-    arguments = ["-p", "swap", "--pyargs", "tensorly.decomposition.tests.test_cp", "-k", selection]
+    arguments = [
+        "-p",
+        "swap",
+        "--pyargs",
+        f"tensorly.decomposition.tests.{module}",
+        "-k",
+        selection,
+    ]
     code = f"import sys, pytest; sys.path[1:1] = {[tt_jbss.__path__[0] + '/..']}; "
     code += f"sys.exit(pytest.main({['-q', '-p', 'no:cacheprovider', *arguments]}))"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
-    assert int(done.stdout.rpartition(" passed")[0].split()[-1]) > 131
+    assert int(done.stdout.rpartition(" passed")[0].split()[-1]) > count
 
 
-@pytest.mark.parametrize("ours", [parafac, non_negative_parafac])
+@pytest.mark.parametrize("ours", [parafac, non_negative_parafac, tt_jbss.parafac2])
 def test_the_signatures_are_tensorlys(ours):
     def defaults(function):
         return [

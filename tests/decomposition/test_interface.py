@@ -131,7 +131,7 @@ def test_nan_is_located(backend, solver, shape):
         (lambda x: tt_cpd(np.broadcast_to(1.0, (2000,) * 3), 10**6), "GB.*lower rank"),
         (lambda x: tt_cpd(x[0, 0], 2), "For a matrix, use an SVD"),
         (lambda x: tt_cpd(x[:0], 2), "size of at least 1"),
-        (lambda x: tt_cpd(tt_cpd(x, 2), 2), "to_tensor"),
+        (lambda x: tt_cpd(tl.random.random_tr((3, 3, 3), 2), 2), "to_tensor"),
         (lambda x: tt_cpd(x, 2, tol=-1), "tol is -1"),
         (lambda x: tt_cpd(x, 2, init="best"), "init is 'best'"),
         (lambda x: tt_cpd(x, 2, init=tt_cpd(x, 3)), "init has factors"),

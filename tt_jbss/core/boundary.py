@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from tensorly.cp_tensor import CPTensor
+from tensorly.parafac2_tensor import Parafac2Tensor
 from tensorly.tt_tensor import TTTensor
 from tensorly.tucker_tensor import TuckerTensor
 
@@ -236,7 +237,7 @@ def _mapped(change: Callable[[Tensor], Tensor], tree: Any) -> Any:
         return {key: _mapped(change, value) for key, value in tree.items()}
     if isinstance(tree, tuple):
         return getattr(tree, "_make", tuple)([_mapped(change, item) for item in tree])
-    if not isinstance(tree, (list, CPTensor, TTTensor, TuckerTensor)):
+    if not isinstance(tree, (list, CPTensor, Parafac2Tensor, TTTensor, TuckerTensor)):
         return tree
     twin = copy.copy(tree)
     if isinstance(tree, list):

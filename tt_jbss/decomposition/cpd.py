@@ -70,8 +70,9 @@ def tt_cpd(
 
     Parameters
     ----------
-    tensor : tensor, TTTensor or Operand, of order 3 or more
-        Real or complex. A memory map or Dask array is read in place, and a train is not expanded.
+    tensor : dense, sparse or factorized tensor, or Operand, of order 3 or more
+        Real or complex. A memory map or Dask array is read in place. A sparse tensor of SciPy,
+        pydata, PyTorch or pyttb, a TTTensor, a CPTensor and a TuckerTensor are never formed.
     rank : int or "auto"
         "auto" counts the multilinear components above the noise; `rank_evidence` shows why.
         A rank above what any tensor of the shape needs is refused.
@@ -84,11 +85,15 @@ def tt_cpd(
         falling towards zero. "auto" stops at a standstill, and also in a crawl that gains far less
         than the noise decides. None or 0 runs all `n_iter_max` sweeps.
     init : "tt", "svd", "random" or CPTensor
-        Anything but "tt" is refined with no restarts. Its scale need not be the tensor's.
+        Anything but "tt" is refined with no restarts. Its scale need not be the tensor's, and
+        the tensor may have grown at the end of its modes.
     mask : tensor, optional
         True where an entry was observed, or the weight of its squared error. Entries at 0 are
         ignored, and may be NaN. Unless `l2_reg` is given, the fit then regularizes itself. A NumPy
         masked array brings its own mask, and an xarray mask is aligned by its labels.
+    loss : "squares", "poisson" or "huber"
+        "poisson" fits non-negative rates to counts, dense or sparse. "huber" limits the pull of
+        outliers in a dense tensor, at a threshold that its residuals give.
     non_negative : bool or collection of modes
         The factors that may hold no negative entry.
     l2_reg : float
@@ -116,15 +121,16 @@ def tt_cpd(
     cp : CPTensor
         With unit columns and descending weights, on the backend and in the precision of `tensor`.
     errors : list of float
-        If `return_errors`: the relative error on the observed entries after each sweep.
+        If `return_errors`: the relative error on the observed entries after each sweep. For
+        "poisson" it is the root of the deviance per count, and "huber" clips the residuals.
 
     Warns
     -----
     DegeneracyWarning
         If components diverge and cancel each other.
     InputWarning
-        If the mask leaves its gaps undetermined, the automatic rank is a judgement, or the model
-        is zero.
+        If the mask leaves its gaps undetermined, the automatic rank is a judgement, the model is
+        zero, or a component follows only a few entries.
 
     References
     ----------
@@ -166,7 +172,7 @@ def cp_als(
 
     Parameters
     ----------
-    tensor : tensor or TTTensor, of order 3 or more
+    tensor : any tensor that `tt_cpd` takes
     rank : int
     init : "random", "svd", "tt" or CPTensor
         The start. "tt" makes this the same as `tt_cpd`.
@@ -204,7 +210,7 @@ class TTCPD(Estimator):
         "auto" counts the multilinear components above the noise, and keeps its `evidence_`.
     refine, n_iter_max, tol, init, n_starts
         How the fit starts and stops, as for `tt_cpd`.
-    mask, non_negative, l2_reg, fixed_modes, prox
+    mask, loss, non_negative, l2_reg, fixed_modes, prox
         What is fitted, likewise. The mask belongs to the tensor that `fit` gets.
     random_state, callback, verbose
         Likewise.
@@ -218,7 +224,7 @@ class TTCPD(Estimator):
         The sweeps of refinement.
     rank_ : int
     spectra_ : list of vectors
-        The leading singular values at each bond: see `bond_spectra`.
+        The leading singular values at each bond: see `bond_spectra`. Empty for a sparse tensor.
     evidence_ : RankEvidence or None
         If `rank` is "auto": the fits that the choice needed. `rank_evidence` makes more of them.
 
@@ -249,11 +255,11 @@ class TTCPD(Estimator):
     verbose: bool = False
 
     def fit(self, tensor: Any, y: None = None) -> Self:
-        """Decompose a dense tensor or a TTTensor.
+        """Decompose a tensor.
 
         Parameters
         ----------
-        tensor : tensor or TTTensor, of order 3 or more
+        tensor : any tensor that `tt_cpd` takes
         y : None
             Ignored. Scikit-learn's pipelines pass it.
 
@@ -277,7 +283,7 @@ class TTCPD(Estimator):
 
         Parameters
         ----------
-        tensor : tensor or TTTensor, of order 3 or more
+        tensor : any tensor that `tt_cpd` takes
         y : None
             Ignored. Scikit-learn's pipelines pass it.
 

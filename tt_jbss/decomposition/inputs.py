@@ -42,8 +42,8 @@ def check_input(tensor: Any, mask: Any = None, *, min_order: int = 3) -> tuple[A
         tensor = as_coordinates(tensor) or tensor
     if isinstance(tensor, (*FACTORIZED, Coordinates, Operand)):
         if mask is not None:
-            problem = f"is given, but only a dense tensor can have missing entries, not a {kind}"
-            raise refusal("mask", f"{problem}. Drop it.")
+            problem = f"is given, but a {kind} has no missing entries"
+            raise refusal("mask", f"{problem}. Drop it, or pass a dense tensor.")
         if isinstance(tensor, Operand) and not isinstance(tensor, BatchedOperand):
             tensor = Custom(tensor)
         check_shape(tuple(tensor.shape), min_order)
@@ -65,7 +65,7 @@ def as_operand(tensor: Any, mask: Tensor | None, rank: int | None = None) -> Bat
     if isinstance(tensor, BatchedOperand):
         return tensor
     if isinstance(tensor, Coordinates):
-        return _with_precision_of(tensor.like, sparse_operand(tensor))
+        return _with_precision_of(tensor.like, sparse_operand(tensor, mask))
     if isinstance(tensor, CPTensor):
         order = tuple(range(len(shape))) if rank is None else ends_first(shape)
         weights, terms = host_array(tensor.weights, "weights"), _host_factors(tensor)

@@ -21,7 +21,7 @@ from .models import to_cp
 from .operands.base import BatchedOperand
 from .operands.nonzeros import Coordinates
 from .options import Tolerance, as_objective, as_stop, check_loss
-from .progress import progress
+from .progress import progress, search_progress
 from .rank.selection import Selection, select_rank
 from .search.counts import poisson_fit
 from .search.initial import initial_fit, unrefined
@@ -121,7 +121,8 @@ def decompose(
     errors: list[float] = []
     n_iter, is_exhausted = 0, False
     if refine:
-        fit = FIRST_FITS[loss](operand, needed, objective, init, n_starts, stop, rng)
+        with search_progress(verbose):
+            fit = FIRST_FITS[loss](operand, needed, objective, init, n_starts, stop, rng)
         if selection is not None and is_searched and objective.is_plain:
             known = selection.trials.fit(rank)
             if known.loss < fit.run(WARM_UP).loss * (1 - WARM_UP.rtol):

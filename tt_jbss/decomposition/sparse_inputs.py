@@ -11,6 +11,7 @@ from ..core.checks import is_sparse
 from ..core.errors import InputTypeError, refusal
 from .operands.nonzeros import Coordinates
 from .operands.sparse import Sparse
+from .operands.sparse_half import GroupMask, SparseHalf
 
 
 def as_coordinates(tensor: Any) -> Coordinates | None:
@@ -39,8 +40,8 @@ def as_coordinates(tensor: Any) -> Coordinates | None:
     return entries
 
 
-def sparse_operand(entries: Coordinates) -> Sparse:
-    """The operand, with its largest entry near 1."""
+def sparse_operand(entries: Coordinates, mask: GroupMask | None = None) -> Sparse:
+    """The operand for the entries that a mask leaves, or all. Their largest is near 1."""
     values = entries.values
     extremes = [values.real.min(initial=0), values.real.max(initial=0)]
     if values.dtype.kind == "c":
@@ -50,7 +51,7 @@ def sparse_operand(entries: Coordinates) -> Sparse:
         index = tuple(int(x[np.isfinite(values).argmin()]) for x in entries.indices)
         raise refusal("tensor", f"has NaN or infinity at index {index}. Remove that entry.")
     scale = 2.0 ** (math.frexp(largest)[1] - 1)
-    operand = Sparse(entries, scale)
+    operand = Sparse(entries, scale) if mask is None else SparseHalf(entries, scale, mask)
     operand.log_scale = math.log(scale)
     return operand
 

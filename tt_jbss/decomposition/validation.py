@@ -23,6 +23,7 @@ from .models import from_cp
 from .operands.base import BatchedOperand, Operand
 from .operands.counts import Counts
 from .operands.nonzeros import Coordinates
+from .operands.sparse_half import GroupMask
 from .pipeline import decompose
 
 
@@ -66,7 +67,7 @@ def cross_validate(
     Parameters
     ----------
     tensor : dense or sparse tensor, of order 3 or more
-        Of a sparse one the non-zeros are dealt, and under the Poisson loss their single events.
+        Of a sparse one, blocks of entries are dealt, or under the Poisson loss its single events.
     ranks : iterable of int
     random_state : int, Generator or RandomState, optional
     **options
@@ -134,10 +135,13 @@ def _check_ranks(ranks: Any, shape: tuple[int, ...]) -> list[int]:
 
 
 def _halves(tensor: Any, mask: Any, loss: str, rng: np.random.Generator) -> list[_Half]:
-    if isinstance(tensor, Coordinates):
-        first = _half_of_values(tensor.values, loss, rng)
+    if isinstance(tensor, Coordinates) and loss == "poisson":
+        first = _thinned(tensor.values, rng)
         parts = [tensor._replace(values=x) for x in (first, tensor.values - first)]
         return [_Half(part.take(np.flatnonzero(part.values)), None) for part in parts]
+    if isinstance(tensor, Coordinates):
+        groups = GroupMask.random(tensor.shape, rng)
+        return [_Half(as_operand(tensor, x), None) for x in (groups, groups.complement())]
     check_memory(2 * math.prod(tensor.shape), "The masks of the halves", "Validate on a part.")
     is_first = rng.integers(2, size=tuple(tensor.shape), dtype=bool)
     masks = [to_backend(x, tensor) for x in (is_first, ~is_first)]
@@ -148,14 +152,11 @@ def _halves(tensor: Any, mask: Any, loss: str, rng: np.random.Generator) -> list
     return [_Half(tensor, x) for x in masks]
 
 
-def _half_of_values(values: Array, loss: str, rng: np.random.Generator) -> Array:
-    """Whole values at random, or half of each count's events. Both halves are then Poisson too."""
-    values = values.astype(backend.float_dtype(values))
-    is_taken = rng.integers(2, size=len(values), dtype=bool)
-    if loss != "poisson" or values.dtype.kind == "c":
-        return np.where(is_taken, values, 0)
-    events = np.where((values > 0) & (values < 1 / EPS), np.floor(values), 0)
-    return rng.binomial(events.astype(np.int64), 0.5) + np.where(is_taken, values - events, 0)
+def _thinned(counts: Array, rng: np.random.Generator) -> Array:
+    """Each event with a chance of one half. The two halves of Poisson counts are independent."""
+    events = np.where((counts.real > 0) & (counts.real < 1 / EPS), np.floor(1.0 * counts.real), 0)
+    has_rest = rng.integers(2, size=len(counts), dtype=bool)
+    return rng.binomial(events.astype(np.int64), 0.5) + np.where(has_rest, counts - events, 0)
 
 
 def _squared_errors(held_out: BatchedOperand, models: list[Model]) -> list[float]:

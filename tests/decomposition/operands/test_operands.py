@@ -93,7 +93,11 @@ def test_a_users_operand_takes_the_options(options, error):
 @pytest.mark.parametrize(
     ("fault", "options", "message"),
     [
-        ({"mttkrp": lambda f, mode: f[mode].T}, {}, r"Wrapped.mttkrp gave the shape \(2, 4\)"),
+        (
+            {"mttkrp": lambda f, mode: f[mode].T},
+            {},
+            r"Wrapped.mttkrp gave the shape \(\d+, 4\) for mode 0",
+        ),
         ({"mttkrp": lambda f, mode: np.nan * f[mode]}, {}, "Wrapped.mttkrp gave NaN"),
         ({"mttkrp": lambda f, mode: 1j * f[mode]}, {}, "complex dtype"),
         ({"squared_norm": 1.0}, {}, "that the norm is squared"),

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tt_jbss import TTCPD, datasets, rank_evidence, viz
+from tt_jbss import TTCPD, cross_validate, datasets, rank_evidence, viz
 
 
 @pytest.fixture
@@ -17,6 +17,12 @@ def test_the_curves_are_the_evidence(tensor):
     assert left.lines[-1].get_xdata()[0] == 3
     (beyond,) = (line for line in right.lines if line.get_label() == "does not apply")
     assert list(beyond.get_xdata()) == [5, 6]
+
+
+def test_the_curves_are_the_cross_validation(tensor):
+    found = cross_validate(tensor, [2, 3], random_state=0)
+    for ax, values in zip(viz.plot_rank(found).axes, found[1:], strict=True):
+        np.testing.assert_array_equal(ax.lines[0].get_xydata().T, [found.ranks, values])
 
 
 def test_a_model_needs_an_automatic_rank(tensor):

@@ -107,7 +107,7 @@ class BatchedOperand(Operand):
     has_train = True
     """Whether it, or its `sketch`, has a `chain`."""
     is_multilinear = True
-    """Whether its MTTKRPs are those of one tensor, whatever the model."""
+    """Whether it is one complete tensor, whatever the model, unless it `has_mask`."""
     is_sparse = False
     """Whether it lists its non-zeros."""
     has_mask = False

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...core.linalg import EPS
-from ..factors import Model, overlaps
+from ..factors import Model, times
 from .base import BatchedOperand
 
 
@@ -20,6 +20,7 @@ class Implicit(BatchedOperand):
 
     def difference_of_norms(self, model: Model) -> float:
         """‖X‖² + ‖M‖² - 2 Re <X, M>, which rounding can make negative."""
-        mttkrp = next(self.mttkrps([factor[None] for factor in model]))
-        inner = np.vdot(model[self.order[0]], mttkrp).real
-        return float(self.squared_norm + overlaps(model).real.sum() - 2 * inner)
+        factors = [factor[None] for factor in model]
+        normal, mttkrp = next(self.equations(factors))
+        first = factors[self.order[0]]
+        return self.squared_norm + float(np.vdot(first, times(normal, first) - 2 * mttkrp).real)

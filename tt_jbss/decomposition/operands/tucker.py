@@ -15,16 +15,16 @@ from .implicit import Implicit
 class Tucker(Implicit):
     """A `core` times an (I_n, r_n) factor along each mode, on the host."""
 
-    def __init__(self, core: Array, factors: Sequence[Array]) -> None:
+    def __init__(self, core: Array, factors: Sequence[Array], order: Modes | None = None) -> None:
         dtype = np.result_type(core, *factors)
-        super().__init__([len(x) for x in factors], tuple(range(core.ndim)), dtype)
+        super().__init__([len(x) for x in factors], order or tuple(range(core.ndim)), dtype)
         self.bases = []
         """Orthonormal columns for each mode."""
         for factor in factors:  # each product moves its mode to the end
             basis, triangle = np.linalg.qr(self._normalized(factor))
             core = np.tensordot(self._normalized(core), triangle, (0, 1))
             self.bases.append(basis)
-        self.core = Dense.of(np.ascontiguousarray(self._normalized(core)))
+        self.core = Dense.of(self._normalized(core).transpose(self.order).copy(), self.order)
         self.squared_norm = self.core.squared_norm
 
     def work(self, rank: int) -> int:

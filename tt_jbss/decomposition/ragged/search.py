@@ -1,7 +1,6 @@
 """The start of a PARAFAC2 fit: a race between rotations of the leading singular vectors."""
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
@@ -22,8 +21,6 @@ N_STARTS = 6
 DIRECTIONS_PER_COMPONENT = 4
 """The search keeps so many leading directions of the columns for each component."""
 
-MAX_SIGN_ROUNDS = 5
-
 ROUND_SWEEPS = 12
 """The sweeps between two rounds of the race. Fewer do not show which basin is deepest."""
 
@@ -33,8 +30,8 @@ def search_slices(
 ) -> tuple[Factors, float, float]:
     """The best model of `n_starts`, with the lowest error after one sweep and at the end.
 
-    The first round leaves C free, but keeps A non-negative: most data have it so, and a sign is
-    hard to judge before B and C have taken shape.
+    The first round leaves C free, but keeps A non-negative: most data have it so, and an a_kr that
+    takes the wrong sign early on keeps it.
     """
     compression, starts = _starts(slices, n_starts, rng)
     stop = stop._replace(max_sweeps=max(stop.max_sweeps, 1))
@@ -46,21 +43,8 @@ def search_slices(
     if 2 not in objective.unconstrained:  # its constraint holds in the columns' own coordinates
         compression, starts = Compression(slices, None, {}), compression.expand(starts)
     fit = ALS(compression.operand, feasible(starts, objective), objective)
-    race(fit, each_round).run(each_round)
-    if 0 in objective.unconstrained:
-        fit = _with_best_signs(fit, each_round)
-    fit.run(stop)
+    race(fit, each_round).run(stop)
     return compression.expand(fit.factors), first_error, fit.loss
-
-
-def _with_best_signs(fit: ALS, each_round: Stop) -> ALS:
-    """The fit after rounds that change signs in A, until they change none."""
-    for _ in range(MAX_SIGN_ROUNDS):
-        factors = cast(Slices, fit.operand).with_best_signs(fit.factors)
-        if np.array_equal(factors[0], fit.factors[0]):
-            break
-        fit = ALS(fit.operand, factors, fit.objective).run(each_round)
-    return fit
 
 
 def _starts(slices: Slices, count: int, rng: np.random.Generator) -> tuple[Compression, Factors]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...core.backend import Array
 from ...core.linalg import EPS, TINY, squared_norms, triangle
-from ..factors import Factors, Model, gram
+from ..factors import Factors, Model
 from ..operands.implicit import Implicit
 
 
@@ -99,31 +99,6 @@ class Slices(Implicit):
             left, _, right = np.linalg.svd(targets[members, :length], full_matrices=False)
             found.update(zip(members.tolist(), left @ right, strict=True))
         return [found[index] for index in range(len(targets))]
-
-    def with_best_signs(self, factors: Factors) -> Factors:
-        """Models in which each a_kr in turn has the sign that fits slice k better.
-
-        Sweeps cannot change that sign: near a_kr = 0 the projection follows it either way.
-        """
-        scores = self._scores(factors)
-        grams, overlaps = scores.mT @ scores, gram(factors[1]) * gram(factors[2])
-
-        def misfits(loadings: Array) -> Array:
-            """(models, slices): the squared errors, less the slices' squared norms."""
-            mixtures = _mixtures([loadings, factors[1]])
-            squares = np.linalg.eigvalsh(mixtures @ grams @ mixtures.mT)
-            own = (loadings * (overlaps @ loadings)).sum(axis=1)
-            return own - 2 * np.sqrt(abs(squares)).sum(axis=2)
-
-        loadings, least = factors[0], misfits(factors[0])
-        for component in range(self.shape[1]):
-            flipped = loadings.copy()
-            flipped[:, component] *= -1
-            trial = misfits(flipped)
-            is_better = trial < least - self.resolution * abs(least)
-            loadings = np.where(is_better[:, None], flipped, loadings)
-            least = np.where(is_better, trial, least)
-        return [loadings, *factors[1:]]
 
     def _scores(self, factors: Factors) -> Array:
         """X_k C, padded with zeros to one length: (models, slices, longest, R)."""

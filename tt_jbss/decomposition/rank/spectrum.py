@@ -95,7 +95,7 @@ def required_spectra(sketch: BatchedOperand) -> list[Array]:
     spectra = spectra_of(sketch, sketch.widest_bond())
     if not spectra:
         problem = "is sparse or an Operand, and so shows no spectrum and no evidence for a rank"
-        raise refusal("tensor", f"{problem}. Pass an int as rank, or a dense tensor.")
+        raise refusal("tensor", f"{problem}. Pass an int as rank, or all its entries.")
     return spectra
 
 

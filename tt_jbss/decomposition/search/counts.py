@@ -24,7 +24,6 @@ from ..solvers.objective import Objective
 from ..solvers.stopping import WARM_UP, Stop
 from .initial import best_of, count_starts, is_model, with_new_rows
 from .race import race
-from .restarts import count_affordable
 from .starts import feasible
 
 SEARCHING = Poisson(floor=1e-5)
@@ -36,7 +35,10 @@ SORTING = Stop(max_sweeps=15, rtol=1e-5)
 SPREAD = 0.1
 """The share of a start's column that is spread evenly, so that EM can reach all its entries."""
 
-MOST_STARTS = 4
+MAX_STARTS = 3
+
+BUDGET = 2**29
+"""The multiplications in one sweep of all the starts. A costlier tensor gets one."""
 
 
 def poisson_fit(
@@ -58,7 +60,7 @@ def poisson_fit(
     elif init == "random":
         start = positive_factors(operand.shape, rank, 1, rng)
     else:
-        n_racers = 1 if count else np.clip(count_affordable(counts, rank), 1, MOST_STARTS)
+        n_racers = 1 if count else np.clip(BUDGET // counts.work(rank), 1, MAX_STARTS)
         starts = [_merged_start(counts, rank, searching, rng) for _ in range(n_racers)]
         start = race(ALS(counts, stack(starts), searching)).run(SORTING).factors
 

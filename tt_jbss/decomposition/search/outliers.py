@@ -13,7 +13,6 @@ import numpy as np
 from ...core.backend import Array
 from ...core.checks import check_memory
 from ...core.errors import refusal
-from ...core.linalg import TINY
 from ..factors import Factors, count_unknowns, formed, select
 from ..losses.huber import Huber, threshold_for
 from ..operands.base import BatchedOperand
@@ -27,6 +26,9 @@ from .initial import initial_fit
 
 UNCLIPPED_SHARES = (1, 0.999, 0.99, 0.9, 0.7)
 """The quantiles of the magnitudes at which the entries are clipped for the starts."""
+
+SMALLEST_SHARE = 1e-45
+"""The least share of the largest entry that can be fitted: the square of less is as good as 0."""
 
 REACH = 10
 """How far outliers stay from the model, as a multiple of the threshold and of its last move.
@@ -57,20 +59,26 @@ def huber_fit(
     check_memory(size, "A fit with loss='huber'", "Fit a part of the tensor, or mask its spikes.")
     entries, weights = operand.excerpt()
     warm_up = WARM_UP._replace(max_sweeps=min(WARM_UP.max_sweeps, stop.max_sweeps))
-    candidates = []
-    for level in _levels(entries):
-        clipped = _like(operand, _clipped(entries, level), weights)
-        fit = initial_fit(clipped, rank, objective, init, n_starts, stop, rng)
+
+    def start_from(tamed: Array) -> _Reweighting:
+        fit = initial_fit(
+            _like(operand, tamed, weights), rank, objective, init, n_starts, stop, rng
+        )
         if isinstance(init, str):
             fit.run(warm_up)
-        candidates.append(_Reweighting(operand, fit.factors, objective).round(warm_up))
-    threshold = min(own.threshold for own in candidates)
-    best = min(candidates, key=lambda own: own.cauchy_loss(threshold))
-    del candidates
-    for _ in range(MAX_ROUNDS):
-        if best.is_steady:
-            break
-        best.round(warm_up)
+        start = _Reweighting(operand, fit.factors, objective)
+        start.round(warm_up)
+        return start
+
+    best = _likeliest([start_from(_clipped(entries, level)) for level in _levels(entries)])
+    best.settle(warm_up)
+    # Clipping flattens the true peaks too. Now the spikes can be told from them.
+    model = formed(select(best.factors, 0))
+    is_spike = abs(entries - model) > abs(model).max()
+    if is_spike.any():
+        second = start_from(np.where(is_spike, model, entries))
+        second.settle(warm_up)
+        best = _likeliest([best, second])
     return best.descent()
 
 
@@ -81,10 +89,16 @@ class _Reweighting:
         self.operand, self.objective, self.threshold = operand, objective, math.inf
         self._take(factors, before=0.0)
 
-    def round(self, stop: Stop) -> "_Reweighting":
+    def round(self, stop: Stop) -> None:
         """Some sweeps at the present threshold, and then a new one."""
         self._take(self.descent().run(stop).factors, before=formed(select(self.factors, 0)))
-        return self
+
+    def settle(self, each_round: Stop) -> None:
+        """Rounds until the model and the threshold are steady."""
+        for _ in range(MAX_ROUNDS):
+            if self.is_steady:
+                break
+            self.round(each_round)
 
     def descent(self) -> ALS:
         """The fit at the present threshold, to the entries with their outliers drawn in."""
@@ -114,18 +128,25 @@ class _Reweighting:
         self.threshold, self.is_steady = threshold, is_same and self.move <= threshold
 
 
+def _likeliest(fits: list[_Reweighting]) -> _Reweighting:
+    scale = min(fit.threshold for fit in fits)
+    return min(fits, key=lambda fit: fit.cauchy_loss(scale))
+
+
 def _levels(entries: Array) -> list[float]:
     """The magnitudes at which to clip, without those that are over half of the one before."""
     sizes = abs(entries[entries != 0])
     if not len(sizes):
         return [1.0]
+    smallest = SMALLEST_SHARE * sizes.max()
+    is_lost = sizes < smallest
+    if is_lost.mean() > 0.5 and sizes[~is_lost].min() > math.sqrt(SMALLEST_SHARE) * sizes.max():
+        problem = "has entries so far above all others that those vanish beside them"
+        raise refusal("tensor", f"{problem}. Hide them with a mask.")
     levels = [math.inf]
     for level in np.quantile(sizes, UNCLIPPED_SHARES, method="lower").tolist():
-        if 2 * level <= levels[-1]:
+        if smallest <= level <= levels[-1] / 2:
             levels.append(level)
-    if levels[-1] < TINY ** (1 / 3) * levels[1]:
-        problem = "has entries so far above the others that their squares cannot be added"
-        raise refusal("tensor", f"{problem}. Hide the largest with a mask.")
     return levels[1:]
 
 

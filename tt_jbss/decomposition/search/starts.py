@@ -75,6 +75,8 @@ def pruned_start(operand: BatchedOperand, rank: int, rng: np.random.Generator) -
     It begins from positive vectors, since a sparse tensor is mostly of one sign.
     """
     guess = positive_factors(operand.shape, width_for(rank), 1, rng)
+    if not operand.squared_norm:  # sweeps would only come ever closer to zero
+        return [0 * factor[:, :rank] for factor in guess]
     wide = ALS(operand, guess, least_squares(len(guess))).run(WARM_UP)
     kept = strongest_components(overlaps(wide.model).real, rank)
     return [factor[:, kept] for factor in wide.factors]

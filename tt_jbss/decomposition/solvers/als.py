@@ -1,6 +1,8 @@
 """The driver on the host: a batch of models of one operand, swept until a rule says to stop."""
 
 import math
+from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Self
 
@@ -26,6 +28,9 @@ FIRST_DAMPING = 1e-2
 DAMPING_AFTER_SUCCESS = 0.2
 DAMPING_AFTER_FAILURE = 30
 DAMPING_RANGE = (1e-12, 1e6)
+
+AFTER_SWEEP: ContextVar[Callable[[float], None] | None] = ContextVar("after_sweep", default=None)
+"""What is called with the loss after each sweep of any descent, to show progress."""
 
 
 class ALS:
@@ -102,6 +107,9 @@ class ALS:
         ahead = self._look_ahead()
         self.state = advanced(self.state, ahead, self.operand, self.objective)
         self.n_sweeps += 1
+        show = AFTER_SWEEP.get()
+        if show is not None:
+            show(self.loss)
 
     def continued(
         self,

@@ -113,12 +113,13 @@ def plot_bond_spectra(spectra: Any, *, rank: int | None = None, ax: Axes | None 
 def plot_rank(evidence: Any) -> Figure:
     """The error and the core consistency of CP fits, by rank, with the chosen rank marked.
 
-    The right rank is usually the last with a consistency near 100, and the error bends there.
+    The right rank is usually the last with a consistency near 100, and the error bends there. For a
+    cross-validation the panels show the held-out error and the stability instead.
 
     Parameters
     ----------
-    evidence : RankEvidence or TTCPD
-        From `rank_evidence`, or a model that was fitted with ``rank="auto"``.
+    evidence : RankEvidence, CrossValidation or TTCPD
+        From `rank_evidence` or `cross_validate`, or a model that was fitted with ``rank="auto"``.
 
     Returns
     -------
@@ -132,10 +133,12 @@ def plot_rank(evidence: Any) -> Figure:
     """
     if hasattr(evidence, "fit"):
         evidence = fitted(evidence, "evidence_")
+    if hasattr(evidence, "held_out_errors"):
+        return _plot_cross_validation(evidence)
     if not hasattr(evidence, "core_consistency"):
         raise TypeError(
-            "There is no evidence to plot. Pass rank_evidence(tensor), or a TTCPD that was "
-            "fitted with rank='auto'."
+            "There is no evidence to plot. Pass the result of rank_evidence or cross_validate, or "
+            "a TTCPD that was fitted with rank='auto'."
         )
     ranks, percent = evidence.ranks, evidence.core_consistency
     figure, (left, right) = new_panels(2, 2, 3.6, 3.1, sharex=True)
@@ -190,6 +193,17 @@ def plot_convergence(errors: Any, *, ax: Axes | None = None) -> Axes:
     whole_ticks(ax.xaxis)
     legend(ax, plain_names=curves)
     return finish(ax, "Sweep", "Relative error")
+
+
+def _plot_cross_validation(found: Any) -> Figure:
+    figure, (left, right) = new_panels(2, 2, 3.6, 3.1, sharex=True)
+    left.plot(found.ranks, _positive(found.held_out_errors), "o-", ms=DOT, color=colour(0))
+    log_if_wide(left)
+    right.plot(found.ranks, found.stability, "o-", ms=DOT, color=colour(1))
+    right.set_ylim(-0.06, 1.06)
+    for ax, label in (left, "Held-out error"), (right, "Stability between halves"):
+        whole_ticks(finish(ax, "Rank", label).xaxis)
+    return figure
 
 
 def _factor_matrices(decomposition: Any) -> list[Array]:
