@@ -72,7 +72,14 @@ def leave_one_out(term: Callable[[int], Tensor], order: Modes) -> Iterator[Tenso
 
 
 def count_unknowns(shape: Sequence[int], rank: int) -> int:
-    """The free parameters of a model: its entries, less the scales that its factors can trade."""
+    """The free parameters of a model: its entries, less the scales that its factors can trade.
+
+    The two factors of a matrix can trade any mixture of the components.
+    """
+    long = [size for size in shape if size > 1]
+    if len(long) == 2:
+        held = min(rank, *long)
+        return held * (sum(long) - held)
     return rank * (sum(shape) - len(shape) + 1)
 
 

@@ -12,6 +12,7 @@ from tt_jbss import tt_cpd, tt_svd
 from tt_jbss.core import backend as backends
 from tt_jbss.core.backend import to_host
 from tt_jbss.datasets import random_tensor
+from tt_jbss.decomposition.operands import reading
 
 SHAPE = (12, 13, 14, 12, 13, 14)  # 38 MB
 
@@ -71,7 +72,21 @@ def test_dask_gives_the_result_from_memory(large, chunks, need, error):
     assert error(tt_svd(lazy, 3), tensor) < error(expected, tensor) + 1e-12
 
 
-def test_dask_with_a_mask_and_with_nan(need, error):
+@pytest.fixture
+def small_chunks(monkeypatch):
+    """So that a Dask array of a modest size stays where it is."""
+    monkeypatch.setattr(reading, "CHUNK", 2**16)
+
+
+def test_a_dask_array_no_larger_than_a_chunk_is_computed_once(need):
+    tensor, calls = random_tensor((60, 50, 50), 2, snr=20, random_state=1)[0], []
+    lazy = need("dask.array").from_array(tensor)
+    lazy = lazy.map_blocks(lambda x: calls.append(1) or x, meta=tensor[:0, :0, :0])
+    tt_cpd(lazy, 2, mask=tensor < tensor.max(), random_state=0)
+    assert len(calls) == 1
+
+
+def test_dask_with_a_mask_and_with_nan(need, error, small_chunks):
     tensor, _ = random_tensor((60, 50, 50), 2, random_state=1)
     holed = tensor.copy()
     holed[40, 30, 7] = np.nan
@@ -81,7 +96,7 @@ def test_dask_with_a_mask_and_with_nan(need, error):
     assert error(tt_cpd(lazy, 2, mask=np.isfinite(lazy), random_state=0), tensor) < 1e-9
 
 
-def test_a_cluster_survives_the_loss_of_a_worker(need):
+def test_a_cluster_survives_the_loss_of_a_worker(need, small_chunks):
     distributed, da = need("distributed"), need("dask.array")
     tensor, _ = random_tensor((20, 21, 22, 23), 3, snr=20, random_state=2)
     expected = tt_cpd(tensor, 3, random_state=0)

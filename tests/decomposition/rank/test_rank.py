@@ -45,6 +45,14 @@ def test_auto_does_not_take_a_rank_above_every_bond_for_noise(seed):
     assert tt_cpd(tensor, "auto", random_state=0).rank == 7
 
 
+@pytest.mark.parametrize(("shape", "rank"), [((3, 3, 100), 5), ((1, 30, 5), 3)])
+def test_narrow_tensors_near_the_limit_of_their_unknowns(shape, rank):
+    """Their residuals are correlated by the fit alone, and a matrix has fewer unknowns."""
+    tensors = [random_tensor(shape, rank, snr=60, random_state=seed)[0] for seed in range(12)]
+    with warnings.catch_warnings(action="ignore"):
+        assert [tt_cpd(x, "auto", random_state=0).rank for x in tensors] == [rank] * 12
+
+
 def test_auto_with_missing_entries():
     tensor, _ = random_tensor((8, 8, 8, 8), 4, snr=20, random_state=2)
     mask = np.random.default_rng(0).random(tensor.shape) > 0.3

@@ -41,7 +41,8 @@ def read(
 
 def arranged(x: Tensor, order: Modes) -> Tensor:
     """`x` with its modes in `order`, and on the host if it is small."""
-    if backend.belongs_on_host(x):
+    is_one_chunk = backend.is_lazy(x) and math.prod(x.shape) <= CHUNK
+    if is_one_chunk or backend.belongs_on_host(x):
         x = to_host(x)
     if order == tuple(range(x.ndim)):
         return x

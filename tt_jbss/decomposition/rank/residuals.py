@@ -8,7 +8,7 @@ import numpy as np
 from ...core.backend import ON_HOST, Array
 from ...core.linalg import TINY, abs_squared, khatri_rao
 from ...core.svd import leading_vectors
-from ..factors import Model, gram
+from ..factors import Model, count_unknowns, gram
 from ..operands.base import BatchedOperand
 from ..operands.dense import Dense
 from ..operands.layout import splits, strided_box
@@ -57,7 +57,10 @@ def chance_gain(operand: BatchedOperand, model: Model, rng: np.random.Generator)
 
 
 def neighbour_correlation(operand: BatchedOperand, model: Model) -> float:
-    """The highest correlation of the residual's neighbouring entries along a mode. Noise has 0."""
+    """The highest correlation of the residual's neighbouring entries along a mode. Noise has 0.
+
+    The fit itself correlates them, by up to its unknowns' share of the entries. That is taken off.
+    """
     if not operand.has_entries:
         return 0.0
     residual, weights = residual_at(operand, model, strided_box(operand.shape, EXCERPT))
@@ -70,7 +73,8 @@ def neighbour_correlation(operand: BatchedOperand, model: Model) -> float:
         power = (abs_squared(lines[1:]) * seen[:-1]).sum()
         beyond_chance = products.sum() - STANDARD_ERRORS * np.linalg.norm(products)
         highest = max(highest, beyond_chance / (power + TINY))
-    return float(highest)
+    leverage = count_unknowns(operand.shape, len(model[0])) / operand.n_observed
+    return max(float(highest) - leverage, 0.0)
 
 
 def excess_in_unfolding(operand: BatchedOperand, model: Model, rng: np.random.Generator) -> float:

@@ -10,6 +10,8 @@ drop beyond. A large tensor whose gap is followed by white noise needs no walk.
 """
 
 import math
+from bisect import bisect_right
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -84,8 +86,7 @@ def select_rank(operand: BatchedOperand, rng: np.random.Generator) -> Selection:
 def _stepwise(trials: Trials, spectrum: Spectrum) -> tuple[int, bool]:
     """The rank, and whether its model explains the tensor down to noise."""
     operand = trials.operand
-    affordable = int(MAX_UNKNOWNS * operand.n_observed / count_unknowns(operand.shape, 1))
-    highest = max(1, min(affordable, highest_rank(operand.shape)))
+    highest = _highest_to_judge(operand)
     rank = first = min(spectrum.last_gap(), highest)
     drop = spectrum.sheer_drop()
     if first < drop <= highest_rank(operand.shape) and spectrum.is_explained(
@@ -120,12 +121,19 @@ def _stepwise(trials: Trials, spectrum: Spectrum) -> tuple[int, bool]:
         return rank, True
     if _has_residue(trials, min(first, rank), rank):
         return _judged(trials, min(first, rank)), False
-    if not operand.has_entries or rank >= highest or not _gains(trials, rank - 1, rank):
+    if not operand.has_entries or not _gains(trials, rank - 1, rank):
         return rank, False
-    if _fades_into_noise(trials, rank):
+    if _fades_into_noise(trials, rank) or (rank >= highest and _may_go_on(trials, rank)):
         return rank, False
     excess = excess_in_unfolding(operand, trials.fit(rank).model, trials.rng)
     return rank, excess < ABOVE_CHANCE
+
+
+def _highest_to_judge(operand: BatchedOperand) -> int:
+    """The highest rank within `MAX_UNKNOWNS`, and at least 1."""
+    ranks = range(1, min(highest_rank(operand.shape), 2**31) + 1)
+    unknowns = partial(count_unknowns, operand.shape)
+    return max(1, bisect_right(ranks, MAX_UNKNOWNS * operand.n_observed, key=unknowns))
 
 
 def _gains(trials: Trials, lower: int, higher: int) -> bool:
@@ -136,6 +144,15 @@ def _gains(trials: Trials, lower: int, higher: int) -> bool:
     if trials.is_exact(higher) or gain > trials.chance_below(higher):
         return True
     return gain > trials.chance(higher).studentized
+
+
+def _may_go_on(trials: Trials, rank: int) -> bool:
+    """Whether one more component `_gains`, or would fit any tensor of the shape."""
+    operand = trials.operand
+    if count_unknowns(operand.shape, rank + 1) >= operand.n_observed:
+        return True
+    trials.grow(rank, rank + 1)
+    return _gains(trials, rank, rank + 1)
 
 
 def _is_promising(trials: Trials, lower: int, higher: int) -> bool:
