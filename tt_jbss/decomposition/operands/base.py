@@ -164,6 +164,10 @@ class BatchedOperand(Operand):
             squares[index] = self.squared_error(select(factors, index))
         return squares + self.resolution**2 * largest  # huge terms that cancel would be rounded
 
+    def at_stake(self, losses: Tensor) -> Tensor:
+        """What the gains of a sweep are measured against, for models with these relative errors."""
+        return losses
+
     def work(self, rank: int) -> int:
         """About how many multiplications a sweep of one model takes."""
         return 2 * rank * (math.prod(self.shape) + 2 * rank * sum(self.shape))

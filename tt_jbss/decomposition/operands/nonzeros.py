@@ -5,7 +5,6 @@ So it is an unfolding without its empty lines, and the root of a dimension tree.
 (I_n, K), with the components of all models side by side.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import imul
@@ -20,6 +19,9 @@ from ..factors import Modes
 
 BLOCK_ENTRIES = 2**19
 """The entries of a block, and so the most rows that an intermediate result has."""
+
+SAMPLED_ENTRIES = 2**15
+"""Enough entries to show how evenly a mode's indices are used."""
 
 TABLE_CELLS = 16
 """With up to so many cells for each key, a full table is faster than sorting or gathering."""
@@ -51,6 +53,7 @@ class Side:
         self.indices = indices
         """For each mode of the group, the index that each tuple has in it."""
         self.count = len(next(iter(indices.values())))
+        self._ranges = {mode: (int(x.min()), int(x.max()) + 1) for mode, x in indices.items()}
 
     def product(self, factors: Sequence[Array], without: int | None = None) -> Array:
         """The rows of the Khatri-Rao product at the tuples, as a new array."""
@@ -70,10 +73,12 @@ class Side:
 
     def add_by_index(self, total: Array, rows: Array, mode: int) -> None:
         """Add the row of each tuple to the row of `total` at its index in `mode`."""
-        indices = self.indices[mode]
-        first, last = int(indices.min()), int(indices.max())
-        layout = np.ones(self.count), indices - first, np.arange(self.count + 1, dtype=np.int32)
-        total[first : last + 1] += csc_array(layout, shape=(last + 1 - first, self.count)) @ rows
+        indices, (start, stop) = self.indices[mode], self._ranges[mode]
+        if len(self.indices) == 1 and self.count == stop - start:  # each index once, in order
+            total[start:stop] += rows
+            return
+        layout = np.ones(self.count), indices - start, np.arange(self.count + 1, dtype=np.int32)
+        total[start:stop] += csc_array(layout, shape=(stop - start, self.count)) @ rows
 
 
 class Block:
@@ -115,13 +120,25 @@ class Block:
         return result
 
 
-def balanced_halves(shape: Sequence[int]) -> tuple[Modes, Modes]:
-    """Two groups of modes with about as many tuples each. The first has the longest mode."""
-    halves: tuple[list[int], list[int]] = [], []
-    for mode in sorted(range(len(shape)), key=lambda mode: -shape[mode]):
-        smaller = min(halves, key=lambda half: (math.prod(shape[n] for n in half), len(half)))
-        smaller.append(mode)
-    return tuple(halves[0]), tuple(halves[1])
+def balanced_halves(entries: Coordinates) -> tuple[Modes, Modes]:
+    """Two groups of modes with few distinct tuples. Groups and modes come from the richest down.
+
+    A mode's richness is the entropy of its indices, and that of a group is taken for their sum.
+    """
+    step = len(entries.values) // SAMPLED_ENTRIES + 1
+    entropies = []
+    for indices in entries.indices:
+        counts = np.unique_counts(indices[::step]).counts
+        entropies.append(-np.log(counts / counts.sum()) @ counts)
+
+    def richness(half: list[int]) -> tuple[float, int]:
+        return sum(entropies[mode] for mode in half), len(half)
+
+    halves: list[list[int]] = [[], []]
+    for mode in sorted(range(len(entropies)), key=lambda mode: -entropies[mode]):
+        min(halves, key=richness).append(mode)
+    first, second = sorted(halves, key=richness, reverse=True)
+    return tuple(first), tuple(second)
 
 
 def by_slices(entries: Coordinates, mode: int) -> Iterator[Coordinates]:

@@ -14,6 +14,12 @@ from .nonzeros import Block, Coordinates, balanced_halves, by_slices
 KEPT_NUMBERS = 2**24
 """The most numbers of partial products that are kept from one mode to the next."""
 
+LITTLE_EXPLAINED = 0.01
+"""Where a model takes less than this off the relative error, its gains count for so much more.
+
+In a very sparse tensor the error stays near 1, even for the true model.
+"""
+
 SPARSE_COST = 8
 """A multiplication in a sparse product takes as long as so many in a dense one."""
 
@@ -25,7 +31,7 @@ class Sparse(Implicit):
     has_train = False
 
     def __init__(self, entries: Coordinates, scale: float = 1.0) -> None:
-        self.halves = balanced_halves(entries.shape)
+        self.halves = balanced_halves(entries)
         super().__init__(entries.shape, self.halves[0] + self.halves[1], entries.values.dtype)
         self.blocks = [
             Block(part._replace(values=part.values.astype(self.dtype) / scale), self.halves)
@@ -43,6 +49,9 @@ class Sparse(Implicit):
             block.matrix = block.like_matrix(function(block.matrix.data))
         twin.squared_norm = _sum_of_squares(twin.blocks)
         return twin
+
+    def at_stake(self, losses: Array) -> Array:
+        return losses * np.minimum(abs(1 - losses) / LITTLE_EXPLAINED, 1)
 
     def work(self, rank: int) -> int:
         n_entries = sum(block.matrix.nnz for block in self.blocks)

@@ -48,14 +48,14 @@ class Stop(NamedTuple):
 
     def has_settled(self, state: Descent, operand: BatchedOperand) -> Tensor:
         """For each model that has had a sweep, whether the rule is met. A pure function."""
-        losses = state.losses
+        losses = operand.at_stake(state.losses)
 
         def is_still(change: Tensor) -> Tensor:
             is_within_tol = (change < self.tol) & (change < VANISHING * losses)
             return is_within_tol | (change < self.rtol * losses + operand.eps / 2)
 
         was_still = (state.streak <= COASTING) | is_still(state.earlier_change)
-        settled = (is_still(state.change) & was_still) | (losses <= operand.exact)
+        settled = (is_still(state.change) & was_still) | (state.losses <= operand.exact)
         if not self.ends_crawl:
             return settled
         rank = state.point.shape[1]
