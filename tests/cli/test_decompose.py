@@ -1,3 +1,6 @@
+import gzip
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.io import loadmat, savemat
@@ -98,3 +101,43 @@ def test_messages_name_the_options(run, fail, tensor):
 def test_an_automatic_rank_shows_its_evidence(succeed, data):
     printed = succeed("decompose", data / "tensors/amino.npy", "--rank", "auto")
     assert "3 (estimated)" in printed and "core consistency 100%" in printed
+
+
+def test_counts_in_frostts_format(succeed):
+    counts = np.einsum("i,j,k,l->ijkl", [1, 0, 2], [3, 1], [0, 1, 1], [2, 5])
+    lines = [" ".join(map(str, [*(index + 1), counts[*index]])) for index in np.argwhere(counts)]
+    Path("a.tns").write_text("\n".join(lines))
+    untidy = "\ufeff# a title\r\n\r\n" + "\r\n".join(lines).replace(" ", "\t") + "\r\n\r\n"
+    Path("b.tns.gz").write_bytes(gzip.compress(untidy.encode()))
+    for name, loss in ("a.tns", "squares"), ("b.tns.gz", "poisson"):
+        succeed("decompose", name, "--rank", 1, "--loss", loss)
+        np.testing.assert_allclose(rebuild(np.load(f"{name[0]}.cp.npz")), counts, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        ("1 1 1 2\n0 2 2 3", [], "index 0 in entry 2"),
+        ("1 1 1 2\n1.5 2 2 3", [], "index 1.5"),
+        ("1 1 1 2\n2 2 3", [], "columns"),
+        ("1,1,1,2", [], "between blanks"),
+        ("# nothing", [], "no lines"),
+        ("1 1 1 2\n2 2 2 -3", ["--loss", "poisson"], "negative"),
+        ("1 1 1 2", ["--loss", "huber"], "--loss"),
+        ("1 1 1 2", ["--mask-nan"], "--mask-nan"),
+        ("1 1 2000000000 2", [], "GB"),
+    ],
+)
+def test_a_bad_sparse_file_is_named(fail, text, options, cause):
+    Path("a.tns").write_text(text)
+    said = fail("decompose", "a.tns", "--rank", 1, *options)
+    assert cause in said and "a.tns" in said
+
+
+def test_hubers_loss_ignores_a_spike(succeed):
+    clean = datasets.random_tensor((12, 13, 10, 11), 2, snr=60, random_state=0)[0]
+    spiked = clean.copy()
+    spiked[1, 2, 3, 4] = 10 * np.linalg.norm(clean)
+    np.save("a.npy", spiked)
+    succeed("decompose", "a.npy", "--rank", 2, "--loss", "huber")
+    assert np.linalg.norm(rebuild(np.load("a.cp.npz")) - clean) < 2e-3 * np.linalg.norm(clean)

@@ -4,6 +4,7 @@ import itertools
 import math
 import time
 from argparse import Namespace
+from pathlib import Path
 
 import numpy as np
 
@@ -14,16 +15,21 @@ from .wording import worded
 
 
 def run(args: Namespace) -> None:
-    name = args.tensor.stem + (".cp.mat" if args.tensor.suffix.lower() == ".mat" else ".cp.npz")
+    name = _result_name(args.tensor)
     inputs = [args.tensor, *filter(None, [args.init])]
     if args.fixed_modes and not args.init:
         raise ValueError("--fixed-modes needs the factors to keep. Name their file with --init.")
     with io.staging(args.out, [name], inputs=inputs, overwrite=args.overwrite) as out:
         tensor = io.read_tensor(args.tensor, args.variable)
+        if args.mask_nan and not isinstance(tensor, np.ndarray):
+            raise ValueError(
+                f"{args.tensor} is sparse, and has no missing entries. Drop --mask-nan."
+            )
         model = TTCPD(
             args.rank,
             init=io.read_factors(args.init, tensor.ndim) if args.init else "tt",
             mask=np.isfinite(tensor) if args.mask_nan else None,
+            loss=args.loss,
             non_negative=args.non_negative == [] or _joined(args.non_negative) or False,
             l2_reg=args.l2_reg,
             fixed_modes=_joined(args.fixed_modes) or None,
@@ -45,6 +51,14 @@ def run(args: Namespace) -> None:
     if model.evidence_ is not None and len(model.evidence_.ranks) > 1:
         say_facts("Ranks that were fitted", _describe(model.evidence_))
     say(f"Wrote {args.out / name}")
+
+
+def _result_name(path: Path) -> str:
+    if path.suffix.lower() == ".mat":
+        return f"{path.stem}.cp.mat"
+    if path.suffix.lower() == ".gz":
+        path = path.with_suffix("")
+    return f"{path.stem}.cp.npz"
 
 
 def _joined(groups: list[list[int]] | None) -> list[int]:

@@ -96,10 +96,12 @@ def _locate(parser: argparse.ArgumentParser) -> None:
 
 def _decompose(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("tensor", type=Path, metavar="TENSOR", help="an NPY, NPZ or MAT file")
+    add("tensor", type=Path, metavar="TENSOR", help="an NPY, NPZ, MAT or TNS file")
     add("--rank", type=_count, required=True, metavar="R|auto", help="the number of components")
     _add_output(parser, required=False)
     add("--variable", metavar="NAME", help="the array to take from an NPZ or MAT file")
+    loss = "poisson is for counts, and huber for data with outliers (default: squares)"
+    add("--loss", choices=["squares", "poisson", "huber"], default="squares", help=loss)
     add("--mask-nan", action="store_true", help="treat NaN and infinity as missing")
     add_modes = partial(add, type=_modes, metavar="MODE", action="extend")
     add_modes("--non-negative", nargs="*", help="constrain these modes, or all if none is named")

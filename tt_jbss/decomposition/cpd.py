@@ -20,6 +20,12 @@ from .ranks import evidence_of, in_users_units
 
 Callback: TypeAlias = Callable[[CPTensor, float], Any]
 
+ERROR_NAMES = {
+    "squares": "Relative error",
+    "poisson": "Root deviance per count",
+    "huber": "Relative error, clipped",
+}
+
 
 @entry
 def fit_cp(tensor: Any, rank: Any, **options: Any) -> Result:
@@ -325,6 +331,6 @@ class TTCPD(Estimator):
         return {
             "Shape": " x ".join(map(str, self.decomposition_.shape)),
             "Rank": f"{self.rank_} (estimated)" if self.rank == "auto" else str(self.rank_),
-            "Relative error": f"{self.errors_[-1]:.4g}",
+            ERROR_NAMES[self.loss]: f"{self.errors_[-1]:.4g}",
             "Sweeps": str(self.n_iter_),
         }

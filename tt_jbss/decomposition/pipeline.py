@@ -94,7 +94,7 @@ def decompose(
             raise refusal("rank", f"is {rank!r}. Pass an int >= 1, or 'auto'.")
         if loss != "squares" or isinstance(tensor, Coordinates):
             problem = "is 'auto', which needs least squares and a tensor that is not sparse"
-            raise refusal("rank", f"{problem}. Pass an int, as cross_validate suggests.")
+            raise refusal("rank", f"{problem}. Pass a number: tt_jbss.cross_validate finds one.")
         selection = select_rank(as_operand(tensor, mask), rng)
         rank = selection.rank
     rank = needed = check_count(rank, "rank")

@@ -1,6 +1,6 @@
 """The files of the command line: a recording or a tensor in, results out."""
 
-from .arrays.variables import read_factors, read_tensor, write_factors
+from .arrays.variables import read_factors, write_factors
 from .audio import AudioRecording
 from .channels import Channels
 from .clocks import CLOCK_TOLERANCE
@@ -24,3 +24,4 @@ from .output import (
 from .positions import read_positions
 from .recording import ReadOptions, Recording
 from .results import as_png, write_paths, write_report
+from .tensors import read_tensor

@@ -60,7 +60,7 @@ def huber_fit(
     entries, weights = operand.excerpt()
     warm_up = WARM_UP._replace(max_sweeps=min(WARM_UP.max_sweeps, stop.max_sweeps))
 
-    def start_from(tamed: Array) -> _Reweighting:
+    def start_from(tamed: Array, n_starts: int | str) -> _Reweighting:
         fit = initial_fit(
             _like(operand, tamed, weights), rank, objective, init, n_starts, stop, rng
         )
@@ -70,16 +70,15 @@ def huber_fit(
         start.round(warm_up)
         return start
 
-    best = _likeliest([start_from(_clipped(entries, level)) for level in _levels(entries)])
+    best = _likeliest([start_from(_clipped(entries, level), 1) for level in _levels(entries)])
     best.settle(warm_up)
-    # Clipping flattens the true peaks too. Now the spikes can be told from them.
+    # Clipping flattens the true peaks too. Now the spikes can be told from them, and the whole
+    # search is worth its cost.
     model = formed(select(best.factors, 0))
     is_spike = abs(entries - model) > abs(model).max()
-    if is_spike.any():
-        second = start_from(np.where(is_spike, model, entries))
-        second.settle(warm_up)
-        best = _likeliest([best, second])
-    return best.descent()
+    second = start_from(np.where(is_spike, model, entries), n_starts)
+    second.settle(warm_up)
+    return _likeliest([best, second]).descent()
 
 
 class _Reweighting:
@@ -108,11 +107,11 @@ class _Reweighting:
         objective = replace(self.objective, loss=Huber(self.threshold))
         return ALS(_like(self.operand, drawn_in, weights), self.factors, objective)
 
-    def cauchy_loss(self, scale: float) -> float:
+    def log_loss(self, scale: float) -> float:
         """A measure for comparing fits, in which a few entries cannot outweigh all the others."""
         entries, weights = self.operand.excerpt()
         sizes = abs(entries - formed(select(self.factors, 0)))
-        return float((weights * np.log(np.hypot(sizes, scale))).sum())
+        return float((weights * np.log(sizes + scale)).sum())
 
     def _take(self, factors: Factors, before: Array | float) -> None:
         """Go on with new `factors`, whose entries were `before`."""
@@ -130,7 +129,7 @@ class _Reweighting:
 
 def _likeliest(fits: list[_Reweighting]) -> _Reweighting:
     scale = min(fit.threshold for fit in fits)
-    return min(fits, key=lambda fit: fit.cauchy_loss(scale))
+    return min(fits, key=lambda fit: fit.log_loss(scale))
 
 
 def _levels(entries: Array) -> list[float]:

@@ -41,9 +41,9 @@ def _descend(
     def step(carried: tuple[Descent, Tensor]) -> tuple[Descent, Tensor]:
         state, active = carried
         after = advanced(state, extrapolated(state, objective.loss), operand, objective)
-        pairs = zip(after[:-1], state[:-1], strict=True)
-        masked = (xp.where(active.reshape(-1, *[1] * (a.ndim - 1)), a, b) for a, b in pairs)
-        state = Descent(*masked)
+        point = xp.where(active[:, None, None], after.point, state.point)
+        pairs = zip(after[2:-1], state[2:-1], strict=True)
+        state = Descent(point, after.previous, *(xp.where(active, new, old) for new, old in pairs))
         return state, active & is_active(state)
 
     def has_many(carried: tuple[Descent, Tensor]) -> Tensor:

@@ -49,10 +49,12 @@ class Stop(NamedTuple):
     def has_settled(self, state: Descent, operand: BatchedOperand) -> Tensor:
         """For each model that has had a sweep, whether the rule is met. A pure function."""
         losses = operand.at_stake(state.losses)
+        standstill = self.rtol * losses + operand.eps / 2
 
         def is_still(change: Tensor) -> Tensor:
-            is_within_tol = (change < self.tol) & (change < VANISHING * losses)
-            return is_within_tol | (change < self.rtol * losses + operand.eps / 2)
+            if not self.tol:
+                return change < standstill
+            return (change < standstill) | ((change < self.tol) & (change < VANISHING * losses))
 
         was_still = (state.streak <= COASTING) | is_still(state.earlier_change)
         settled = (is_still(state.change) & was_still) | (state.losses <= operand.exact)

@@ -37,12 +37,9 @@ def open_arrays(path: Path) -> Container:
     return container
 
 
-def read_tensor(path: str | Path, variable: str | None = None) -> Array:
+def read_array(path: Path, variable: str | None = None) -> Array:
     """The array in an NPY, NPZ or MAT file. An NPY file is mapped, not read."""
-    path = Path(path)
     check_file(path)
-    if path.suffix.lower() not in ARRAY_SUFFIXES:
-        raise ValueError(f"{path} is not a tensor file. Pass one of: {', '.join(ARRAY_SUFFIXES)}.")
     container = open_arrays(path)
     shapes = container.shapes
     tensors = [name for name in shapes if _n_axes(shapes[name]) > 2]
@@ -64,10 +61,10 @@ def write_factors(path: Path, weights: Array, factors: Sequence[Array]) -> None:
 def read_factors(path: Path, order: int) -> tuple[Array, list[Array]]:
     """The weights and factors that `write_factors` wrote."""
     try:
-        if path.suffix.lower() == ".npy":
-            raise ValueError("It holds one array.")
-        weights = read_tensor(path, "weights").ravel()
-        factors = [read_tensor(path, f"factor_{n}") for n in range(order)]
+        if path.suffix.lower() not in (".npz", ".mat"):
+            raise ValueError("It holds no named arrays.")
+        weights = read_array(path, "weights").ravel()
+        factors = [read_array(path, f"factor_{n}") for n in range(order)]
     except ValueError as error:
         raise ValueError(
             f"{path} is not a decomposition of {order} modes. For --init, pass an NPZ or MAT file "
