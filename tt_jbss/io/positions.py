@@ -68,7 +68,7 @@ def _read(path: Path, options: ReadOptions) -> tuple[Any, list[str], str]:
                 frame = pandas.DataFrame(json.loads(path.read_text(options.encoding)))
         frame = frame.rename(columns=str).set_axis(range(1, len(frame) + 1))
         return frame, [",".join(frame).lower()], "."
-    frame, layout, _, _ = read_table(path, options)
+    frame, layout, _ = read_table(path, options)
     if layout.header_may_be_prose and not any(AXIS.search(name.lower()) for name in frame):
         frame.columns = [str(i) for i in range(frame.shape[1])]
     above = [unicodedata.normalize("NFKC", line).lower() for line in layout.above]

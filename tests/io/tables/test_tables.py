@@ -44,6 +44,7 @@ SAME_TABLE = {
     "units": table([["s", "µV", "µV", "µV", "-"], *ROWS]),
     "empty rows": table([*ROWS[:9], [""], [""] * 5, *ROWS[9:], [""]]),
     "remark below the header": table([["at rest", "eyes closed", "Anna", "Monday"], *ROWS]),
+    "comments in the table": table([*ROWS[:9], ["# a,b,c,d,e", '"f'], *ROWS[9:], ['# g"']]),
     "no header": table(header=None),
     "blanks and decimal commas": table(header=None, delimiter=" ").replace(".", ","),
     "minus signs": table().replace("-", "−"),
@@ -96,6 +97,15 @@ def test_a_row_per_channel_is_recognized():
     np.testing.assert_allclose(recording.dataset(), SIGNALS)
     recording.write_cleaned(Path(), "a", -SIGNALS)
     np.testing.assert_allclose(np.loadtxt("a.cleaned.csv", delimiter=","), -SIGNALS)
+
+
+@pytest.mark.parametrize("delimiter", [" ", "\t", ","])
+def test_the_cleaned_copy_keeps_a_commented_header_and_a_comment(delimiter):
+    text = "# " + table(ROWS, ["time", "a", "b", "c", "marker"], delimiter) + "# the end\n"
+    read(text).write_cleaned(Path(), "a", -SIGNALS)
+    header, *_, comment = Path("a.cleaned.csv").read_text().splitlines()
+    assert header == "# time,a,b,c,marker" and comment == "# the end"
+    assert read_recording("a.cleaned.csv").channels.names == ["a", "b", "c"]
 
 
 def test_ambiguous_commas_need_the_option():
@@ -184,6 +194,15 @@ def test_quoted_text_comes_back_whole(delimiter):
     np.testing.assert_allclose(np.array([row[1:4] for row in cleaned], float).T, -SIGNALS)
 
 
+@pytest.mark.parametrize("delimiter", [",", " "])
+@pytest.mark.parametrize("place", [0, 2, 4])
+def test_ditto_marks_in_neighbouring_rows_are_refused(delimiter, place):
+    rows = with_cell(5, place, '"')
+    rows[6][place] = '"'
+    with pytest.raises(ValueError, match="quotation mark is left open in line 7"):
+        read(table(rows, list("abcde"), delimiter))
+
+
 @pytest.mark.parametrize(("step", "pace"), [(0.004, "gives 250 Hz"), (4, "steps by 4")])
 def test_a_clock_that_contradicts_the_stated_rate_is_reported(step, pace, recwarn):
     rows = table([[f"{step * t:g}", *row[1:]] for t, row in enumerate(ROWS)])
@@ -204,9 +223,10 @@ BROKEN = {
     "line 42: column time has nothing": table([*ROWS, ["", "1.5", "2.5", "3.5", "1"]]),
     "line 2: column a has 'oops'": "a,b,c\noops,914,1206\n" + COUNTS,
     "line 2: column a has nothing": "a,b,c\nn/a,n/a,1206\n" + COUNTS,
+    "line 42: column a has nothing": "a,b,c\n" + COUNTS + "NaN,NaN,NaN\n" + COUNTS,
     "line 41: column Cz has nothing": table([*ROWS[:-1], ROWS[-1][:2]]),
     "line 42: column Fz has 'Fz'": table() + table(),
-    "in line 7, saw 6": table(with_cell(5, 2, "1,5")),
+    "line 7 has 6 cells, not 5": table(with_cell(5, 2, "1,5")),
     "5 cells in its header and 9": table().replace(".", ","),
     "both cells and decimals with commas": table(header=None).replace(".", ","),
     "quotation mark is left open in line 7": table(with_cell(5, 4, '"')),

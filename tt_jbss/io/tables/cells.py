@@ -29,6 +29,21 @@ def split_row(row: str, delimiter: str) -> list[str]:
     return [_unquoted(cell) for cell in typed]
 
 
+def ends_in_quotes(row: str, delimiter: str) -> bool:
+    """Whether the row's last cell opens a quotation, and does not close it."""
+    if '"' not in row:
+        return False
+    closing_marks = re.findall(rf'(?:^|{as_pattern(delimiter)}) *"(?:[^"]|"")*+("?)', row)
+    return "" in closing_marks
+
+
+def as_pattern(delimiter: str) -> str:
+    """A regular expression for what stands between two cells."""
+    if delimiter == " ":
+        return "[ \t]+"
+    return re.escape(delimiter)
+
+
 def is_formula(cell: str) -> bool:
     return bool(FORMULA.match(cell)) and not NUMBER.fullmatch(cell.strip())
 

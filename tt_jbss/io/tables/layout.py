@@ -18,6 +18,8 @@ MIDDLE_LINES = 9
 """The typical row is the median of this many, since one may be an event, or damaged."""
 COMMENT = re.compile(r"\s*(?:#(?![A-Z/0]+[!?]|N/A)|%|//)+")
 """A spreadsheet's error, such as #DIV/0!, is no comment."""
+EMPTY = re.compile(r'[\ufeff\s,;|"]*')
+"""A line without a cell, as editors and spreadsheets write one."""
 DATE_OR_CLOCK = r"\d+[-/]\w+[-/]\d+|\d\d?\.\d\d?\.\d\d|\d+:\d\d|\d\d?,? \d{4}$|\d [A-Za-z]+ \d{4}"
 VALUE = re.compile(r"[^\w#]{0,2}\d|[-+]?(nan|inf)$|\w{3,9}\.? \d\d?,? \d{4}", re.IGNORECASE)
 """How a number or a date starts. It may go on with a unit, or be mistyped."""
@@ -63,7 +65,7 @@ class TableLayout(NamedTuple):
 def find_layout(path: Path, file: TextIO, options: ReadOptions) -> TableLayout:
     """Judge a table by its first lines. One in the middle stands for the rows of numbers."""
     head = itertools.islice(enumerate(file), options.skip_rows, options.skip_rows + HEAD_LINES)
-    written = {n: line.strip("\ufeff\n") for n, line in head if line.strip('\ufeff \t\n,;"')}
+    written = {n: line.strip("\ufeff\n") for n, line in head if not EMPTY.fullmatch(line)}
     if any("\0" in line for line in written.values()):
         raise UnicodeError("text holds no null character")
     plain = [n for n, line in written.items() if not COMMENT.match(line)]
@@ -72,8 +74,8 @@ def find_layout(path: Path, file: TextIO, options: ReadOptions) -> TableLayout:
     middle = [written[n] for n in plain[len(plain) // 2 :][:MIDDLE_LINES]]
     sample = sorted(middle, key=lambda line: len(re.findall(r"\d+", line)))[len(middle) // 2]
     delimiter = options.delimiter or _delimiter(sample)
-    rows = {n: _cells(line, delimiter) for n, line in written.items()}
-    typical = _cells(sample, delimiter)
+    rows = {n: stripped_cells(line, delimiter) for n, line in written.items()}
+    typical = stripped_cells(sample, delimiter)
 
     candidates = [n for n in plain if n >= (options.header or 0)]
     if not candidates or (options.header and options.header - 1 not in written):
@@ -108,13 +110,13 @@ def find_layout(path: Path, file: TextIO, options: ReadOptions) -> TableLayout:
         header_may_be_prose=may_be_prose,
         units=units,
         first_row=body[0],
-        tabular=tabular & set(plain),
+        tabular=tabular,
         above=[written[n] for n in above if n < body[0]],
         sample_rate=_stated_rate(preamble),
     )
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
+def stripped_cells(line: str, delimiter: str) -> list[str]:
     """The stripped cells. A comment has some too, since numpy.savetxt writes a header as one."""
     if COMMENT.match(line):
         line = COMMENT.sub("", line, 1)
@@ -217,7 +219,7 @@ def _has_names(row: Sequence[str], typical: Sequence[str]) -> bool:
 
 def _is_header(line: str, delimiter: str, typical: Sequence[str], widest: int) -> bool:
     """Whether a line names the columns, or all but one. Any other line is a title."""
-    row = _cells(line, delimiter)
+    row = stripped_cells(line, delimiter)
     filled, width = _filled(row), len(_filled(typical))
     if COMMENT.match(line):  # any comment is words, so it must fit exactly
         return width <= len(filled) <= len(typical) and not re.search("[=:]", "".join(row))

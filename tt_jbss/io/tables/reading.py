@@ -56,7 +56,6 @@ def read_signal_table(path: Path, options: ReadOptions) -> TableRecording:
         encoding=options.encoding,
         values=values,
         lines=lines,
-        line_breaks=table.line_breaks,
         transposed=transposed,
         time_columns={} if transposed else clocks,
     )
