@@ -54,13 +54,12 @@ def open_content(mne: Any, path: Path, options: ReadOptions) -> Any:
                 f"The annotations of {path} are not {options.encoding} text. Pass --encoding, "
                 "such as latin1."
             ) from error
-        if str(cause).startswith("Unsupported file type"):
-            raise ValueError(
-                f"{path} is {'a folder' if path.is_dir() else 'not of a known type'}. Pass sound, "
-                "a table (.csv, .tsv, .txt), an array (.npy, .npz, .mat), or a file that "
-                "mne.io.read_raw opens."
-            ) from error
-        raise
+        if is_fif(path) or is_edf(path):
+            raise
+        raise ValueError(
+            f"{error} The known types are sound, tables (.csv, .tsv, .txt), arrays (.npy, .npz, "
+            ".mat), and what mne.io.read_raw opens."
+        ) from error
 
 
 def without_continuations(paths: Sequence[Path]) -> list[Path]:
