@@ -52,6 +52,7 @@ SAME_TABLE = {
     "padded title": "Day one,Status quo,Time series,,\n" + table(header=None),
     "comment of five words": "# The time series of Anna\n" + table(header=None),
     "long title above blanks": "The time series of Anna at rest\n" + table(ROWS, None, " "),
+    "long title with a number": "Session 3 of the rest of Anna\n" + table(ROWS, None, " "),
     "no header, marked": "\ufeff" + table(header=None),
     "aligned": table([["  " + row[0], *row[1:]] for row in ROWS], header=None, delimiter="   "),
     "pandas index": table([[str(t), *row] for t, row in enumerate(ROWS)], ["", *HEADER]),
@@ -169,8 +170,16 @@ def test_a_header_of_numbers_needs_the_option_and_is_then_kept(header, values):
     assert Path("a.cleaned.csv").read_text().splitlines()[0] == header
 
 
-def test_a_first_sample_of_zeros_is_no_header():
-    assert read(table([row[1:4] for row in ROWS], ["0", "0", "0"])).n_samples == 41
+@pytest.mark.parametrize("first", ["000", "010"])
+def test_a_first_sample_of_zeros_is_no_header(first):
+    assert read(table([row[1:4] for row in ROWS], list(first))).n_samples == 41
+
+
+def test_a_first_sample_that_stands_out_is_no_header_if_the_clock_counts_it():
+    rows = [row[:4] for row in ROWS[1:]]
+    assert read(table(rows, ["0.000", "730", "808", "850"])).n_samples == 40
+    with pytest.raises(ValueError, match="may be a header"):
+        read(table(rows, ["700", "730", "808", "850"]))
 
 
 @pytest.mark.parametrize("title", ["Time of rest", "# Resting status Anna", "Anna event two"])
@@ -224,6 +233,9 @@ BROKEN = {
     "line 2: column a has 'oops'": "a,b,c\noops,914,1206\n" + COUNTS,
     "line 2: column a has nothing": "a,b,c\nn/a,n/a,1206\n" + COUNTS,
     "line 42: column a has nothing": "a,b,c\n" + COUNTS + "NaN,NaN,NaN\n" + COUNTS,
+    "line 1: column 0 has nothing": "NA,NA,NA\n" + COUNTS,
+    "line 2: column d has nothing": "d,e,f\n#N/A,#N/A,#N/A\n" + COUNTS,
+    "40 unnamed columns and only 3 rows": table([["Fz", *map(str, x)] for x in SIGNALS], None),
     "line 41: column Cz has nothing": table([*ROWS[:-1], ROWS[-1][:2]]),
     "line 42: column Fz has 'Fz'": table() + table(),
     "line 7 has 6 cells, not 5": table(with_cell(5, 2, "1,5")),

@@ -16,12 +16,13 @@ HEAD_LINES = 1000
 """The lines that are judged. Titles and comments seldom fill half of them."""
 MIDDLE_LINES = 9
 """The typical row is the median of this many, since one may be an event, or damaged."""
-COMMENT = re.compile(r"\s*(?:#(?![A-Z/0]+[!?]|N/A)|%|//)+")
-"""A spreadsheet's error, such as #DIV/0!, is no comment."""
+MISSING = r"#[A-Z/0]+[!?]|#N/A|N/?A$"
+"""What spreadsheets and R write in place of a number, such as #DIV/0!."""
+COMMENT = re.compile(rf"\s*(?!{MISSING})(?:#|%|//)+")
 EMPTY = re.compile(r'[\ufeff\s,;|"]*')
 """A line without a cell, as editors and spreadsheets write one."""
 DATE_OR_CLOCK = r"\d+[-/]\w+[-/]\d+|\d\d?\.\d\d?\.\d\d|\d+:\d\d|\d\d?,? \d{4}$|\d [A-Za-z]+ \d{4}"
-VALUE = re.compile(r"[^\w#]{0,2}\d|[-+]?(nan|inf)$|\w{3,9}\.? \d\d?,? \d{4}", re.IGNORECASE)
+VALUE = re.compile(rf"[^\w#]{{0,2}}\d|[-+]?(?i:nan|inf)$|{MISSING}|\w{{3,9}}\.? \d\d?,? \d{{4}}")
 """How a number or a date starts. It may go on with a unit, or be mistyped."""
 DECIMAL_COMMA = re.compile(r"[-+]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+([eE][-+]?\d+)?")
 """A number whose comma cannot be a thousands separator, as that of 1,234 could."""
@@ -82,15 +83,15 @@ def find_layout(path: Path, file: TextIO, options: ReadOptions) -> TableLayout:
         raise ValueError(f"{path} has no header above numbers in line {options.header}.")
     first_full = next((n for n in candidates if _is_sample(rows[n], typical)), candidates[-1])
     above = {n: rows[n] for n in written if n < first_full}
+    widest = max(len(rows[n]) for n in plain if n >= first_full)
     if options.header is None:
-        widest = max(len(rows[n]) for n in plain if n >= first_full)
         headers = [n for n in above if _is_header(written[n], delimiter, typical, widest)]
     else:
         headers = [n for n in above if n == options.header - 1]
     header_at, units_at = _header_and_units(above, headers, len(_filled(typical)), plain)
     tabular = {n for n in (header_at, units_at) if n is not None}
     body = [n for n in plain if n > max(tabular, default=-1)]
-    while body[0] < first_full and _is_remark(rows[body[0]], typical, below_header=bool(tabular)):
+    while body[0] < first_full and _is_remark(rows[body[0]], typical, widest, bool(tabular)):
         del body[0]
     if options.delimiter is None and delimiter == ",":
         _check_commas(path, [written[n] for n in body], has_header=header_at is not None)
@@ -242,14 +243,15 @@ def _is_units(row: Sequence[str]) -> bool:
     return 2 * sum(bool(UNIT.fullmatch(cell)) for cell in filled) > len(filled)
 
 
-def _is_remark(row: Sequence[str], typical: Sequence[str], *, below_header: bool) -> bool:
+def _is_remark(row: Sequence[str], typical: Sequence[str], widest: int, below_header: bool) -> bool:
     """Whether a line above the first whole row is no row at all: not damaged, nor an event."""
     if _is_filler(row, typical) or not any(map(_is_value, row)):
         return True
-    is_short, is_labelled = len(row) < len(_filled(typical)), not _is_value(row[0])
+    fits = len(_filled(typical)) <= len(row) <= widest
+    is_labelled = not _is_value(row[0])
     if below_header:
-        return is_short and is_labelled
-    return is_short or (is_labelled and len(_filled(row)) < 3)  # a setting, such as "rate,250"
+        return is_labelled and not fits
+    return not fits or (is_labelled and len(_filled(row)) < 3)  # a setting, such as "rate,250"
 
 
 def _header_and_units(

@@ -28,6 +28,11 @@ def read_signal_table(path: Path, options: ReadOptions) -> TableRecording:
     names = list(frame)
     roles = columns.roles(frame)
     channels = choose_channels(path, names, options.columns, roles, options.all_columns)
+    if len(channels.used) > len(frame) and not (channels.are_named or channels.chosen):
+        raise ValueError(
+            f"{path} has {len(channels.used)} unnamed columns and only {len(frame)} rows. If each "
+            "row is a channel, save a row per sample, or the numbers alone. If not, pass --columns."
+        )
     clocks = {
         i: names[i] for i, role in enumerate(roles) if role == TIME and i not in channels.used
     }
@@ -42,7 +47,10 @@ def read_signal_table(path: Path, options: ReadOptions) -> TableRecording:
             columns.check_clock(path, frame[name], layout.decimal)
     numbers = [columns.as_numbers(frame[name], layout.decimal) for name in channels.names]
     values = np.array(numbers, float)
-    if layout.header is None and options.header is None and not transposed:
+    units, times = dict(zip(names, layout.units, strict=False)), list(clocks.values())
+    counters = [frame[name].to_numpy(float) for name in times if columns.is_numeric(frame[name])]
+    may_start_with_header = layout.header is None and options.header is None and not transposed
+    if may_start_with_header and not any(map(_starts_in_step, counters)):
         _check_first_row_is_a_sample(path, values, lines[0])
     if layout.sample_rate and not options.sample_rate:
         notes.append("The rate is stated above the numbers.")
@@ -59,8 +67,6 @@ def read_signal_table(path: Path, options: ReadOptions) -> TableRecording:
         transposed=transposed,
         time_columns={} if transposed else clocks,
     )
-    units, times = dict(zip(names, layout.units, strict=False)), list(clocks.values())
-    counters = (frame[name].to_numpy(float) for name in times if columns.is_numeric(frame[name]))
     recording.set_clock(read_clock(columns.stamps(frame, times, units, layout.decimal), counters))
     return recording
 
@@ -82,6 +88,12 @@ def _check_header_is_no_title(path: Path, table: Table) -> None:
             )
 
 
+def _starts_in_step(clock: Array) -> bool:
+    """Whether a clock's first step is a usual one, so that the first row is no header."""
+    steps = np.diff(clock)
+    return len(steps) > 1 and bool(np.isclose(steps[0], np.median(steps), rtol=0.5, atol=0))
+
+
 def _check_first_row_is_a_sample(path: Path, values: Array, line: int) -> None:
     """Refuse (channels, samples) `values` whose first sample may be a header, as of wavelengths.
 
@@ -89,8 +101,8 @@ def _check_first_row_is_a_sample(path: Path, values: Array, line: int) -> None:
     row than any two other neighbours do.
     """
     first, rest = values[:, 0], values[:, 1:]
-    if rest.shape[1] < 2 or len(set(first)) == 1:  # many devices start with zeros
-        return
+    if rest.shape[1] < 2 or len(set(first)) == 1 or np.count_nonzero(first == 0) > 1:
+        return  # devices and simulations start so, and no header does
     counts = len(first) > 2 and (np.diff(first) == 1).all() and first[0] in (0, 1)
     is_whole = (values == np.rint(values)).all(axis=0)
     is_far = abs(first - rest[:, 0]) > abs(np.diff(rest)).max(axis=1)
