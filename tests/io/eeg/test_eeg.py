@@ -179,6 +179,18 @@ def test_a_gap_lines_up_and_moves_the_annotations():
     assert whole.dataset().annotations.onset.tolist() == [7]
 
 
+@pytest.mark.parametrize("label", [b"BDF Annotations", b"EDF Annotations"])
+def test_a_bdf_shows_its_gap_under_either_label(need, label):
+    edfio = need("edfio")
+    signals = [edfio.BdfSignal(x, 250, label=name) for name, x in EEG.items()]
+    edfio.Bdf(signals, annotations=[]).write("a.bdf")
+    content = Path("a.bdf").read_bytes().replace(b"BDF Annotations", label)
+    content = content.replace(b"BDF+C", b"BDF+D").replace(b"+19\x14\x14", b"+21\x14\x14")
+    Path("a.bdf").write_bytes(content)
+    recording = read_recording("a.bdf")
+    assert recording.channels.names == NAMES and recording.clock.ticks[-1] == 5499
+
+
 def test_a_split_file_is_one_recording(mne):
     signals = np.random.default_rng(0).normal(size=(4, 150_000))
     mne.io.RawArray(signals, mne.create_info(4, 250.0, "eeg")).save("a_raw.fif", split_size="2MB")

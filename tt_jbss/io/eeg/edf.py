@@ -12,6 +12,8 @@ from ..files import parsing, require
 
 LONGEST_HEADER = 256 * 10_000
 """In bytes: 256 for the file, and for each of up to 9,999 signals."""
+ANNOTATIONS = ("EDF annotations", "BDF annotations")
+"""The labels of the signals that hold text, as `_read` spells them. Devices mix up the two."""
 PREFIXES = {"": 1.0, "m": 1e-3, "milli": 1e-3, "n": 1e-9, "nano": 1e-9}
 PREFIXES |= dict.fromkeys(["u", "µ", "micro", "âµ", "î¼", "\x83ê"], 1e-6)
 """In lower case. The last three are µ in UTF-8 and Shift JIS, since a header is read as Latin-1."""
@@ -29,14 +31,15 @@ class Header(NamedTuple):
 
 def read_header(path: Path) -> Header:
     edfio = require("edfio", f"Reading {path}")
-    with parsing(path, path.suffix[1:].upper()):
+    with parsing(path, "a recording"):
         edf = _read(edfio, path, LONGEST_HEADER)
         if edf.reserved.startswith(("EDF+D", "BDF+D")):
-            onsets = _record_onsets(_read(edfio, path, path.stat().st_size))
+            onsets = _record_onsets(path, _read(edfio, path, path.stat().st_size))
         else:
-            onsets = _record_onsets(edf)[:1]
-    rates = [signal.sampling_frequency for signal in edf.signals]
-    units = [signal.physical_dimension.strip() for signal in edf.signals]
+            onsets = _record_onsets(path, edf)[:1]
+    signals = [signal for signal in edf.signals if signal.label not in ANNOTATIONS]
+    rates = [signal.sampling_frequency for signal in signals]
+    units = [signal.physical_dimension.strip() for signal in signals]
     return Header(edf.data_record_duration, rates, units, onsets)
 
 
@@ -65,13 +68,16 @@ def _read(edfio: Any, path: Path, n_bytes: int) -> Any:
     read = {".edf": edfio.read_edf, ".bdf": edfio.read_bdf}[path.suffix.lower()]
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         content = file.read(n_bytes).replace(b"\0", b" ")  # some devices pad fields with nulls
+        content = content.replace(b"DF Annotations", b"DF annotations")  # or edfio would hide them
         return read(content, header_encoding="latin1")
 
 
-def _record_onsets(edf: Any) -> Array:
-    """When each record starts. edfio has no public name for the signal that says so."""
-    clock = next(iter(edf._annotation_signals), None)
+def _record_onsets(path: Path, edf: Any) -> Array:
+    """When each record starts, which is the first thing that its annotations say."""
+    clock = next((signal for signal in edf.signals if signal.label in ANNOTATIONS), None)
     if clock is None or edf.num_data_records == 0:
         return np.zeros(1)
-    records = clock.digital.reshape(edf.num_data_records, -1)
-    return np.array([float(row.tobytes().partition(b"\x14")[0].strip() or 0) for row in records])
+    sample_bytes = {".edf": 2, ".bdf": 3}[path.suffix.lower()]
+    words = clock.digital.astype("<i4").view(np.uint8).reshape(edf.num_data_records, -1, 4)
+    texts = [record.tobytes() for record in words[:, :, :sample_bytes]]
+    return np.array([float(text.partition(b"\x14")[0].strip() or 0) for text in texts])

@@ -22,10 +22,6 @@ def is_edf(path: Path) -> bool:
     return path.suffix.lower() in (".edf", ".bdf")
 
 
-def form_of(path: Path) -> str:
-    return "FIF" if is_fif(path) else path.suffix[1:].upper()
-
-
 def header_of(path: Path) -> Path:
     header = path.with_suffix(HEADERS.get(path.suffix.lower(), path.suffix))
     return header if header.exists() else path
@@ -45,7 +41,7 @@ def listening(path: Path, notes: list[str]) -> Iterator[Any]:
 def open_content(mne: Any, path: Path, options: ReadOptions) -> Any:
     """The Raw, Epochs or list of Evoked, unread where MNE allows. No projector is applied."""
     try:
-        with parsing(path, form_of(path)):
+        with parsing(path, "a recording"):
             return _open(mne, path, options)
     except ValueError as error:
         cause = error.__cause__

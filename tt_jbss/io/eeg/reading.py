@@ -12,7 +12,7 @@ from ..clocks import SAME_RATE
 from ..files import check_size, cut_short, parsing
 from ..recording import ReadOptions
 from . import edf, timing
-from .opening import form_of, header_of, is_edf, is_fif, listening, open_content
+from .opening import header_of, is_edf, is_fif, listening, open_content
 from .recording import MNERecording
 from .roles import data_channels, roles
 
@@ -37,7 +37,7 @@ def read_eeg(path: Path, options: ReadOptions) -> MNERecording:
         if is_edf(path):
             header = edf.read_header(path)
             scales = edf.missed_scales(content, header)
-        with parsing(path, form_of(path)):
+        with parsing(path, "a recording"):
             if not content.preload:
                 content.load_data()
             if header:
