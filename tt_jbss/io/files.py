@@ -39,12 +39,6 @@ def check_size(
     check_memory(n_bytes, f"Reading {path}", remedy)
 
 
-def cut_short(path: Path) -> ValueError:
-    return ValueError(
-        f"{path} is truncated: it ends before its data does. Copy or export it again."
-    )
-
-
 @contextlib.contextmanager
 def parsing(path: Path, form: str) -> Iterator[None]:
     """Around a library's reader, which may raise nearly anything: pass on its reason."""

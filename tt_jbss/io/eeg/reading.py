@@ -9,7 +9,7 @@ import numpy as np
 from ...separation.data.mne_data import count_samples
 from ..channels import choose_channels
 from ..clocks import SAME_RATE
-from ..files import check_size, cut_short, parsing
+from ..files import check_size, parsing
 from ..recording import ReadOptions
 from . import edf, timing
 from .opening import header_of, is_edf, is_fif, listening, open_content
@@ -32,7 +32,10 @@ def read_eeg(path: Path, options: ReadOptions) -> MNERecording:
         elif isinstance(content, mne.BaseEpochs):
             notes.append(f"It has {len(content.events)} epochs.")
         check_size(path, 8 * len(content.ch_names) * count_samples(content))
-        _check_whole(header_of(path), content)
+        if _is_truncated(header_of(path), content):
+            raise ValueError(
+                f"{path} is truncated: it ends before its data does. Copy or export it again."
+            )
         header, scales = None, {}
         if is_edf(path):
             header = edf.read_header(path)
@@ -88,18 +91,18 @@ def _condition(path: Path, conditions: list[Any], options: ReadOptions) -> Any:
     )
 
 
-def _check_whole(path: Path, content: Any) -> None:
-    """Refuse a file without samples, and BrainVision's if they are fewer than its header says."""
+def _is_truncated(path: Path, content: Any) -> bool:
+    """Whether there are no samples or, in BrainVision's format, fewer than the header says."""
     if count_samples(content) == 0:
-        raise cut_short(path)
-    if path.suffix.lower() == ".vhdr":
-        text = path.read_text("latin1")
-        stated = re.search(r"(?m)^DataPoints=(\d+)", text)
-        if stated and content.n_times < int(stated[1]):
-            raise cut_short(path)
-        is_binary = "DataFormat=BINARY" in text
-        if is_binary and Path(content.filenames[0]).stat().st_size % content.n_times:
-            raise cut_short(path)  # it ends within a sample
+        return True
+    if path.suffix.lower() != ".vhdr":
+        return False
+    text = path.read_text("latin1")
+    stated = re.search(r"(?m)^DataPoints=(\d+)", text)
+    if stated and content.n_times < int(stated[1]):
+        return True
+    ends_within_a_sample = Path(content.filenames[0]).stat().st_size % content.n_times > 0
+    return "DataFormat=BINARY" in text and ends_within_a_sample
 
 
 def _pick(
