@@ -101,10 +101,11 @@ def test_a_row_per_channel_is_recognized():
 
 
 @pytest.mark.parametrize("delimiter", [" ", "\t", ","])
-def test_the_cleaned_copy_keeps_a_commented_header_and_a_comment(delimiter):
+@pytest.mark.parametrize("saved_as", ["utf-8", "utf-8-sig"])
+def test_the_cleaned_copy_keeps_a_commented_header_and_a_comment(delimiter, saved_as):
     text = "# " + table(ROWS, ["time", "a", "b", "c", "marker"], delimiter) + "# the end\n"
-    read(text).write_cleaned(Path(), "a", -SIGNALS)
-    header, *_, comment = Path("a.cleaned.csv").read_text().splitlines()
+    read(text, saved_as).write_cleaned(Path(), "a", -SIGNALS)
+    header, *_, comment = Path("a.cleaned.csv").read_text(saved_as).splitlines()
     assert header == "# time,a,b,c,marker" and comment == "# the end"
     assert read_recording("a.cleaned.csv").channels.names == ["a", "b", "c"]
 

@@ -18,7 +18,7 @@ MIDDLE_LINES = 9
 """The typical row is the median of this many, since one may be an event, or damaged."""
 MISSING = r"#[A-Z/0]+[!?]|#N/A|N/?A$"
 """What spreadsheets and R write in place of a number, such as #DIV/0!."""
-COMMENT = re.compile(rf"\s*(?!{MISSING})(?:#|%|//)+")
+COMMENT = re.compile(rf"[\s\ufeff]*(?!{MISSING})(?:#|%|//)+")
 EMPTY = re.compile(r'[\ufeff\s,;|"]*')
 """A line without a cell, as editors and spreadsheets write one."""
 DATE_OR_CLOCK = r"\d+[-/]\w+[-/]\d+|\d\d?\.\d\d?\.\d\d|\d+:\d\d|\d\d?,? \d{4}$|\d [A-Za-z]+ \d{4}"
