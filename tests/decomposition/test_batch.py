@@ -164,3 +164,30 @@ def test_a_ridge_far_above_the_tensor_does_not_overflow():
     tensors = (1e-30 * draw(3, (4, 5, 6), 2)).astype(np.float32)
     weights, _ = tt_cpd_batch(tensors, 2, l2_reg=0.01, random_state=0)
     assert weights.max() < 1e-36
+
+
+def lapack_calls(jaxpr, concurrent):
+    """The names of a jaxpr's LAPACK calls. Pairs that could run at once go into `concurrent`."""
+    from jax.extend.core import Var, jaxprs_in_params
+
+    upstream, calls = {}, {}
+    for number, equation in enumerate(jaxpr.eqns):
+        before = set().union(*(upstream.get(x, ()) for x in equation.invars if isinstance(x, Var)))
+        inner = [lapack_calls(x, concurrent) for x in jaxprs_in_params(equation.params)]
+        names = {equation.primitive.name} & {"lu", "eig", "eigh", "svd", "qr", "triangular_solve"}
+        if names := names.union(*inner):
+            concurrent += [(calls[other], names) for other in calls.keys() - before]
+            calls[number], before = names, before | {number}
+        upstream.update(dict.fromkeys(equation.outvars, before))
+    return set().union(*calls.values())
+
+
+@pytest.mark.parametrize("options", [{}, {"non_negative": [1], "l2_reg": 0.1}], ids=str)
+@pytest.mark.parametrize("shape", [(4, 5, 6), (3, 4, 3, 5, 4)], ids=str)
+def test_no_two_lapack_calls_can_run_at_once_under_jax(shape, options, need):
+    """On a CPU each waits for XLA's threads, so that two on two cores would hang for good."""
+    jax, concurrent = need("jax"), []
+    tl.set_backend("jax")
+    trace = jax.make_jaxpr(lambda x: tt_cpd_batch(x, 3, random_state=0, **options))
+    assert "lu" in lapack_calls(trace(jax.numpy.ones((8, *shape))).jaxpr, concurrent)
+    assert concurrent == []

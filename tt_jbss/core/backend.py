@@ -268,6 +268,17 @@ def times_transpose(rows: Tensor, matrix: Tensor) -> Tensor:
     return fenced(matrix @ fenced(rows.mT)).mT
 
 
+def after(earlier: Tensor | None, matrices: Tensor) -> Tensor:
+    """A stack of `matrices`, on which JAX starts only once it has the stack `earlier`.
+
+    On a CPU, a batched call of LAPACK waits for XLA's threads while it holds one of them. So calls
+    that do not depend on each other can take them all, and hang.
+    """
+    if earlier is None or not _on_jax(matrices):
+        return matrices
+    return matrices + 0 * earlier[:, :1, :1]
+
+
 def scan(
     step: Callable[[Any, Tensor], tuple[Any, Any]], state: Any, inputs: Tensor
 ) -> tuple[Any, Any]:

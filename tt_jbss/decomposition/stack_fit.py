@@ -98,12 +98,12 @@ def _start(search: _Search, attempt: Tensor, guess: Factors) -> Factors:
     xp, best = namespace(tensors), split(search.point, tensors.shape[1:])
 
     def singular_vectors() -> Factors:
-        factors = []
+        factors, vectors = [], None
         for mode, random in enumerate(guess):
             unfoldings = xp.moveaxis(tensors, 1 + mode, 1).reshape(
                 len(tensors), random.shape[1], -1
             )
-            vectors = cut_by_gram(unfoldings, len(random)).basis.mT
+            vectors = cut_by_gram(backend.after(vectors, unfoldings), len(random)).basis.mT
             others = xp.broadcast_to(random, (len(tensors), *random.shape))[:, vectors.shape[1] :]
             factors.append(xp.concat([vectors, others], axis=1))
         return factors
