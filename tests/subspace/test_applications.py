@@ -21,6 +21,22 @@ def test_a_complex_plane_is_recovered(intercept):
     np.testing.assert_allclose(np.r_[fit.slope, fit.intercept], [*slope, intercept], atol=1e-12)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_an_ill_conditioned_plane_keeps_half_its_digits(seed):
+    rng = np.random.default_rng(seed)
+    x = np.linalg.qr(rng.standard_normal((3, 3))).Q * [1, 1e-4, 1e-8] @ rng.standard_normal((3, 50))
+    slope = rng.standard_normal(3)
+    np.testing.assert_allclose(total_least_squares(x, slope @ x + 1).slope, slope, atol=1e-5)
+
+
+@pytest.mark.parametrize("frequency", [0.05, 0.6, 2.9])
+def test_pisarenko_takes_estimated_lags(frequency):
+    x = np.exp(1j * frequency * np.arange(500)) + np.exp(-1.3j * np.arange(500))
+    found = pisarenko([np.mean(x[k:] * x[: 500 - k].conj()) for k in range(3)])
+    np.testing.assert_allclose(found.frequencies, [-1.3, frequency], atol=0.01)
+    assert 0 <= found.noise < 0.01
+
+
 def test_pisarenkos_known_answer(backend):
     found = pisarenko(to_backend([6, 1.92705 + 4.58522j, -3.42705 + 3.49541j]))
     np.testing.assert_allclose(to_host(found.frequencies), [np.pi / 3, 2 * np.pi / 5], atol=1e-4)

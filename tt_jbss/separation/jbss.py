@@ -1,5 +1,6 @@
 """The estimator for joint blind source separation."""
 
+import copy
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -9,10 +10,10 @@ import numpy as np
 from tqdm import tqdm
 
 from ..core import backend
-from ..core.backend import Tensor, is_transformed, to_backend, to_host
+from ..core.backend import Array, Tensor, is_transformed, to_backend, to_host
 from ..core.boundary import barrier, behind, entry, without_gradient
-from ..core.checks import Seed, as_generator, check_count, check_number, warn
-from ..core.errors import InputError, InputWarning
+from ..core.checks import Seed, as_generator, check_count, check_finite, check_number, warn
+from ..core.errors import InputError, InputTypeError, InputWarning, refusal
 from ..core.estimator import Estimator
 from ..core.precision import to_double
 from .algebra import padded_stack
@@ -23,6 +24,7 @@ from .data.recordings import Recordings
 from .data.runs import true_runs
 from .data.signals import Signals
 from .data.storage import MATRICES, read_model, write_model
+from .newcomer import fit_newcomer
 from .pipeline import Pipeline
 from .reliability import resampled_agreement
 from .results.separation import Separation
@@ -272,6 +274,64 @@ class JBSS(Estimator):
         ]
 
     @without_gradient
+    def with_dataset(self, recording: Any, sources: Sequence[Tensor]) -> Self:
+        """A new model with one more dataset, in which the others' sources stay as they are.
+
+        Each of its filters is a ridge regression onto the group's mean source, drawn towards the
+        group's mean filter as far as held-out samples advise.
+
+        Parameters
+        ----------
+        recording : (channels, samples) tensor, or one of MNE's Raw, Epochs and Evoked
+            With the same samples as `sources`, but any channels. Epochs must be in their order.
+        sources : list of (R, T) tensors
+            What `transform` gives for the group, or for some of it.
+
+        Returns
+        -------
+        JBSS
+            The newcomer is its last dataset.
+
+        Examples
+        --------
+        >>> from tt_jbss import JBSS, datasets
+        >>> *group, late = datasets.separation_problem("laplace", 4, 3, random_state=0).recordings
+        >>> model = JBSS(random_state=0).fit(group)
+        >>> larger = model.with_dataset(late, model.transform(group))
+        >>> len(larger.transform([*group, late]))
+        4
+        """
+        self._check_fitted()
+        data = read([recording], least=1)
+        if (data.channel_names is None) != (self.channel_names_ is None):
+            problem = "must be an MNE object if the model was fitted to such, and else an array."
+            raise refusal("recording", problem, InputTypeError)
+        if data.sample_rate != self.sample_rate_:
+            problem = (
+                f"is sampled at {data.sample_rate:g} Hz, and the group at {self.sample_rate_:g}"
+            )
+            raise refusal("recording", f"{problem}. Resample it.")
+        channels, targets = self._regression_data(data, sources)
+        newcomer = fit_newcomer(channels, targets, self._mean_filters(data, len(channels)))
+
+        if not newcomer.sharing.all():
+            message = (
+                "Nothing in $argument correlates with the sources in "
+                f"{np.flatnonzero(newcomer.sharing == 0).tolist()} beyond chance, so their filters "
+                "mean little. Check that its samples line up, or fit all datasets together."
+            )
+            warn(InputWarning(message, argument="recording"))
+
+        larger, like = copy.deepcopy(self), data.arrays[0]
+        for name, matrix in zip(MATRICES, newcomer.maps, strict=True):
+            getattr(larger, name).append(to_backend(matrix, like))
+        sharing = np.column_stack([to_host(self.sharing_), newcomer.sharing])
+        larger.sharing_, larger.provenance_ = to_backend(sharing, self.sharing_), {}
+        larger.channel_names_ = _joined(larger.channel_names_, data.channel_names)
+        larger.positions_ = _joined(larger.positions_, data.positions)
+        return larger
+
+    @without_gradient
     def reliability(self, recordings: Any, *, n_resamples: int = 10) -> Tensor:
         """Each source's correlation between fits to two random halves of the recordings.
 
@@ -408,8 +468,44 @@ class JBSS(Estimator):
                 )
         return data
 
+    def _regression_data(self, data: Recordings, sources: Sequence[Tensor]) -> tuple[Array, Array]:
+        """A newcomer's usable samples, and the group's mean sources there."""
+        group, channels = as_datasets(sources, name="sources", least=1), data.arrays[0]
+        expected = self.n_sources_, channels.shape[1]
+        if any(tuple(x.shape) != expected for x in group):
+            problem = f"has arrays of shape {tuple(group[0].shape)}, where {expected} is needed"
+            remedy = "Pass what transform gives for the group, over the samples of the recording."
+            raise refusal("sources", f"{problem}. {remedy}")
+        usable = slice(None) if data.usable is None else data.usable
+        channels = to_double(channels)[:, usable]
+        targets = to_double(sum(group))[:, usable]
+        check_shapes(data, channels.shape[1])
+        check_finite(channels, "recording")
+        check_finite(targets, "sources")
+        return channels, targets
+
+    def _mean_filters(self, data: Recordings, n_channels: int) -> Array | None:
+        """The mean of the unit filters of the datasets that have a newcomer's channels, if any."""
+        names: Any = self.channel_names_ or [range(len(x)) for x in self.mixing_]
+        own: Any = data.channel_names[0] if data.channel_names else range(n_channels)
+        filters = [
+            to_double(unmixing)[:, [theirs.index(name) for name in own]]
+            for unmixing, theirs in zip(self.unmixing_, names, strict=True)
+            if set(theirs) == set(own)
+        ]
+        if not filters:
+            return None
+        return np.mean([x / np.linalg.norm(x, axis=1, keepdims=True) for x in filters], axis=0)
+
     def _maps(self, indices: list[int]) -> list[Maps]:
         return [Maps(*(to_double(getattr(self, name)[m]) for name in MATRICES)) for m in indices]
+
+
+def _joined(known: list[Any] | None, more: list[Any] | None) -> list[Any] | None:
+    """A fact about each dataset of two groups; None unless all have it."""
+    if known is None or more is None:
+        return None
+    return known + more
 
 
 def _usable(data: Recordings) -> Signals:

@@ -5,17 +5,19 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from ..core.backend import Array, Tensor, own_resolution, to_backend
+from ..core.backend import Tensor, to_backend
 from ..core.boundary import without_gradient
 from ..core.checks import as_float_tensor, check_count, check_finite
 from ..core.errors import refusal
-from ..core.linalg import EPS, ROUNDING
+from ..core.linalg import EPS, ROUNDING, triangle
 from ..core.precision import to_double
 from .covariance import is_hermitian
-from .solver import solve
 
 UPRIGHT = 1e-12
 """A unit normal with less than this along y would give a slope made of rounding."""
+
+LARGEST_LAG = 1.25
+"""Over lag 0. An unbiased estimate from T samples can reach T / (T - k) times that at lag k."""
 
 
 class Fit(NamedTuple):
@@ -86,7 +88,12 @@ def total_least_squares(x: Tensor, y: Tensor, *, fit_intercept: bool = True) -> 
     check_count(points.shape[1], "the number of samples", minimum=len(points) - (not fit_intercept))
     centre = points.mean(axis=1) * bool(fit_intercept)
     points -= centre[:, None]
-    normal = _minor_pair(points @ points.conj().T, x, "fit: x is degenerate")[0].conj()
+    # The covariance would square the condition number.
+    _, values, vectors = np.linalg.svd(triangle(points.T))
+    values = np.append(values, np.zeros(len(points) - len(values)))
+    if values[-2] - values[-1] <= ROUNDING * EPS * values[0]:
+        raise ValueError("x is degenerate, so there is no single fit. Drop a dependent variable.")
+    normal = vectors[-1].conj()
     if abs(normal[-1]) < UPRIGHT:
         raise ValueError("The best fit is parallel to y, and has no slope. Is x constant?")
     slope = -normal[:-1] / normal[-1]
@@ -101,7 +108,7 @@ def pisarenko(autocorrelation: Tensor) -> Harmonics:
     Parameters
     ----------
     autocorrelation : (p + 1,) tensor
-        r(0) to r(p).
+        r(0) to r(p), exact or estimated.
 
     Returns
     -------
@@ -123,22 +130,16 @@ def pisarenko(autocorrelation: Tensor) -> Harmonics:
     check_finite(given, "autocorrelation")
     lags = to_double(given)
     matrix = scipy.linalg.toeplitz(lags)
-    highest = lags[0].real * (1 + own_resolution(given) ** 0.5)
+    highest = LARGEST_LAG * lags[0].real
     if not is_hermitian(to_backend(matrix, given)) or abs(lags).max() > highest:
         raise ValueError(
             "Lag 0 of autocorrelation must be real, and the largest. Pass lags, not the signal."
         )
-    vector, noise = _minor_pair(matrix, given, "answer: pass fewer lags")
+    values, vectors = np.linalg.eigh(matrix)
+    if values[1] - values[0] <= ROUNDING * EPS * values[-1] * len(values):
+        raise ValueError("Several sets of frequencies fit alike: pass fewer lags.")
+    vector, noise = vectors[:, 0], max(values[0], 0.0)  # estimated lags can make it negative
     frequencies = np.sort(np.angle(np.roots(vector[::-1].conj())))
     waves = np.exp(1j * np.outer(np.arange(1, len(lags)), frequencies))
     powers = np.linalg.solve(waves, lags[1:]).real
     return Harmonics(*(to_backend(x, given) for x in (frequencies, powers, noise)))
-
-
-def _minor_pair(matrix: Array, source: Tensor, problem: str) -> tuple[Array, float]:
-    """The lowest eigenvector and eigenvalue, which must be simple."""
-    basis, eigenvalues, _ = solve(matrix, 1, own_resolution(source))
-    lowest, second = np.linalg.eigvalsh(matrix)[:2]
-    if second - lowest <= ROUNDING * EPS * np.trace(matrix).real:
-        raise ValueError(f"The smallest eigenvalue is repeated, so there is no single {problem}.")
-    return basis[:, 0], eigenvalues[0]

@@ -1,0 +1,99 @@
+"""The filters of one more dataset, by ridge regression onto the sources of the others.
+
+For each source t the filter w minimizes ‖t - w x‖² + λ ‖w - α g‖² over w and α, where x holds the
+standardized channels, and g is the group's mean filter if they have the same channels. Blocked
+cross-validation chooses λ.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.backend import Array, adjoint
+from ..core.errors import refusal
+from ..core.linalg import TINY, abs_squared
+from .results.sources import Maps
+from .subspace.whitening import RANK_TOL
+
+N_FOLDS = 5
+
+STANDARD_ERRORS = 3
+"""By so many, the folds' mean correlation must exceed 0. About 1 in 50 does by chance."""
+
+PENALTIES = np.logspace(-8, 3, 12)
+"""The values of λ, for each sample: from plain regression to the mean filter alone."""
+
+
+class Newcomer(NamedTuple):
+    maps: Maps
+    sharing: Array
+    """(R,): each source's correlation with its target on held-out samples; 0 if it may be chance."""
+
+
+def fit_newcomer(channels: Array, targets: Array, mean_filters: Array | None) -> Newcomer:
+    """From (I, T) `channels`, the (R, T) `targets`, and the group's (R, I) filters or None."""
+    n_channels, mean = len(channels), channels.mean(axis=1)
+    signals = np.vstack([channels, targets])
+    signals -= signals.mean(axis=1, keepdims=True)
+    peaks = np.ptp(channels.real, axis=1) + np.ptp(channels.imag, axis=1)
+    signals[:n_channels] *= _inverse(peaks)[:, None]  # so that no square overflows
+    folds = np.stack([x @ adjoint(x) for x in np.array_split(signals, N_FOLDS, axis=1)])
+    deviations = np.sqrt(folds.sum(axis=0).diagonal().real / signals.shape[1])
+    folds *= np.outer(_inverse(deviations), _inverse(deviations)) / signals.shape[1]
+    deviations, whole = peaks * deviations[:n_channels], folds.sum(axis=0)
+    prior = np.zeros((len(targets), n_channels))
+    if mean_filters is not None:
+        prior = mean_filters * deviations
+        prior = prior * _inverse(abs(prior).max(axis=1))[:, None]
+
+    scores = _correlations(_filters(whole - folds, prior), folds)
+    best, sources = scores.mean(axis=0).argmax(axis=0), np.arange(len(targets))
+    filters = _filters(whole[None], prior)[0, best, sources]
+    maps = _maps(filters, whole[:n_channels, :n_channels], mean, deviations)
+    scores = scores[:, best, sources]
+    standard_errors = scores.std(axis=0, ddof=1) / N_FOLDS**0.5
+    is_found = scores.mean(axis=0) > STANDARD_ERRORS * standard_errors
+    return Newcomer(maps, scores.mean(axis=0).clip(0, 1) * is_found)
+
+
+def _filters(moments: Array, prior: Array) -> Array:
+    """(folds, penalties, R, I), from the second moments of the channels above the targets."""
+    n_channels = prior.shape[1]
+    variances, axes = np.linalg.eigh(moments[:, :n_channels, :n_channels])
+    variances = variances.clip(0)[:, None, None, :]
+    cross = (moments[:, n_channels:, :n_channels] @ axes)[:, None]
+    start = (prior @ axes)[:, None]
+    ridged = variances + PENALTIES[:, None, None]
+    scale = np.vecdot(start, cross / ridged) / (np.vecdot(start, start * variances / ridged) + TINY)
+    pulled = PENALTIES[:, None, None] * scale.real.clip(0)[..., None] * start
+    return (cross + pulled) / ridged @ adjoint(axes)[:, None]
+
+
+def _correlations(filters: Array, moments: Array) -> Array:
+    """(folds, penalties, R): those of the filters' outputs with their targets, in each fold."""
+    n_channels = filters.shape[-1]
+    own, cross = moments[:, None, :n_channels, :n_channels], moments[:, None, n_channels:]
+    powers = np.vecdot(filters, filters @ own).real.clip(0)
+    target_powers = moments.diagonal(0, 1, 2).real[:, None, n_channels:]
+    agreement = np.vecdot(filters, cross[..., :n_channels]).real
+    return agreement * _inverse(np.sqrt(powers * target_powers))
+
+
+def _maps(filters: Array, covariance: Array, mean: Array, deviations: Array) -> Maps:
+    """In the channels' own units and for sources of unit variance, from standardized ones."""
+    variances, axes = np.linalg.eigh(covariance)
+    is_kept = variances > RANK_TOL * variances[-1]
+    if is_kept.sum() < len(filters):
+        problem = f"has {is_kept.sum()} independent channels, fewer than the {len(filters)} sources"
+        raise refusal("recording", f"{problem}. Fit it together with the others.")
+    axes, roots = axes[:, is_kept][:, ::-1], np.sqrt(variances[is_kept][::-1])
+    whitening = adjoint(axes / roots) * _inverse(deviations)
+    unmixing = filters @ axes * roots
+    unmixing *= _inverse(np.sqrt(abs_squared(unmixing).sum(axis=1)))[:, None]
+    mixing = deviations[:, None] * axes * roots @ np.linalg.pinv(unmixing)
+    return Maps(mean, whitening, unmixing @ whitening, mixing)
+
+
+def _inverse(x: Array) -> Array:
+    """1 / x, and 0 for 0."""
+    return np.divide(1, x, out=np.zeros_like(x), where=x != 0)
