@@ -74,3 +74,10 @@ def clean_state(tmp_path, monkeypatch):
     yield
     tl.set_backend("numpy")
     plt.close("all")
+
+
+def pytest_collection_modifyitems(items):
+    """An example in a docstring runs as if it were pasted: it sees nothing of its module."""
+    for item in items:
+        if isinstance(item, pytest.DoctestItem):
+            item.dtest.globs = {"__name__": "__main__"}

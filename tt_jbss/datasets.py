@@ -52,6 +52,8 @@ class Problem(NamedTuple):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss.datasets import separation_problem
     >>> problem = separation_problem("laplace", 2, 3, random_state=0)
     >>> np.allclose(problem.recordings[0], problem.mixing[0] @ problem.sources[0])
     True
@@ -70,6 +72,8 @@ class RoomProblem(NamedTuple):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss.datasets import room_problem, speech_like
     >>> problem = room_problem(speech_like(2, 8_000, random_state=0), 3, snr=None, random_state=0)
     >>> np.allclose(problem.audio, problem.images.sum(axis=1))
     True
@@ -113,6 +117,7 @@ def random_tensor(
 
     Examples
     --------
+    >>> from tt_jbss.datasets import random_tensor
     >>> tensor, truth = random_tensor((5, 5, 5, 10), 3, snr=20, random_state=0)
     >>> tensor.shape, truth.rank
     ((5, 5, 5, 10), 3)
@@ -146,6 +151,7 @@ def speech_like(n_sources: int, n_samples: int = 160_000, *, random_state: Seed 
 
     Examples
     --------
+    >>> from tt_jbss.datasets import speech_like
     >>> speech_like(2, 16_000, random_state=0).shape
     (2, 16000)
     """
@@ -172,6 +178,7 @@ def linked_sources(signals: Tensor, n_datasets: int, *, random_state: Seed = Non
 
     Examples
     --------
+    >>> from tt_jbss.datasets import linked_sources, speech_like
     >>> sources = linked_sources(speech_like(2, 16_000, random_state=0), 3, random_state=0)
     >>> len(sources), sources[2].shape
     (3, (2, 16000))
@@ -210,6 +217,7 @@ def mix(
 
     Examples
     --------
+    >>> from tt_jbss.datasets import linked_sources, mix, speech_like
     >>> sources = linked_sources(speech_like(2, 16_000, random_state=0), 2, random_state=0)
     >>> [x.shape for x in mix(sources, [3, 4], snr=20, random_state=0).recordings]
     [(3, 16000), (4, 16000)]
@@ -268,6 +276,7 @@ def separation_problem(
 
     Examples
     --------
+    >>> from tt_jbss.datasets import separation_problem
     >>> recordings, mixing, sources = separation_problem("laplace", 4, 3, random_state=0)
     >>> len(recordings), recordings[0].shape
     (4, (3, 10000))
@@ -314,6 +323,7 @@ def room_problem(
 
     Examples
     --------
+    >>> from tt_jbss.datasets import room_problem
     >>> audio, images = room_problem(2, 3, random_state=0)
     >>> audio.shape, images.shape
     ((3, 160000), (3, 2, 160000))

@@ -28,6 +28,8 @@ def performance_index(estimated: Sequence[Tensor], mixing: Sequence[Tensor]) -> 
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss.metrics import performance_index
     >>> performance_index([np.array([[0.0, 2.0], [3.0, 0.0]])], [np.eye(2)])
     0.0
     """
@@ -54,6 +56,8 @@ def joint_isi(unmixing: Sequence[Tensor], mixing: Sequence[Tensor]) -> float:
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss.metrics import joint_isi
     >>> same, swapped = np.eye(2), np.eye(2)[::-1]
     >>> joint_isi([swapped, swapped], [same, same]), joint_isi([same, swapped], [same, same])
     (0.0, 1.0)
@@ -81,6 +85,8 @@ def matched_correlations(estimated: Sequence[Tensor], sources: Sequence[Tensor])
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss.metrics import matched_correlations
     >>> sources = np.random.default_rng(0).laplace(size=(2, 100))
     >>> matched_correlations([-3 * sources[::-1]], [sources]).round(6)
     array([[1., 1.]])
@@ -119,6 +125,8 @@ def match(scores: Array) -> Array:
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss.metrics import match
     >>> match(np.array([[[0.1, 0.9], [0.8, 0.2]]]))
     array([[0.9, 0.8]])
     """

@@ -23,6 +23,7 @@ class Complaint(Exception):
 
     Examples
     --------
+    >>> from tt_jbss.core.errors import InputError
     >>> error = InputError("$dataset is flat in $channel.", dataset=1, channel=2)
     >>> str(error), error.channel
     ('dataset 1 is flat in channel 2.', 2)

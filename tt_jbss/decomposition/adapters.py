@@ -73,7 +73,8 @@ def parafac(
 
     Examples
     --------
-    >>> from tt_jbss import datasets
+    >>> import numpy as np
+    >>> from tt_jbss import datasets, parafac
     >>> tensor, _ = datasets.random_tensor((5, 6, 7), 3, random_state=0)
     >>> weights, factors = parafac(tensor, 3)
     >>> weights.tolist(), np.allclose(np.einsum("ir,jr,kr->ijk", *factors), tensor)
@@ -118,6 +119,8 @@ def non_negative_parafac(
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss import non_negative_parafac
     >>> matrix = np.outer([1.0, 2, 3], [4, 0, 5])
     >>> cp = non_negative_parafac(matrix, 1)
     >>> np.allclose(cp.to_tensor(), matrix), bool(cp.factors[1].min() >= 0)

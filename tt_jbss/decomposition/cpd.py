@@ -146,7 +146,7 @@ def tt_cpd(
     Examples
     --------
     >>> import numpy as np
-    >>> from tt_jbss import datasets
+    >>> from tt_jbss import datasets, tt_cpd
     >>> tensor, _ = datasets.random_tensor((5, 5, 5, 5, 10), 4, random_state=0)
     >>> cp = tt_cpd(tensor, "auto", random_state=0)
     >>> cp.rank, np.allclose(cp.to_tensor(), tensor)
@@ -194,7 +194,7 @@ def cp_als(
 
     Examples
     --------
-    >>> from tt_jbss import datasets
+    >>> from tt_jbss import cp_als, datasets
     >>> tensor, truth = datasets.random_tensor((5, 6, 7, 8), 3, snr=20, random_state=0)
     >>> cp, errors = cp_als(tensor, 3, init=truth, return_errors=True)
     >>> round(errors[-1], 1)
@@ -236,7 +236,7 @@ class TTCPD(Estimator):
 
     Examples
     --------
-    >>> from tt_jbss import datasets
+    >>> from tt_jbss import TTCPD, datasets
     >>> tensor, _ = datasets.random_tensor((6, 6, 6, 6), 3, snr=30, random_state=0)
     >>> model = TTCPD("auto", random_state=0).fit(tensor)
     >>> model.rank_, round(model.errors_[-1], 2)
@@ -276,7 +276,7 @@ class TTCPD(Estimator):
 
         Examples
         --------
-        >>> from tt_jbss import datasets
+        >>> from tt_jbss import TTCPD, datasets
         >>> tensor, _ = datasets.random_tensor((4, 5, 6), 2, random_state=0)
         >>> TTCPD(2).fit(tensor).decomposition_.shape
         (4, 5, 6)
@@ -299,7 +299,7 @@ class TTCPD(Estimator):
 
         Examples
         --------
-        >>> from tt_jbss import datasets
+        >>> from tt_jbss import TTCPD, datasets
         >>> tensor, _ = datasets.random_tensor((4, 5, 6), 2, random_state=0)
         >>> TTCPD(2).fit_transform(tensor).rank
         2

@@ -38,7 +38,8 @@ class DegeneracyWarning(InputWarning):
     This tensor has rank 3, but models of rank 2 come ever closer to it as their weights grow.
 
     >>> import warnings
-    >>> from tt_jbss import tt_cpd
+    >>> import numpy as np
+    >>> from tt_jbss import DegeneracyWarning, tt_cpd
     >>> tensor = np.array([[[0.0, 1.0], [1.0, 0.0]], [[1.0, 0.0], [0.0, 0.0]]])
     >>> with warnings.catch_warnings(record=True, action="always") as caught:
     ...     cp = tt_cpd(tensor, 2, random_state=0)

@@ -68,7 +68,7 @@ def tt_svd(
 
     Examples
     --------
-    >>> from tt_jbss import datasets
+    >>> from tt_jbss import datasets, tt_svd
     >>> tensor, _ = datasets.random_tensor((4, 5, 6, 7), 3, random_state=0)
     >>> tt_svd(tensor, 2).rank, tt_svd(tensor, tol=1e-10).rank
     ((1, 2, 2, 2, 1), (1, 3, 3, 3, 1))
@@ -138,7 +138,9 @@ def core_als(core: Tensor, rank: int, *, random_state: Seed = None) -> CoreFacto
 
     Examples
     --------
+    >>> import numpy as np
     >>> from tt_jbss import datasets, tt_svd
+    >>> from tt_jbss.decomposition import core_als
     >>> tensor, _ = datasets.random_tensor((4, 5, 6, 7), 3, random_state=0)
     >>> core = tt_svd(tensor, 3)[1]
     >>> np.allclose(np.einsum("ar,ir,br->aib", *core_als(core, 3)), core)
@@ -169,7 +171,9 @@ def align(left: CoreFactors, right: CoreFactors) -> CoreFactors:
 
     Examples
     --------
+    >>> import numpy as np
     >>> from tt_jbss import datasets, tt_svd
+    >>> from tt_jbss.decomposition import align, core_als
     >>> train = tt_svd(datasets.random_tensor((4, 5, 6, 7), 3, random_state=0)[0], 3)
     >>> left, right = core_als(train[1], 3), core_als(train[2], 3)
     >>> np.allclose(left.outgoing.T @ align(left, right).incoming, np.eye(3))
@@ -212,7 +216,7 @@ def tt_to_cp(train: TTTensor, rank: int, *, random_state: Seed = None) -> CPTens
     Examples
     --------
     >>> import numpy as np
-    >>> from tt_jbss import datasets, tt_svd
+    >>> from tt_jbss import datasets, tt_svd, tt_to_cp
     >>> tensor, _ = datasets.random_tensor((4, 4, 4, 4, 10), 3, random_state=0)
     >>> np.allclose(tt_to_cp(tt_svd(tensor, 3), 3).to_tensor(), tensor)
     True

@@ -27,7 +27,7 @@ class RankEvidence(NamedTuple):
 
     Examples
     --------
-    >>> from tt_jbss import datasets
+    >>> from tt_jbss import datasets, rank_evidence
     >>> tensor, _ = datasets.random_tensor((20, 20, 20), 3, snr=20, random_state=0)
     >>> evidence = rank_evidence(tensor, [2, 3], random_state=0)
     >>> evidence.errors[evidence.ranks == evidence.rank].round(1)
@@ -69,7 +69,7 @@ def rank_evidence(
 
     Examples
     --------
-    >>> from tt_jbss import datasets
+    >>> from tt_jbss import datasets, rank_evidence
     >>> tensor, _ = datasets.random_tensor((20, 20, 20), 3, snr=20, random_state=0)
     >>> evidence = rank_evidence(tensor, [2, 3], random_state=0)
     >>> evidence.rank, evidence.core_consistency[:2].round().tolist()
@@ -120,6 +120,7 @@ def bond_spectra(tensor: Any, *, mask: Any = None, random_state: Seed = None) ->
     Examples
     --------
     >>> from tt_jbss import datasets
+    >>> from tt_jbss.decomposition import bond_spectra
     >>> tensor, _ = datasets.random_tensor((6, 6, 6, 6), 3, snr=40, random_state=0)
     >>> middle = bond_spectra(tensor, random_state=0)[1]
     >>> int(sum(middle > 0.01 * middle[0]))

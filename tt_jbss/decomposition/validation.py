@@ -32,7 +32,7 @@ class CrossValidation(NamedTuple):
 
     Examples
     --------
-    >>> from tt_jbss import datasets
+    >>> from tt_jbss import cross_validate, datasets
     >>> tensor, _ = datasets.random_tensor((15, 15, 15), 2, snr=10, random_state=0)
     >>> cross_validate(tensor, [1, 2], random_state=0).ranks
     array([1, 2])
@@ -79,7 +79,7 @@ def cross_validate(
 
     Examples
     --------
-    >>> from tt_jbss import datasets
+    >>> from tt_jbss import cross_validate, datasets
     >>> tensor, _ = datasets.random_tensor((20, 20, 20), 3, snr=10, random_state=0)
     >>> found = cross_validate(tensor, range(1, 6), random_state=0)
     >>> found.ranks[found.stability > 0.9][-1].item()

@@ -34,6 +34,7 @@ def linear_array(n_sensors: int, spacing: float = 0.5) -> Array:
 
     Examples
     --------
+    >>> from tt_jbss.doa import linear_array
     >>> linear_array(3)
     array([[0. , 0. ],
            [0. , 0.5],
@@ -61,6 +62,7 @@ def circular_array(n_sensors: int, radius: float | None = None) -> Array:
 
     Examples
     --------
+    >>> from tt_jbss.doa import circular_array
     >>> circular_array(4, 1.0)[:2].round(6)
     array([[1., 0.],
            [0., 1.]])
@@ -86,6 +88,7 @@ def steering_vectors(array: Any, angles: Any) -> Tensor:
 
     Examples
     --------
+    >>> from tt_jbss.doa import linear_array, steering_vectors
     >>> steering_vectors(linear_array(2), [30]).imag.round(6)
     array([[0.],
            [1.]])

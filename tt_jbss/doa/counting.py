@@ -41,7 +41,7 @@ def count_sources(snapshots: Tensor, *, n_snapshots: int | None = None) -> int:
 
     Examples
     --------
-    >>> from tt_jbss.doa import linear_array, simulate
+    >>> from tt_jbss.doa import count_sources, linear_array, simulate
     >>> count_sources(simulate(linear_array(8), [12, 19, 27], random_state=0))
     3
     """

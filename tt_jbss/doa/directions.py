@@ -32,6 +32,7 @@ class Directions(NamedTuple):
     Examples
     --------
     >>> from tt_jbss import datasets, doa
+    >>> from tt_jbss.doa import locate
     >>> talker = datasets.speech_like(1, 32_000, random_state=0)[0]
     >>> pair = doa.linear_array(2, spacing=343 / 8000)
     >>> found = locate([talker[:-1], talker[1:]], pair, sample_rate=16_000)
@@ -52,7 +53,7 @@ class Track(NamedTuple):
 
     Examples
     --------
-    >>> from tt_jbss.doa import linear_array, simulate
+    >>> from tt_jbss.doa import linear_array, simulate, track_directions
     >>> snapshots = simulate(linear_array(8), [20], random_state=0)
     >>> track_directions(snapshots, linear_array(8), 1, hop=100).times
     array([100, 200])
@@ -100,7 +101,9 @@ def locate(
 
     Examples
     --------
+    >>> import numpy as np
     >>> from tt_jbss import datasets
+    >>> from tt_jbss.doa import locate
     >>> corner = 343 / 16_000 * np.array([[0, 0], [2, 0], [0, 2]])  # two samples apart
     >>> talker = datasets.speech_like(1, 32_000, random_state=0)[0]
     >>> audio = np.stack([talker[:-1], talker[1:], talker[1:]])  # each leads the first by one
@@ -159,7 +162,7 @@ def find_directions(
 
     Examples
     --------
-    >>> from tt_jbss.doa import linear_array, simulate
+    >>> from tt_jbss.doa import find_directions, linear_array, simulate
     >>> array = linear_array(8)
     >>> find_directions(simulate(array, [12, 19, 27], random_state=0), array).round()
     array([12., 19., 27.])
@@ -212,7 +215,8 @@ def track_directions(
 
     Examples
     --------
-    >>> from tt_jbss.doa import linear_array, simulate
+    >>> import numpy as np
+    >>> from tt_jbss.doa import linear_array, simulate, track_directions
     >>> array, path = linear_array(8), np.linspace(0, 20, 2000)
     >>> snapshots = simulate(array, [path], 2000, random_state=0)
     >>> times, directions = track_directions(snapshots, array, 1)

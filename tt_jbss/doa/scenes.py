@@ -44,7 +44,7 @@ def simulate(
 
     Examples
     --------
-    >>> from tt_jbss.doa import linear_array
+    >>> from tt_jbss.doa import linear_array, simulate
     >>> simulate(linear_array(8), [12, 19, 27], random_state=0).shape
     (8, 200)
     """
@@ -88,7 +88,7 @@ def cramer_rao_bound(
 
     Examples
     --------
-    >>> from tt_jbss.doa import linear_array
+    >>> from tt_jbss.doa import cramer_rao_bound, linear_array
     >>> cramer_rao_bound(linear_array(8), [12, 19, 27]).round(2)
     array([0.08, 0.14, 0.08])
     """

@@ -26,7 +26,7 @@ def smooth_covariance(snapshots: Tensor, n_subarrays: int) -> Tensor:
 
     Examples
     --------
-    >>> from tt_jbss.doa import linear_array, root_music, simulate
+    >>> from tt_jbss.doa import linear_array, root_music, simulate, smooth_covariance
     >>> echoes = simulate(linear_array(8), [-20, 30], coherent=True, random_state=0)
     >>> root_music(smooth_covariance(echoes, 3), linear_array(6), 2).round()
     array([-20.,  30.])

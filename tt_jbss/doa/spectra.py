@@ -27,7 +27,7 @@ class Spectrum(NamedTuple):
 
     Examples
     --------
-    >>> from tt_jbss.doa import linear_array, simulate
+    >>> from tt_jbss.doa import linear_array, music_spectrum, simulate
     >>> snapshots = simulate(linear_array(8), [20], random_state=0)
     >>> angles, power, peaks = music_spectrum(snapshots, linear_array(8))
     >>> peaks.round()
@@ -64,7 +64,7 @@ def music_spectrum(
 
     Examples
     --------
-    >>> from tt_jbss.doa import circular_array, simulate
+    >>> from tt_jbss.doa import circular_array, music_spectrum, simulate
     >>> array = circular_array(8)
     >>> music_spectrum(simulate(array, [40, 250], random_state=0), array).peaks.round()
     array([ 40., 250.])
@@ -96,7 +96,7 @@ def root_music(snapshots: Tensor, array: Any, n_sources: int | None = None) -> T
 
     Examples
     --------
-    >>> from tt_jbss.doa import linear_array, simulate
+    >>> from tt_jbss.doa import linear_array, root_music, simulate
     >>> array = linear_array(8)
     >>> root_music(simulate(array, [12, 19, 27], random_state=0), array).round()
     array([12., 19., 27.])

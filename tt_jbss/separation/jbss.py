@@ -103,7 +103,7 @@ class JBSS(Estimator):
 
     Examples
     --------
-    >>> from tt_jbss import datasets, metrics
+    >>> from tt_jbss import JBSS, datasets, metrics
     >>> recordings, mixing, _ = datasets.separation_problem("laplace", 4, 3, random_state=0)
     >>> model = JBSS(random_state=0).fit(recordings)
     >>> model.n_sources_, model.method_

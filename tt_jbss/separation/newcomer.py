@@ -27,7 +27,7 @@ PENALTIES = np.logspace(-8, 3, 12)
 class Newcomer(NamedTuple):
     maps: Maps
     sharing: Array
-    """(R,): each source's correlation with its target on held-out samples; 0 if it may be chance."""
+    """(R,): each source's held-out correlation with its target; 0 if it may be chance."""
 
 
 def fit_newcomer(channels: Array, targets: Array, mean_filters: Array | None) -> Newcomer:

@@ -25,6 +25,7 @@ class Fit(NamedTuple):
 
     Examples
     --------
+    >>> from tt_jbss.subspace import total_least_squares
     >>> total_least_squares([0, 1, 2], [1, 3, 5]).slope.round(6)
     np.float64(2.0)
     """
@@ -40,6 +41,7 @@ class Harmonics(NamedTuple):
 
     Examples
     --------
+    >>> from tt_jbss.subspace import pisarenko
     >>> pisarenko([4, 3j]).powers.round(6)
     array([3.])
     """
@@ -71,6 +73,7 @@ def total_least_squares(x: Tensor, y: Tensor, *, fit_intercept: bool = True) -> 
 
     Examples
     --------
+    >>> from tt_jbss.subspace import total_least_squares
     >>> slope, intercept = total_least_squares([0, 1, 2, 3], [1, 3, 5, 7])
     >>> print(f"y = {slope:.1f} x + {intercept:.1f}")
     y = 2.0 x + 1.0
@@ -117,6 +120,8 @@ def pisarenko(autocorrelation: Tensor) -> Harmonics:
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss.subspace import pisarenko
     >>> lags = np.arange(2)
     >>> frequencies, powers, noise = pisarenko(3 * np.exp(0.5j * lags) + (lags == 0))
     >>> frequencies, powers, noise.round(6)

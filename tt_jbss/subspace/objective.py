@@ -32,6 +32,8 @@ def criterion(weights: Tensor, covariance: Tensor) -> Tensor:
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss.subspace import criterion
     >>> float(criterion(np.array([[0.0], [1.0]]), np.diag([2.0, 1.0])))
     -1.0
     """
@@ -55,6 +57,8 @@ def gradient(weights: Tensor, covariance: Tensor) -> Tensor:
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss.subspace import gradient
     >>> gradient(np.array([[0.0], [2.0]]), np.diag([2.0, 1.0])).ravel()
     array([ 0. , -1.5])
     """

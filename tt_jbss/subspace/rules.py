@@ -38,6 +38,8 @@ class History(NamedTuple):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss.subspace import learn
     >>> learn(np.diag([2.0, 1.0]), 1, n_iter_max=10, tol=0, random_state=0).norm.shape
     (11,)
     """
@@ -109,6 +111,8 @@ def learn(
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss.subspace import learn
     >>> history = learn(np.diag([3.0, 1.0, 2.0]), 1, random_state=0)
     >>> abs(history.weights).round(4).ravel(), history.direction_cosine[-1].round(6)
     (array([0., 1., 0.]), np.float64(1.0))
@@ -173,6 +177,8 @@ def step_limit(covariance: Tensor, rank: int, *, rule: Rule = "xu") -> float:
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss.subspace import step_limit
     >>> step_limit(np.diag([2.0, 3.0, 12.0]), 1)
     0.1
     """

@@ -34,6 +34,8 @@ class Subspace(NamedTuple):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss import minor_subspace
     >>> minor_subspace(np.diag([3.0, 1.0, 2.0]), 2).eigenvalues
     array([1., 2.])
     """
@@ -86,6 +88,8 @@ def minor_subspace(
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss import minor_subspace
     >>> basis, eigenvalues = minor_subspace(np.diag([3.0, 1.0, 2.0]), 2)
     >>> eigenvalues, basis.argmax(axis=0)
     (array([1., 2.]), array([1, 2]))
@@ -140,6 +144,8 @@ class MinorSubspace(Estimator):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss import MinorSubspace
     >>> x, y = np.random.default_rng(0).standard_normal((2, 100))
     >>> basis, eigenvalues = MinorSubspace(1).fit_transform(np.stack([x, y, 2 * x + y]))
     >>> (basis[:, 0] / basis[1, 0]).round(6)

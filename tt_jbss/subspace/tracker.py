@@ -54,6 +54,8 @@ class MinorSubspaceTracker(Estimator):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss import MinorSubspaceTracker
     >>> x, y = np.random.default_rng(0).standard_normal((2, 100))
     >>> tracker = MinorSubspaceTracker(1, forgetting=0.95)
     >>> for sample in np.stack([x, y, 2 * x + y]).T:
@@ -135,6 +137,8 @@ class MinorSubspaceTracker(Estimator):
 
         Examples
         --------
+        >>> import numpy as np
+        >>> from tt_jbss import MinorSubspaceTracker
         >>> signals = np.random.default_rng(0).standard_normal((8, 1000))
         >>> MinorSubspaceTracker(2).track(signals, hop=10).shape
         (100, 8, 2)

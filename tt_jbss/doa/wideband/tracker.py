@@ -36,6 +36,7 @@ class Paths(NamedTuple):
     Examples
     --------
     >>> from tt_jbss import datasets, doa
+    >>> from tt_jbss.doa import DirectionTracker
     >>> talker = datasets.speech_like(1, 32_000, random_state=0)[0]
     >>> pair = doa.linear_array(2, spacing=343 / 8000)
     >>> paths = DirectionTracker(pair, sample_rate=16_000).track([talker[:-1], talker[1:]])
@@ -80,7 +81,9 @@ class DirectionTracker(Estimator):
 
     Examples
     --------
+    >>> import numpy as np
     >>> from tt_jbss import datasets, doa
+    >>> from tt_jbss.doa import DirectionTracker
     >>> microphones = doa.linear_array(4, spacing=343 / 8000)  # 30° is a lead of one sample each
     >>> talker = datasets.speech_like(1, 32_000, random_state=0)[0]
     >>> audio = np.stack([np.roll(talker, -k) for k in range(4)])
@@ -164,6 +167,7 @@ class DirectionTracker(Estimator):
         Examples
         --------
         >>> from tt_jbss import datasets, doa
+        >>> from tt_jbss.doa import DirectionTracker
         >>> talker = datasets.speech_like(1, 32_000, random_state=0)[0]
         >>> pair = doa.linear_array(2, spacing=343 / 8000)
         >>> paths = DirectionTracker(pair, sample_rate=16_000).track([talker[:-1], talker[1:]])

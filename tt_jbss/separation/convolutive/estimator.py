@@ -75,7 +75,7 @@ class ConvolutiveJBSS(Estimator):
 
     Examples
     --------
-    >>> from tt_jbss import datasets
+    >>> from tt_jbss import ConvolutiveJBSS, datasets
     >>> audio, images = datasets.room_problem(2, 3, random_state=0)
     >>> model = ConvolutiveJBSS(sample_rate=16_000)
     >>> talkers = model.fit_transform(audio)

@@ -38,6 +38,8 @@ def cross_cumulants(recordings: Sequence[Tensor] | Tensor, *, n_blocks: int = 10
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss import cross_cumulants
     >>> x = np.array([[1.0, 2.0, 3.0, 6.0]])
     >>> cross_cumulants([x, x, x], n_blocks=1)  # the third central moment
     array([[[[4.5]]]])

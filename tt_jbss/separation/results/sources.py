@@ -31,6 +31,7 @@ class Sources(list[Tensor]):
 
     Examples
     --------
+    >>> import numpy as np
     >>> from tt_jbss import JBSS, datasets
     >>> recordings, _, _ = datasets.separation_problem("laplace", 4, 3, random_state=0)
     >>> model = JBSS(3, random_state=0).fit(recordings)

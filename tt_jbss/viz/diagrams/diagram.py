@@ -59,6 +59,7 @@ def draw(
     Examples
     --------
     >>> from tensorly.random import random_tt
+    >>> from tt_jbss.viz import draw
     >>> train = random_tt((4, 5, 6, 7), (1, 2, 3, 2, 1))
     >>> ax = draw(train, highlight=["G2", "r2"], labels={"i1": "time"})
     >>> ax.figure.savefig("train.svg")

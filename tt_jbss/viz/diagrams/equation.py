@@ -47,6 +47,7 @@ def draw_equation(
     Examples
     --------
     >>> from tensorly.random import random_cp
+    >>> from tt_jbss.viz import draw_equation
     >>> cp = random_cp((4, 5, 6), 2)
     >>> ax = draw_equation([cp.to_tensor(), "=", cp])
     """

@@ -42,6 +42,7 @@ def as_network(tensor: Any) -> Network:
     Examples
     --------
     >>> from tensorly.random import random_tt
+    >>> from tt_jbss.viz import as_network
     >>> as_network(random_tt((4, 5, 6), (1, 2, 3, 1)))
     Network(G1[i1, r1], G2[r1, i2, r2], G3[r2, i3])
     """

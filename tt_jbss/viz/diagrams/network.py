@@ -54,6 +54,8 @@ class Network:
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss.viz import Network
     >>> network = Network().add("A", "ij", np.ones((2, 3))).add("x", "j", np.ones(3))
     >>> network.bonds, network.legs
     ({'j': ('A', 'x')}, ('i',))
@@ -140,6 +142,7 @@ class Network:
 
         Examples
         --------
+        >>> from tt_jbss.viz import Network
         >>> network = Network.from_einsum("ir,jr,kr->ijk", (4, 2), (5, 2), (6, 2))
         >>> network.hyperedges, network.sizes["r"]
         ({'r': ('A', 'B', 'C')}, 2)

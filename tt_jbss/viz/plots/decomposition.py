@@ -43,6 +43,7 @@ def plot_factors(decomposition: Any, *, names: Sequence[str] | None = None) -> F
     Examples
     --------
     >>> from tt_jbss import datasets
+    >>> from tt_jbss.viz import plot_factors
     >>> _, cp = datasets.random_tensor((4, 20, 30), 3, random_state=0)
     >>> figure = plot_factors(cp, names=["subject", "channel", "time"])
     """
@@ -85,6 +86,7 @@ def plot_bond_spectra(spectra: Any, *, rank: int | None = None, ax: Axes | None 
     --------
     >>> from tt_jbss import datasets
     >>> from tt_jbss.decomposition import bond_spectra
+    >>> from tt_jbss.viz import plot_bond_spectra
     >>> tensor, _ = datasets.random_tensor((6, 6, 6, 10), 3, snr=20, random_state=0)
     >>> ax = plot_bond_spectra(bond_spectra(tensor, random_state=0), rank=3)
     """
@@ -128,6 +130,7 @@ def plot_rank(evidence: Any) -> Figure:
     Examples
     --------
     >>> from tt_jbss import datasets, rank_evidence
+    >>> from tt_jbss.viz import plot_rank
     >>> tensor, _ = datasets.random_tensor((8, 9, 10), 3, snr=20, random_state=0)
     >>> figure = plot_rank(rank_evidence(tensor, random_state=0))
     """
@@ -177,6 +180,7 @@ def plot_convergence(errors: Any, *, ax: Axes | None = None) -> Axes:
 
     Examples
     --------
+    >>> from tt_jbss.viz import plot_convergence
     >>> ax = plot_convergence({"fast": [0.1, 1e-4, 1e-9], "slow": [0.5, 0.2, 0.1, 0.05]})
     """
     runs = errors if isinstance(errors, Mapping) else {"": errors}

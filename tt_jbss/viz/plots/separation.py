@@ -48,6 +48,7 @@ def plot_sharing(model: Any, *, names: Sequence[str] | None = None, ax: Axes | N
     Examples
     --------
     >>> from tt_jbss import JBSS, datasets
+    >>> from tt_jbss.viz import plot_sharing
     >>> x = datasets.separation_problem("laplace", 3, 2, random_state=0).recordings
     >>> ax = plot_sharing(JBSS(2, random_state=0).fit(x), names=["EEG", "MEG", "fNIRS"])
     """
@@ -82,6 +83,7 @@ def plot_mixing(model: Any, *, names: Sequence[str] | None = None) -> Figure:
     Examples
     --------
     >>> from tt_jbss import JBSS, datasets
+    >>> from tt_jbss.viz import plot_mixing
     >>> x = datasets.separation_problem("laplace", 3, 2, random_state=0).recordings
     >>> plot_mixing(JBSS(2, random_state=0).fit(x)).axes[0].get_title()
     'dataset 0'
@@ -128,6 +130,7 @@ def plot_evidence(model: Any, *, ax: Axes | None = None) -> Axes:
     Examples
     --------
     >>> from tt_jbss import JBSS, datasets
+    >>> from tt_jbss.viz import plot_evidence
     >>> x = datasets.separation_problem("shared", 3, 2, n_channels=4, snr=20, random_state=0)[0]
     >>> ax = plot_evidence(JBSS(random_state=0).fit(x))
     """

@@ -53,6 +53,7 @@ def plot_signals(
     Examples
     --------
     >>> from tt_jbss import datasets
+    >>> from tt_jbss.viz import plot_signals
     >>> plot_signals(datasets.speech_like(3, random_state=0), sample_rate=16_000).get_xlabel()
     'Time (s)'
     """
@@ -84,6 +85,7 @@ def plot_separation(
     Examples
     --------
     >>> from tt_jbss import datasets
+    >>> from tt_jbss.viz import plot_separation
     >>> x, _, s = datasets.separation_problem("speech", 2, 3, random_state=0)
     >>> [ax.get_title() for ax in plot_separation(s[0], x[0], s[1]).axes]
     ['Sources', 'Mixtures', 'Estimates']

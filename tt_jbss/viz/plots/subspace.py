@@ -37,6 +37,8 @@ def plot_criterion(covariance: Tensor, *, ax: Axes | None = None) -> Axes:
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from tt_jbss.viz import plot_criterion
     >>> ax = plot_criterion(np.diag([2.0, 1.0]))
     """
     matrix = as_matrix(covariance, "covariance", "(2, 2)") * np.float64(1)
@@ -92,7 +94,9 @@ def plot_learning(
 
     Examples
     --------
+    >>> import numpy as np
     >>> from tt_jbss.subspace import learn
+    >>> from tt_jbss.viz import plot_learning
     >>> covariance = np.diag([3.0, 1.0, 2.0])
     >>> runs = {rule: learn(covariance, 1, rule=rule, random_state=0) for rule in ("xu", "ojam")}
     >>> ax = plot_learning(runs)
@@ -131,6 +135,7 @@ def plot_music(spectrum: Any, *, directions: Tensor | None = None, ax: Axes | No
     Examples
     --------
     >>> from tt_jbss import doa
+    >>> from tt_jbss.viz import plot_music
     >>> array = doa.linear_array(8)
     >>> snapshots = doa.simulate(array, [12, 19, 27], random_state=0)
     >>> ax = plot_music(doa.music_spectrum(snapshots, array), directions=[12, 19, 27])
@@ -164,7 +169,9 @@ def plot_directions(track: Any, *, truth: Tensor | None = None, ax: Axes | None 
 
     Examples
     --------
+    >>> import numpy as np
     >>> from tt_jbss import doa
+    >>> from tt_jbss.viz import plot_directions
     >>> array, paths = doa.linear_array(8), [np.linspace(0, 20, 2000)]
     >>> snapshots = doa.simulate(array, paths, 2000, random_state=0)
     >>> ax = plot_directions(doa.track_directions(snapshots, array, 1), truth=paths)

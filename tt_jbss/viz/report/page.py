@@ -73,6 +73,7 @@ def render_report(
     Examples
     --------
     >>> from tt_jbss import JBSS, datasets
+    >>> from tt_jbss.viz.report.page import ReportedDataset, render_report
     >>> x = datasets.separation_problem("laplace", 2, 2, random_state=0).recordings
     >>> model = JBSS(2, random_state=0)
     >>> left, right = model.fit_transform(x)

@@ -67,6 +67,7 @@ def draw_pipeline(tensor: Any, rank: int, *, random_state: Seed = None) -> Figur
     Examples
     --------
     >>> from tt_jbss import datasets
+    >>> from tt_jbss.viz import draw_pipeline
     >>> tensor, _ = datasets.random_tensor((4, 4, 4, 4, 10), 3, random_state=0)
     >>> draw_pipeline(tensor, 3, random_state=0).savefig("pipeline.svg")
     """

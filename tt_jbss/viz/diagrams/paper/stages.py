@@ -74,6 +74,7 @@ def run_stages(tensor: Any, rank: int, *, random_state: Seed = None) -> Stages:
     --------
     >>> import numpy as np
     >>> from tt_jbss import datasets
+    >>> from tt_jbss.viz import run_stages
     >>> tensor, _ = datasets.random_tensor((4, 5, 6, 7), 3, random_state=0)
     >>> stages = run_stages(tensor, 3, random_state=0)
     >>> np.allclose(stages.links(aligned=True), np.eye(3))
