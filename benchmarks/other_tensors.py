@@ -18,7 +18,7 @@ from tlviz.data import load_oslo_city_bike
 
 from tt_jbss import parafac2
 
-from .harness import DATA, Table, fresh_seeds, peak_memory, timed
+from .harness import DATA, Table, fresh_seeds, median_time, peak_memory, timed
 from .real_tensors import amino_acids, quiet, tt_cpd
 
 
@@ -105,7 +105,8 @@ def many_nonzeros(rank=10, shape=(200_000, 100_000, 2000)):
     table = Table(
         "Many non-zeros at rank 10",
         "Events from 20 topics in 200,000 x 100,000 x 2,000, with 32-bit indices. Memory is the "
-        "peak allocated, together with the input, over the input's.",
+        "peak allocated, together with the input, over the input's. About 0.3 GB of it is "
+        "the factors and the work on one block, whatever the entries.",
         ["million entries", "loss", "s", "s for each million", "memory"],
     )
     rng = np.random.default_rng()
@@ -147,12 +148,12 @@ def outliers(n_draws=5):
         for _ in range(n_draws):
             tensor = clean.copy()
             tensor.flat[rng.choice(tensor.size, count, replace=False)] = height * clean.max()
-            seconds, cp = timed(partial(tt_cpd, tensor, 3, loss="huber"))
+            seconds, cp = median_time(partial(tt_cpd, tensor, 3, loss="huber"))
             threshold = 2 * np.median(abs(tensor - cp.to_tensor())) / clean.std()
             given = pyttb.tensor(tensor / clean.std())
             loss = setup(Objectives.HUBER, given, threshold)
             solve = partial(quiet(pyttb.gcp_opt), given, 3, loss, LBFGSB(), printitn=0)
-            peer_seconds, (peer, *_) = timed(solve)
+            peer_seconds, (peer, *_) = median_time(solve)
             found = cp.factors, tt_cpd(tensor, 3).factors, peer.factor_matrices
             rows.append([seconds, peer_seconds, *(congruence(x, truth) for x in found)])
         seconds, peer_seconds, *matches = np.median(rows, axis=0)

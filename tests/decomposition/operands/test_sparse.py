@@ -109,6 +109,15 @@ def test_memory_follows_the_entries_and_not_the_shape():
     assert peak < 10**8 and model.decomposition_.shape == shape and model.errors_[-1] < 1
 
 
+def test_a_fit_that_explains_almost_nothing_still_converges():
+    """A block of ones, among single entries that hold 99.8% of the squared norm."""
+    rng = np.random.default_rng(0)
+    block = np.indices((5, 5, 5)).reshape(3, -1)
+    indices = np.hstack([block, rng.integers(5, 3000, size=(3, 60_000))])
+    cp = tt_cpd(coo_array((np.ones(indices.shape[1]), indices)), 1, random_state=0)
+    assert cp.weights[0] == pytest.approx(125**0.5, rel=1e-3)
+
+
 def test_no_entries_give_zeros_and_a_matrix_its_svd():
     assert not tt_cpd(coo_array((4, 5, 6)), 2).weights.any()
     matrix = low_rank((20, 30), 2)[0]
