@@ -162,3 +162,12 @@ def test_the_unit_of_the_weights_does_not_matter(unit):
     weights = np.random.default_rng(0).uniform(0.5, 2, tensor.shape)
     found, expected = (tt_cpd(tensor, 3, mask=weights * x, random_state=0) for x in (unit, 1))
     np.testing.assert_allclose(found.weights, expected.weights, rtol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::tt_jbss.DegeneracyWarning")
+@pytest.mark.parametrize("seed", [1, 15, 19])
+def test_spare_components_do_not_ruin_an_exact_masked_fit(seed, error):
+    rng = np.random.default_rng(1)
+    tensor = np.einsum("ir,jr,kr->ijk", *(rng.random((size, 3)) ** 2 for size in (15, 16, 17)))
+    mask = np.random.default_rng(seed).random(tensor.shape) < 0.5
+    assert error(tt_cpd(tensor, 6, mask=mask, random_state=seed), tensor) < 1e-3

@@ -61,6 +61,7 @@ def test_congruence_ignores_order_and_scale_and_a_dropped_component_scores_zero(
     ("call", "message"),
     [
         (lambda x: cross_validate(x, 3), "range"),
+        (lambda x: cross_validate(coo_array(np.eye(1, 4)[None]), [1]), "too few"),
         (lambda x: cross_validate(x, [0]), "each of ranks"),
         (lambda x: cross_validate(x, [1], losses="huber"), "losses"),
         (lambda x: cross_validate(x, [1], loss="l1"), "'poisson'"),
@@ -71,3 +72,8 @@ def test_congruence_ignores_order_and_scale_and_a_dropped_component_scores_zero(
 def test_bad_input_names_the_cause(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(np.ones((4, 5, 6)))
+
+
+def test_a_fit_that_fails_is_not_passed_off_as_evidence():
+    with pytest.warns(UserWarning, match="At rank 2, on half of the entries: The model is zero"):
+        cross_validate(-np.ones((6, 6, 6)), [2], non_negative=True, random_state=0)

@@ -1,6 +1,7 @@
 """Linear algebra that several packages use, on stacks of matrices of any backend."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -70,6 +71,11 @@ def squared_norms(x: Tensor) -> Tensor:
 def triangle(matrix: Array) -> Array:
     """The R of a QR decomposition: a small matrix with the same inner products of columns."""
     return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def power_of_two_below(x: float) -> float:
+    """The largest one up to `x`, and 1/2 for 0. Dividing by it rounds nothing."""
+    return 2.0 ** (math.frexp(x)[1] - 1)
 
 
 def eps_of(x: Tensor) -> float:

@@ -9,19 +9,18 @@ import numpy as np
 from ..core.backend import Array, namespace, to_host
 from ..core.errors import InputWarning
 from ..core.linalg import TINY, abs_squared
-from .factors import Model, count_unknowns, overlaps
+from .factors import Model, count_unknowns, formed, overlaps
 from .operands.base import BatchedOperand
+from .rank.residuals import EXCERPT
 from .solvers.als import ALS
 from .solvers.objective import Objective
+from .spikes import is_spiky, spike_components
 
 CANCELLED = 0.05
 """Components cancel if their sum keeps less than this share of their squared norms.
 
 For a pair of equal weight, that is a congruence below -0.95.
 """
-
-FEW_ENTRIES = 10
-"""A component that lies on fewer entries follows spikes, unless the tensor is tiny."""
 
 NAMED = 8
 """The most indices that a message lists."""
@@ -125,29 +124,36 @@ def degeneracy(fit: ALS, *, ranked: bool) -> list[InputWarning]:
     return []
 
 
-def spikes(fit: ALS, *, ranked: bool) -> list[InputWarning]:
-    """A warning if components of a lone model follow only a few entries.
-
-    Their number is the participation ratio (Σ x²)² / Σ x⁴, which for noise is a third of each mode.
-    """
-    shape = fit.operand.shape
-    if math.prod(size / 3 for size in shape if size > 3) < FEW_ENTRIES**2:
+def spikes(fit: ALS, operand: BatchedOperand, *, ranked: bool) -> list[InputWarning]:
+    """A warning if a few entries of `operand` carry a component of the fit, or outweigh one."""
+    total_weight = operand.mean_weight * math.prod(operand.shape)
+    found = spike_components(fit.model, fit.value() / total_weight)
+    if found:
+        indices = next(iter(found.values())).tolist()
+        boxes = [tuple(slice(i, i + 1) for i in index) for index in indices]
+        peak = indices[np.argmax([abs(operand.excerpt(box)[0]).item() for box in boxes])]
+        effect = f"carry component {_listed(_numbers(np.array(list(found)), fit, ranked=ranked))}"
+    else:
+        peak, effect = _spike_in_residual(fit, operand), "make up most of the error"
+    if peak is None:
         return []
-    squares, edges = abs_squared(fit.state.point[0]), np.cumsum([0, *shape[:-1]])
-    lengths = np.add.reduceat(squares, edges, axis=1)
-    shares = squares / np.repeat(lengths + TINY, shape, axis=1)
-    concentrations = np.add.reduceat(shares**2, edges, axis=1).prod(axis=1)
-    is_present = lengths.prod(axis=1) > fit.operand.exact * _unweighted_squares(fit.operand)
-    found = np.flatnonzero((concentrations > 1 / FEW_ENTRIES) & is_present)
-    if not len(found):
-        return []
-    peak = tuple(int(abs(factor[found[0]]).argmax()) for factor in fit.model)
-    names = _listed(_numbers(found, fit, ranked=ranked))
     message = (
-        f"Only a few entries, such as that at index {peak}, carry component {names}. "
+        f"Only a few entries, such as that at index {tuple(peak)}, {effect}. "
         "If they are outliers, mask them, or fit with $argument."
     )
     return [InputWarning(message, argument="loss", value="huber")]
+
+
+def _spike_in_residual(fit: ALS, operand: BatchedOperand) -> list[int] | None:
+    """The index of the largest, if spikes outweigh a component. A large tensor is not read."""
+    weakest = overlaps(fit.model).real.diagonal().min() * operand.mean_weight
+    if math.prod(operand.shape) > EXCERPT or fit.value() < weakest:
+        return None
+    entries, weights = operand.excerpt()
+    squares = weights * abs_squared(entries - formed(fit.model))
+    if not is_spiky(squares[entries != 0]):  # among zeros, any entry would be a spike
+        return None
+    return [int(i) for i in np.unravel_index(squares.argmax(), squares.shape)]
 
 
 def _numbers(components: Array, fit: ALS, *, ranked: bool) -> Array:

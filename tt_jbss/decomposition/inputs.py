@@ -23,6 +23,7 @@ from .operands.layout import chunk_shape, coarsen, ends_first, splits, storage_o
 from .operands.masked import Masked
 from .operands.nonzeros import Coordinates
 from .operands.reading import arranged, read, safe_scale
+from .operands.sparse_half import GroupMask
 from .operands.train import Train
 from .operands.tucker import Tucker
 from .sparse_inputs import as_coordinates, sparse_operand
@@ -30,6 +31,9 @@ from .stages.conversion import can_convert
 from .stages.grouping import widest_bonds
 
 FACTORIZED = (CPTensor, TTTensor, TuckerTensor)
+
+SPARSE_COPIES = 12
+"""A sparse fit holds about so many copies of its factors, with its spare components."""
 
 
 def check_input(tensor: Any, mask: Any = None, *, min_order: int = 3) -> tuple[Any, Tensor | None]:
@@ -56,11 +60,15 @@ def check_input(tensor: Any, mask: Any = None, *, min_order: int = 3) -> tuple[A
     return tensor, checked[0] if checked else None
 
 
-def as_operand(tensor: Any, mask: Tensor | None, rank: int | None = None) -> BatchedOperand:
+def as_operand(
+    tensor: Any, mask: Tensor | GroupMask | None, rank: int | None = None
+) -> BatchedOperand:
     """The operand for a fit at `rank`. Without one, it keeps the user's neighbours together."""
     shape = tuple(tensor.shape)
     if rank is not None:
         size = _bytes_needed(shape, rank, masked=mask is not None)
+        if isinstance(tensor, Coordinates):
+            size *= SPARSE_COPIES
         check_memory(size, f"Fitting at rank {rank}", "Ask for a lower rank.")
     if isinstance(tensor, BatchedOperand):
         return tensor
@@ -93,6 +101,13 @@ def as_operand(tensor: Any, mask: Tensor | None, rank: int | None = None) -> Bat
         operand = Masked(entries, order, split, scale=scale, mask=mask)
     operand.log_scale = math.log(scale)
     return _with_precision_of(tensor, operand)
+
+
+def with_entries_if_small(tensor: Any) -> Any:
+    """A small CP or Tucker tensor in dense form, since a rank is judged best by the residuals."""
+    if isinstance(tensor, (CPTensor, TuckerTensor)) and math.prod(tensor.shape) <= CHUNK:
+        return backend.detach(tensor.to_tensor())
+    return tensor
 
 
 def check_rank(rank: int, shape: tuple[int, ...]) -> int:

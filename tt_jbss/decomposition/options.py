@@ -79,6 +79,9 @@ def check_loss(loss: Any, operand: BatchedOperand, **arguments: Any) -> None:
     if loss == "poisson" and not (operand.has_entries or operand.is_sparse):
         problem = "is 'poisson', which needs a dense or a sparse tensor. Pass one, or drop it."
         raise refusal("loss", problem)
+    if loss == "poisson" and operand.dtype.kind == "c":
+        problem = "is 'poisson', which needs real counts, but tensor is complex. Drop it."
+        raise refusal("loss", problem, InputTypeError)
     for name in UNSUPPORTED[loss]:
         if arguments[name]:
             raise refusal(name, f"does not go with the loss {loss!r}. Drop one of the two.")

@@ -16,11 +16,11 @@ from .compression import train_of
 from .diagnosis import degeneracy, spikes, undetermined, vanished
 from .factors import Factors, highest_rank, overlaps, pad, select
 from .gradients import differentiable
-from .inputs import as_operand, check_input, check_rank
+from .inputs import as_operand, check_input, check_rank, with_entries_if_small
 from .models import to_cp
 from .operands.base import BatchedOperand
 from .operands.nonzeros import Coordinates
-from .options import Tolerance, as_objective, as_stop, check_loss
+from .options import Tolerance, as_objective, as_stop, check_loss, signed_constraints
 from .progress import progress, search_progress
 from .rank.selection import Selection, select_rank
 from .search.counts import poisson_fit
@@ -95,6 +95,7 @@ def decompose(
         if loss != "squares" or isinstance(tensor, Coordinates):
             problem = "is 'auto', which needs least squares and a tensor that is not sparse"
             raise refusal("rank", f"{problem}. Pass a number: tt_jbss.cross_validate finds one.")
+        tensor = with_entries_if_small(tensor)
         selection = select_rank(as_operand(tensor, mask), rng)
         rank = selection.rank
     rank = needed = check_count(rank, "rank")
@@ -107,7 +108,8 @@ def decompose(
     check_loss(loss, operand, l2_reg=l2_reg, prox=prox)
     is_squares = loss == "squares"
     if loss == "poisson":
-        non_negative = operand.dtype.kind != "c"  # complex counts get their own refusal
+        signed_constraints(non_negative, len(operand.shape), operand.dtype)  # only to check it
+        non_negative = True
     objective = as_objective(
         operand, rank, non_negative=non_negative, fixed_modes=fixed_modes, prox=prox, l2_reg=l2_reg
     )
@@ -150,11 +152,11 @@ def decompose(
     complaints += degeneracy(fit, ranked=ranked)
     if n_iter_max:
         complaints += vanished(fit.operand, fit.model, objective)
-    if is_squares and operand.has_entries and not fit.is_exact:
-        complaints += spikes(fit, ranked=ranked)
+    if is_squares and operand.has_entries and fit.n_sweeps and not fit.is_exact:
+        complaints += spikes(fit, operand, ranked=ranked)
     if is_exhausted:
         message = (
-            f"ALS stopped at n_iter_max={n_iter_max} with a relative error of {fit.error():.6g}, "
+            f"The fit stopped at n_iter_max={n_iter_max} with an error of {fit.error():.6g}, "
             f"which its last sweep changed by {fit.state.change[0]:.3g} (tol={tol!r}). "
             "Raise $argument or tol, or try a lower rank."
         )

@@ -10,7 +10,7 @@ from ..core.backend import Array, Tensor, quiet_host, to_backend
 from ..core.boundary import entry, without_gradient
 from ..core.checks import Seed, as_generator, check_count
 from .factors import highest_rank
-from .inputs import as_operand, check_input, check_rank
+from .inputs import as_operand, check_input, check_rank, with_entries_if_small
 from .operands.base import BatchedOperand
 from .rank.selection import Selection, select_rank
 from .rank.spectrum import required_spectra, widest_sketch
@@ -75,7 +75,8 @@ def rank_evidence(
     >>> evidence.rank, evidence.core_consistency[:2].round().tolist()
     (3, [100.0, 100.0])
     """
-    operand = as_operand(*check_input(tensor, mask))
+    tensor, mask = check_input(tensor, mask)
+    operand = as_operand(with_entries_if_small(tensor), mask)
     selection = select_rank(operand, as_generator(random_state))
     if ranks is None:
         last = min(selection.rank + SHOWN_ABOVE, highest_rank(operand.shape))

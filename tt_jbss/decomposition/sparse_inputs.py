@@ -9,6 +9,7 @@ from ..core import backend
 from ..core.backend import Tensor, to_backend, to_host
 from ..core.checks import is_sparse
 from ..core.errors import InputTypeError, refusal
+from ..core.linalg import power_of_two_below
 from .operands.nonzeros import Coordinates
 from .operands.sparse import Sparse
 from .operands.sparse_half import GroupMask, SparseHalf
@@ -50,7 +51,7 @@ def sparse_operand(entries: Coordinates, mask: GroupMask | None = None) -> Spars
     if not math.isfinite(largest):
         index = tuple(int(x[np.isfinite(values).argmin()]) for x in entries.indices)
         raise refusal("tensor", f"has NaN or infinity at index {index}. Remove that entry.")
-    scale = 2.0 ** (math.frexp(largest)[1] - 1)
+    scale = power_of_two_below(largest)
     operand = Sparse(entries, scale) if mask is None else SparseHalf(entries, scale, mask)
     operand.log_scale = math.log(scale)
     return operand
@@ -61,7 +62,8 @@ def _from_pytorch(tensor: Tensor) -> tuple[Any, Tensor]:
     if tensor.dense_dim():
         problem = "is sparse in some modes and dense in others. Pass tensor.to_dense().to_sparse()."
         raise refusal("tensor", problem, InputTypeError)
-    listed = tensor.detach().to_sparse_coo().coalesce()
+    listed = tensor.detach().to_sparse_coo()
+    listed = backend.astype(listed, backend.float_dtype(listed)).coalesce()  # integers could wrap
     return to_host(listed.indices()), listed.values()
 
 

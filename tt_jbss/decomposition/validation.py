@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment, minimize_scalar
+from scipy.sparse import coo_array
 
 from ..core import backend
 from ..core.backend import Array, quiet_host, to_backend
 from ..core.boundary import entry
-from ..core.checks import Seed, as_generator, check_count, check_memory
-from ..core.errors import InputTypeError, refusal
+from ..core.checks import Seed, as_generator, check_count, check_memory, warn
+from ..core.errors import Complaint, InputTypeError, InputWarning, refusal
 from ..core.linalg import EPS, TINY
 from .cpd import tt_cpd
+from .diagnosis import DegeneracyWarning
 from .factors import Model, formed, norms, overlaps, select, unit
 from .inputs import FACTORIZED, as_operand, check_input, check_rank
 from .losses.huber import Huber, threshold_for
@@ -50,6 +52,7 @@ class _Half(NamedTuple):
     """The arguments with which half of a tensor is fitted."""
 
     tensor: Any
+    """A tensor, or an operand that hides the other half itself."""
     mask: Any
 
 
@@ -94,17 +97,25 @@ def cross_validate(
     loss = options.get("loss", "squares")
     halves = _halves(tensor, mask, loss, rng)
     operands = [as_operand(*half) for half in halves]
+    if any(x.is_sparse and not x.squared_norm for x in operands):
+        raise refusal("tensor", "has too few non-zeros for two halves. Pass a larger one.")
     objective = least_squares(len(tensor.shape))
+    complaints: dict[str | None, tuple[int, Complaint]] = {}
 
     def fitted(rank: int, half: _Half, other: BatchedOperand) -> Model:
         """The model of a half, in the units of the `other`."""
-        cp = decompose(half.tensor, rank, mask=half.mask, random_state=rng, **options).cp
-        return select(from_cp(other, cp, rank, objective, rng), 0)
+        result = decompose(half.tensor, rank, mask=half.mask, random_state=rng, **options)
+        for complaint in result.complaints:
+            if not isinstance(complaint, DegeneracyWarning):  # it is what too high a rank does
+                complaints.setdefault(complaint.argument, (rank, complaint))
+        return select(from_cp(other, result.cp, rank, objective, rng), 0)
 
     models = [
         [fitted(rank, halves[1], operands[0]), fitted(rank, halves[0], operands[1])]
         for rank in ranks
     ]
+    for rank, complaint in complaints.values():
+        warn(InputWarning(f"At rank {rank}, on half of the entries: {complaint}"))
     errors = [
         HELD_OUT_ERRORS[loss](operand, [pair[number] for pair in models])
         for number, operand in enumerate(operands)
@@ -136,6 +147,12 @@ def _check_ranks(ranks: Any, shape: tuple[int, ...]) -> list[int]:
 
 def _halves(tensor: Any, mask: Any, loss: str, rng: np.random.Generator) -> list[_Half]:
     if isinstance(tensor, Coordinates) and loss == "poisson":
+        if (tensor.values.real < 0).any():  # a repeat may make up for it
+            merged = coo_array(
+                (1.0 * tensor.values, tuple(tensor.indices)), tensor.shape, copy=True
+            )
+            merged.sum_duplicates()
+            tensor = tensor._replace(indices=merged.coords, values=merged.data)
         first = _thinned(tensor.values, rng)
         parts = [tensor._replace(values=x) for x in (first, tensor.values - first)]
         return [_Half(part.take(np.flatnonzero(part.values)), None) for part in parts]

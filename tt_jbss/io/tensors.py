@@ -1,7 +1,9 @@
 """The tensor that ``decompose`` fits: a dense array, or a sparse one in FROSTT's text format."""
 
+import gzip
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -32,8 +34,13 @@ def _read_frostt(path: Path) -> coo_array:
     """Each line has the indices of an entry, counted from 1, and then its value."""
     check_size(path, path.stat().st_size, "Fit a part of it.")
     form = "lines of indices and a value, between blanks"
-    with parsing(path, form), warnings.catch_warnings(action="ignore"):  # of empty lines
-        rows = np.loadtxt(path, ndmin=2, encoding="utf-8-sig", max_rows=MAX_ENTRIES + 1)
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with (
+        parsing(path, form),
+        opener(path, "rt", encoding="utf-8-sig") as file,
+        warnings.catch_warnings(action="ignore"),  # of empty lines
+    ):
+        rows = np.loadtxt(file, ndmin=2, max_rows=MAX_ENTRIES + 1)
     if len(rows) > MAX_ENTRIES:
         raise ValueError(f"{path} has over {MAX_ENTRIES:,} entries. Fit a part of it.")
     if rows.shape[1] < 3:

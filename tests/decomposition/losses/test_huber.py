@@ -71,3 +71,27 @@ def test_least_squares_names_a_spike_and_is_quiet_without():
     tensor[4, 5, 6] = 2 * np.linalg.norm(tensor)
     with pytest.warns(UserWarning, match=r"\(4, 5, 6\), carry component 0.*loss='huber'"):
         tt_cpd(tensor, 2, random_state=0)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_spikes_are_named_even_if_no_component_follows_them(seed, data):
+    with pytest.warns(UserWarning, match="huber"):
+        tt_cpd(spiked(np.load(data / "tensors" / "amino.npy"), 30, 20, seed), 3, random_state=0)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_skewed_components_are_no_spikes(seed):
+    rng = np.random.default_rng(seed)
+    tensor = np.einsum("ir,jr,kr->ijk", *rng.lognormal(0, 1.5, (3, 20, 3)))
+    with warnings.catch_warnings(action="error"):
+        tt_cpd(tensor + 0.01 * tensor.std() * rng.standard_normal(tensor.shape), 3, random_state=0)
+
+
+@pytest.mark.filterwarnings("ignore::tt_jbss.DegeneracyWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_a_spare_component_takes_no_spike_and_a_ridge_no_component(seed, error):
+    rng = np.random.default_rng(seed)
+    clean = np.einsum("ir,jr,kr->ijk", *rng.random((3, 20, 3)) ** 2)
+    given = spiked(clean + 0.01 * rng.standard_normal(clean.shape), 80, 50, seed)
+    assert error(tt_cpd(given, 5, loss="huber", random_state=0), clean) < 0.05
+    assert error(tt_cpd(clean, 3, loss="huber", l2_reg=0.1, random_state=0), clean) < 0.02

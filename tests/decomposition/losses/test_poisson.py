@@ -10,6 +10,7 @@ from tensorly.tenalg import unfolding_dot_khatri_rao
 from tt_jbss import tt_cpd
 from tt_jbss.core.backend import owner, to_backend
 from tt_jbss.decomposition.operands import nonzeros
+from tt_jbss.decomposition.search import counts as search
 from tt_jbss.decomposition.search.counts import merged
 
 
@@ -33,8 +34,9 @@ def test_the_fit_is_stationary_and_likelier_than_the_truth(form, seed, monkeypat
         given = coo_array(counts)
     if form == "blocks":
         monkeypatch.setattr(nonzeros, "BLOCK_ENTRIES", 300)
-        monkeypatch.setattr(nonzeros, "TABLE_CELLS", 0)
+        monkeypatch.setattr(nonzeros, "DENSE_CELLS", 0)
     if form in ("masked", "weighted"):
+        monkeypatch.setattr(search, "PRIOR_COUNTS", 0)
         mask = rng.random(counts.shape) < 0.7
         mask = mask * rng.uniform(0.5, 2, mask.shape) if form == "weighted" else mask
         given = np.where(mask, counts, np.nan)
@@ -49,6 +51,15 @@ def test_the_fit_is_stationary_and_likelier_than_the_truth(form, seed, monkeypat
     for mode, factor in enumerate(cp.factors):  # in counts, for each slice and component
         slopes = unfolding_dot_khatri_rao(weights * (1 - counts / (found + 1e-300)), cp, mode)
         assert factor.min() >= 0 and abs(factor * slopes).max() < 0.02
+
+
+@pytest.mark.filterwarnings("ignore::tt_jbss.core.errors.InputWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_rates_do_not_run_off_in_the_gaps(seed):
+    counts, rates, _ = draw(seed, (20, 20, 20))
+    mask = np.random.default_rng(seed).random(counts.shape) < 0.12
+    found = tt_cpd(counts, 5, loss="poisson", mask=mask, random_state=0).to_tensor()
+    assert np.linalg.norm(found - rates) < 0.6 * np.linalg.norm(rates)
 
 
 def test_rank_one_is_the_product_of_the_margins(backend):

@@ -91,3 +91,12 @@ def test_one_grown_mode_needs_no_more_than_a_sweep():
     assert tt_cpd(tensor, 3, init=earlier, return_errors=True)[1][0] < 1e-10
     with pytest.raises(ValueError, match="init has factors of shapes"):
         tt_cpd(tensor[:, :4], 3, init=earlier)
+
+
+@pytest.mark.filterwarnings("ignore::tt_jbss.core.errors.InputWarning")
+def test_the_automatic_rank_above_the_modes_and_of_terms_that_cancel():
+    rng = np.random.default_rng(0)
+    assert tt_cpd(random_tensor((10, 10, 10), 12, random_state=0)[1], "auto").rank == 12
+    factors = [np.tile(x, 2) for x in rng.standard_normal((3, 200, 3))]
+    factors[2] += 1e-5 * rng.standard_normal((200, 6))
+    assert tt_cpd(CPTensor((np.repeat([1.0, -1.0], 3), factors)), "auto").rank == 3

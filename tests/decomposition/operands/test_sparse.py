@@ -147,6 +147,7 @@ def with_index(index):
         (lambda: tt_cpd(with_index(0), 1, mask=np.ones((3, 4, 5))), "no missing entries"),
         (lambda: tt_cpd(with_index(0), "auto"), "cross_validate"),
         (lambda: tt_cpd(with_index(0), 1, loss="huber"), "dense"),
+        (lambda: tt_cpd(coo_array((10**8, 4, 4)), 2), "GB"),
         (lambda: tt_svd(with_index(0), 1), "sparse"),
     ],
 )

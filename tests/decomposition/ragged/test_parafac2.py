@@ -1,5 +1,7 @@
 """PARAFAC2 against known answers and TensorLy's."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from tensorly.decomposition import parafac2 as theirs
@@ -49,7 +51,19 @@ def test_hidden_entries_are_filled_in():
     rng = np.random.default_rng(0)
     masks = [rng.random(x.shape) > 0.1 for x in slices]
     gappy = [np.where(mask, x, np.nan) for mask, x in zip(masks, slices, strict=True)]
-    assert misfit(parafac2(gappy, 3, mask=masks, random_state=0), clean) < 0.02
+    model = parafac2(gappy, 3, mask=masks, random_state=0)
+    assert misfit(model, clean) < 0.02
+    assert misfit(parafac2(gappy, 3, mask=masks, init=model, n_iter_max=1), clean) < 0.02
+
+
+def test_one_long_slice_does_not_pad_the_others():
+    rng = np.random.default_rng(0)
+    slices = [rng.random((length, 2)) @ np.eye(2, 6) for length in [20_000] + [6] * 300]
+    tracemalloc.start()
+    model = parafac2(slices, 2, n_iter_max=20, random_state=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * sum(x.nbytes for x in slices) and misfit(model, slices) < 0.1
 
 
 def test_backends_and_precision(backend):

@@ -49,18 +49,31 @@ class FreeEnergy(Loss):
         memory = memory or _first_memory(operand, factors)
         noiseless = max(NOISELESS, 30 * operand.eps) * operand.squared_norm
         if memory and memory[0].min() <= noiseless:
-            return SQUARES.sweep(operand, factors, objective)._replace(memory=memory)
-        strength = min(1, (1 - operand.density) / FULL_STRENGTH) ** 2
+            return _noiseless_sweep(operand, factors, objective, memory)
+        strength = gap_strength(operand.density)
         evidence = operand.n_observed / (self.temperature * strength)
         posterior = _Posterior(operand, factors, objective.moving, evidence, memory)
         sweep(operand, posterior.means, posterior.equations(), objective)
         memory = posterior.squares, posterior.covariances
         if posterior.squares.min() <= noiseless:
-            return SQUARES.sweep(operand, posterior.means, objective)._replace(memory=memory)
+            return _noiseless_sweep(operand, posterior.means, objective, memory)
 
         # As a squared error: the one that would give this free energy if it had no other terms.
         excess = np.exp(np.minimum(posterior.complexity() / evidence, -math.log(TINY)))
         return Swept(posterior.means, posterior.squares * excess, memory)
+
+
+def gap_strength(density: float) -> float:
+    """From 0 to 1: how much a fit regularizes itself if this share of the entries is observed."""
+    return min(1, (1 - density) / FULL_STRENGTH) ** 2
+
+
+def _noiseless_sweep(
+    operand: Masked, factors: Factors, objective: Objective, memory: tuple[Array, ...]
+) -> Swept:
+    """Least squares, for good and for all models: their covariances no longer follow them."""
+    noise, covariances = memory
+    return SQUARES.sweep(operand, factors, objective)._replace(memory=(0 * noise, covariances))
 
 
 def _first_memory(operand: Masked, factors: Factors) -> tuple[Array, ...]:

@@ -18,8 +18,11 @@ from ..operands.masked import weighted_normals
 from ..solvers.objective import Loss, Objective, Swept
 from ..solvers.sweep import sweep
 
-MEDIANS_TO_THRESHOLD = 1.345 / 0.6745
-"""Huber's 1.345 deviations, which keep 95% of the efficiency in Gaussian noise, in its medians."""
+THRESHOLD_DEVIATIONS = 1.345
+"""Huber's choice, which keeps 95% of the efficiency of least squares in Gaussian noise."""
+
+MEDIAN_DEVIATIONS = 0.6745
+"""The median magnitude of Gaussian noise."""
 
 
 @dataclass(frozen=True)
@@ -71,4 +74,5 @@ def threshold_for(sizes: Array, n_unknowns: int = 0) -> float:
     if not len(sizes):
         return TINY
     middle = min((len(sizes) + n_unknowns) // 2, len(sizes) - 1)
-    return MEDIANS_TO_THRESHOLD * float(np.partition(sizes, middle)[middle]) + TINY
+    deviation = float(np.partition(sizes, middle)[middle]) / MEDIAN_DEVIATIONS
+    return THRESHOLD_DEVIATIONS * deviation + TINY

@@ -9,7 +9,7 @@ from scipy.special import xlogy
 from ...core.backend import Array
 from ...core.checks import check_memory
 from ...core.chunks import boxes
-from ...core.errors import InputTypeError, refusal
+from ...core.errors import refusal
 from ...core.linalg import TINY
 from ..factors import Factors, Model, leave_one_out
 from .base import BatchedOperand
@@ -26,19 +26,19 @@ class Counts(Implicit):
     """
 
     def __init__(self, source: Any) -> None:
-        if source.dtype.kind == "c":
-            problem = "is 'poisson', which needs real counts, but tensor is complex. Drop it."
-            raise refusal("loss", problem, InputTypeError)
         super().__init__(source.shape, source.order, source.dtype)
         self.n_observed, self.mean_weight = source.n_observed, source.mean_weight
         self.weights: BatchedOperand | None = source.weights if source.has_mask else None
         self.events: Sparse = source
         """The counts times their weights."""
+        self.unit = 0.0
+        """For a dense tensor, its least count above zero: for whole numbers mostly 1."""
         weighted_logs = 0.0
         if source.has_entries:
             entries, weights = _nonzero_entries(source)
             self.events = Sparse(entries._replace(values=entries.values * weights))
             weighted_logs = entries.values @ xlogy(weights, weights)
+            self.unit = float(entries.values.min(initial=entries.values.max(initial=0)))
         _refuse_negative(self.events)
         values = [block.matrix.data for block in self.events.blocks]
         self.squared_norm = float(sum(x.sum() for x in values))
@@ -117,5 +117,5 @@ def _refuse_negative(events: Sparse) -> None:
     for block in events.blocks:
         lowest = block.matrix.data.argmin()
         if block.matrix.data[lowest] < 0:
-            problem = f"has a negative count at index {block.index_of(lowest)}"
-            raise refusal("tensor", f"{problem}. Correct or mask it, or use least squares.")
+            problem = f"has a negative count at index {block.index_of(lowest)}, counted from 0"
+            raise refusal("tensor", f"{problem}. Correct it, or use least squares.")

@@ -62,7 +62,8 @@ class Kruskal(Implicit):
             carried = adjoint(basis) @ columns
         train = Train([*cores, (carried @ terms[-1])[..., None]], self.order)
         tail = self.squared_norm - train.squared_norm
-        is_resolved = tail > CANCELLATION * self.eps * self.squared_norm
+        rounding = CANCELLATION * self.eps * abs(overlaps(terms)).sum()  # terms may cancel
+        is_resolved = tail > rounding and width < len(terms[0])
         train.stand_in_for(self, tail if is_resolved else 0.0)
         return train
 

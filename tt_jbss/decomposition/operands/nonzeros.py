@@ -24,7 +24,10 @@ SAMPLED_ENTRIES = 2**15
 """Enough entries to show how evenly a mode's indices are used."""
 
 TABLE_CELLS = 16
-"""With up to so many cells for each key, a full table is faster than sorting or gathering."""
+"""With up to so many possible keys for each that is given, a lookup table beats sorting."""
+
+DENSE_CELLS = 16
+"""With up to so many cells for each non-zero, a whole matrix product beats gathering its rows."""
 
 CACHED_NUMBERS = 2**16
 """So many gathered numbers stay in the processor's cache until they are used."""
@@ -110,7 +113,7 @@ class Block:
         """``left @ right.T`` at the block's entries."""
         matrix = self.matrix
         rows = np.repeat(np.arange(len(left)), np.diff(matrix.indptr))
-        if len(left) * len(right) <= TABLE_CELLS * matrix.nnz:
+        if len(left) * len(right) <= DENSE_CELLS * matrix.nnz:
             return (left @ right.T)[rows, matrix.indices]
         result, ones = np.empty(matrix.nnz), np.ones(left.shape[1])
         for span in spans(matrix.nnz, max(1, CACHED_NUMBERS // len(ones))):

@@ -8,6 +8,7 @@ import numpy as np
 from ...core import backend
 from ...core.backend import Tensor, namespace, to_host
 from ...core.chunks import CHUNK, boxes, map_chunks
+from ...core.linalg import power_of_two_below
 from ..factors import Modes
 from .chunked import Chunked, cleaned, not_finite
 from .dense import Dense
@@ -67,7 +68,7 @@ def safe_scale(tensor: Tensor, mask: Tensor | None, order: Modes) -> float:
         raise not_finite(tensor, mask, order)
     if not largest or 1 / limit < largest < limit:
         return 1.0
-    return 2.0 ** (math.frexp(largest)[1] - 1)
+    return power_of_two_below(largest)
 
 
 def _chunk_largest(x: Tensor, mask: Tensor | None) -> float:

@@ -51,6 +51,7 @@ class Sparse(Implicit):
         return twin
 
     def at_stake(self, losses: Array) -> Array:
+        """The errors, or less for a model that explains little of the tensor."""
         return losses * np.minimum(abs(1 - losses) / LITTLE_EXPLAINED, 1)
 
     def work(self, rank: int) -> int:

@@ -37,7 +37,8 @@ class GroupMask(NamedTuple):
         counts = [1] * len(shape)
         for mode in list(range(len(shape))) * (MAX_GROUPS - 1):
             has_room = math.prod(counts) // counts[mode] * (counts[mode] + 1) <= MAX_CELLS
-            counts[mode] += has_room and counts[mode] < shape[mode]
+            if has_room and counts[mode] < shape[mode]:
+                counts[mode] += 1
         groups = [rng.permutation(size) % count for size, count in zip(shape, counts, strict=True)]
         return cls(groups, rng.integers(2, size=counts, dtype=bool))
 

@@ -20,10 +20,12 @@ from ..search.starts import feasible
 from ..solvers.als import ALS
 from ..solvers.objective import Objective
 from ..solvers.stopping import Stop
-from .inputs import check_slices, check_start
+from .inputs import check_slices, check_start, entries_of
 from .losses import SliceSquares
 from .search import N_STARTS, search_slices
 from .slices import Slices
+
+FILLING_SWEEPS = 50
 
 
 @without_gradient
@@ -81,7 +83,7 @@ def parafac2(
         On the backend and in the precision of the slices.
     errors : list of float
         If `return_errors`: the relative error at the start, after the search, and after each
-        sweep of refinement. A model as `init` has only the last.
+        sweep of refinement. A model as `init` has only the last kind.
 
     Examples
     --------
@@ -99,17 +101,27 @@ def parafac2(
     matrices, observed, like = check_slices(tensor_slices, mask, rank)
     slices = Slices(matrices, rank)
     scale = slices.normalize(observed)
-    objective = _objective(nn_modes, SliceSquares(bool(linesearch)))
+    complete = _objective(nn_modes, SliceSquares(bool(linesearch)))
     loss = SliceSquares(bool(linesearch), observed)
-    shortened = slices.shortened()
+    objective = replace(complete, loss=loss)
 
+    errors: list[float] = []
     if isinstance(init, str) and init in ("random", "svd"):
         n_starts = N_STARTS if init == "random" else 1
         with search_progress(bool(verbose)):
-            start, *errors = search_slices(shortened, objective, n_starts, stop, rng)
+            if observed is not None:  # the search needs every entry, so a first fit fills the gaps
+                start, *_ = search_slices(slices.shortened(), complete, 1, stop, rng)
+                first = ALS(slices, start, objective).run(Stop(min(FILLING_SWEEPS, n_iter_max)))
+                slices.rows = loss.filled(slices, first.state.memory).rows
+            shortened = slices.shortened()
+            start, *errors = search_slices(shortened, complete, n_starts, stop, rng)
     else:
-        start, errors = feasible(check_start(init, slices.shape, scale), objective), []
-    fit = ALS(shortened if observed is None else slices, start, replace(objective, loss=loss))
+        start, shortened = check_start(init, slices.shape, scale), slices.shortened()
+        known = entries_of(init, start, slices.lengths)
+        if observed is not None and known is not None:
+            slices.rows[~observed] = known[~observed]
+        start = feasible(start, objective)
+    fit = ALS(shortened if observed is None else slices, start, objective)
     with progress(bool(verbose)) as show:
         for _ in range(n_iter_max):
             fit.step()

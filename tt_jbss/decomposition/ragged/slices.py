@@ -6,14 +6,13 @@ ten Berge & Bro, 1999): find the projections, and then sweep the tensor of the P
 """
 
 import copy
-import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from ...core.backend import Array
-from ...core.linalg import EPS, TINY, squared_norms, triangle
+from ...core.linalg import EPS, TINY, power_of_two_below, squared_norms, triangle
 from ..factors import Factors, Model
 from ..operands.implicit import Implicit
 
@@ -29,7 +28,12 @@ class Slices(Implicit):
         super().__init__((len(matrices), rank, self.rows.shape[1]), (0, 1, 2), self.rows.dtype)
         self.n_observed = self.rows.size
         self.lengths = np.array([len(matrix) for matrix in matrices])
-        self._places = np.flatnonzero(np.arange(self.lengths.max()) < self.lengths[:, None])
+        # Batched products need one length. Slices are cut into pieces, so that little is padding.
+        self._length = min(self.lengths.max(), 2 * len(self.rows) // len(matrices))
+        self._n_pieces = -(-self.lengths // self._length)
+        self._first_pieces = np.cumsum(self._n_pieces) - self._n_pieces
+        offsets = self._first_pieces * self._length - (np.cumsum(self.lengths) - self.lengths)
+        self._places = np.arange(len(self.rows)) + np.repeat(offsets, self.lengths)
 
     @cached_property
     def squared_norm(self) -> float:  # type: ignore[override]
@@ -40,7 +44,7 @@ class Slices(Implicit):
 
         From then on `squared_norm` counts only the `observed` entries.
         """
-        scale = 2.0 ** (math.frexp(max(self.rows.max(), -self.rows.min()))[1] - 1)
+        scale = power_of_two_below(max(self.rows.max(), -self.rows.min()))
         self.rows /= scale
         counted = self.rows.ravel() if observed is None else self.rows[observed]
         self.squared_norm = float(squared_norms(counted))
@@ -75,41 +79,45 @@ class Slices(Implicit):
 
         That tensor is not formed, so that a sweep takes just two products with the rows.
         """
-        scores = self._scores(factors)
-        grams = scores.mT @ scores
+        scores, grams = self._scores(factors)
         rotations = _rotations(grams, _mixtures(factors))
         projected = rotations.mT @ grams
         yield np.einsum("mkjr,mrj->mrk", projected, factors[1])
         yield np.einsum("mkjr,mrk->mrj", projected, factors[0])
-        yield self._unpadded(scores @ (rotations @ _mixtures(factors))).mT @ self.rows
+        yield self._times(scores, rotations @ _mixtures(factors)).mT @ self.rows
 
     def fitted(self, factors: Factors) -> Array:
         """A lone model's counterpart of `rows`."""
-        scores, mixtures = self._scores(factors), _mixtures(factors)
-        rotations = _rotations(scores.mT @ scores, mixtures)
-        return self._unpadded(scores @ (rotations @ mixtures))[0] @ factors[2][0]
+        (scores, grams), mixtures = self._scores(factors), _mixtures(factors)
+        return self._times(scores, _rotations(grams, mixtures) @ mixtures)[0] @ factors[2][0]
 
     def projections(self, model: Model) -> list[Array]:
         """Each slice's P_k: the solution of its orthogonal Procrustes problem, by an SVD."""
         factors = [factor[None] for factor in model]
-        targets = (self._scores(factors) @ _mixtures(factors).mT)[0]
+        stacked = self._times(self._scores(factors)[0], _mixtures(factors).mT)[0]
+        targets = np.split(stacked, np.cumsum(self.lengths)[:-1])
         found: dict[int, Array] = {}
         for length in np.unique(self.lengths):
-            members = np.flatnonzero(self.lengths == length)
-            left, _, right = np.linalg.svd(targets[members, :length], full_matrices=False)
-            found.update(zip(members.tolist(), left @ right, strict=True))
+            members = np.flatnonzero(self.lengths == length).tolist()
+            left, _, right = np.linalg.svd([targets[k] for k in members], full_matrices=False)
+            found.update(zip(members, left @ right, strict=True))
         return [found[index] for index in range(len(targets))]
 
-    def _scores(self, factors: Factors) -> Array:
-        """X_k C, padded with zeros to one length: (models, slices, longest, R)."""
+    def _scores(self, factors: Factors) -> tuple[Array, Array]:
+        """X_k C in padded pieces, (models, pieces, length, R), and each slice's Gram matrix."""
         count, rank, _ = factors[2].shape
-        padded = np.zeros((count, self.shape[0] * self.lengths.max(), rank))
+        padded = np.zeros((count, self._n_pieces.sum() * self._length, rank))
         padded[:, self._places] = (factors[2] @ self.rows.T).mT
-        return padded.reshape(count, self.shape[0], -1, rank)
+        scores = padded.reshape(count, -1, self._length, rank)
+        grams = scores.mT @ scores
+        if grams.shape[1] > self.shape[0]:
+            grams = np.add.reduceat(grams, self._first_pieces, axis=1)
+        return scores, grams
 
-    def _unpadded(self, padded: Array) -> Array:
-        """From the layout of `_scores` to (models, rows, R)."""
-        return padded.reshape(len(padded), -1, padded.shape[-1]).take(self._places, axis=1)
+    def _times(self, scores: Array, matrices: Array) -> Array:
+        """Each slice's scores times its own matrix, one below the other: (models, rows, R)."""
+        products = scores @ np.repeat(matrices, self._n_pieces, axis=1)
+        return products.reshape(len(products), -1, products.shape[-1]).take(self._places, axis=1)
 
 
 def _mixtures(factors: Factors) -> Array:

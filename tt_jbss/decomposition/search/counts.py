@@ -4,6 +4,7 @@ A start of the right rank often spends two components on one pattern and none on
 cannot move one across.
 """
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from ...core.backend import Array
 from ...core.errors import refusal
 from ...core.linalg import TINY
 from ..factors import Factors, Model, positive_factors, stack
+from ..losses.free_energy import gap_strength
 from ..losses.poisson import Poisson
 from ..losses.squares import least_squares
 from ..models import from_cp
@@ -35,6 +37,9 @@ SORTING = Stop(max_sweeps=15, rtol=1e-5)
 SPREAD = 0.1
 """The share of a start's column that is spread evenly, so that EM can reach all its entries."""
 
+PRIOR_COUNTS = 0.5
+"""The weight of the prior on each unknown, once half of the entries are missing."""
+
 MAX_STARTS = 3
 
 BUDGET = 2**29
@@ -52,7 +57,10 @@ def poisson_fit(
 ) -> ALS:
     """`initial_fit` for counts, under the constraints of `objective`."""
     counts, count = Counts(operand), count_starts(n_starts)
-    final, searching = replace(objective, loss=Poisson()), replace(objective, loss=SEARCHING)
+    strength = gap_strength(operand.n_observed / math.prod(map(float, operand.shape)))
+    prior = PRIOR_COUNTS * strength * counts.unit * _mean_observed_weight(operand)
+    final = replace(objective, loss=Poisson(prior_counts=prior))
+    searching = replace(objective, loss=replace(SEARCHING, prior_counts=prior))
 
     if is_model(init, objective):
         start = _positive(feasible(from_cp(operand, init, rank, final, rng), final), final)
@@ -60,7 +68,9 @@ def poisson_fit(
     elif init == "random":
         start = positive_factors(operand.shape, rank, 1, rng)
     else:
-        n_racers = 1 if count else np.clip(BUDGET // counts.work(rank), 1, MAX_STARTS)
+        n_racers = 1
+        if n_starts == "auto":
+            n_racers = min(max(BUDGET // counts.work(rank), 1), MAX_STARTS)
         starts = [_merged_start(counts, rank, searching, rng) for _ in range(n_racers)]
         start = race(ALS(counts, stack(starts), searching)).run(SORTING).factors
 
@@ -71,6 +81,10 @@ def poisson_fit(
         return ALS(counts, objective.with_fixed(guess, best.factors), final)
 
     return best_of(ALS(counts, start, final), count, restart, stop)
+
+
+def _mean_observed_weight(operand: BatchedOperand) -> float:
+    return operand.mean_weight * math.prod(map(float, operand.shape)) / operand.n_observed
 
 
 def _positive(start: Factors, objective: Objective) -> Factors:

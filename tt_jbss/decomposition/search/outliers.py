@@ -14,7 +14,7 @@ from ...core.backend import Array
 from ...core.checks import check_memory
 from ...core.errors import refusal
 from ..factors import Factors, count_unknowns, formed, select
-from ..losses.huber import Huber, threshold_for
+from ..losses.huber import THRESHOLD_DEVIATIONS, Huber, threshold_for
 from ..operands.base import BatchedOperand
 from ..operands.dense import Dense
 from ..operands.layout import splits
@@ -22,6 +22,7 @@ from ..operands.masked import Masked
 from ..solvers.als import ALS
 from ..solvers.objective import Objective
 from ..solvers.stopping import WARM_UP, Stop
+from ..spikes import spike_components
 from .initial import initial_fit
 
 UNCLIPPED_SHARES = (1, 0.999, 0.99, 0.9, 0.7)
@@ -71,13 +72,13 @@ def huber_fit(
         return start
 
     best = _likeliest([start_from(_clipped(entries, level), 1) for level in _levels(entries)])
-    best.settle(warm_up)
+    best.settle(warm_up, rng)
     # Clipping flattens the true peaks too. Now the spikes can be told from them, and the whole
     # search is worth its cost.
     model = formed(select(best.factors, 0))
     is_spike = abs(entries - model) > abs(model).max()
     second = start_from(np.where(is_spike, model, entries), n_starts)
-    second.settle(warm_up)
+    second.settle(warm_up, rng)
     return _likeliest([best, second]).descent()
 
 
@@ -86,14 +87,37 @@ class _Reweighting:
 
     def __init__(self, operand: BatchedOperand, factors: Factors, objective: Objective) -> None:
         self.operand, self.objective, self.threshold = operand, objective, math.inf
+        self.move = math.inf
+        """The largest change of an entry of the model in the last round."""
+        self.is_steady = self.is_exact = False
         self._take(factors, before=0.0)
 
     def round(self, stop: Stop) -> None:
         """Some sweeps at the present threshold, and then a new one."""
         self._take(self.descent().run(stop).factors, before=formed(select(self.factors, 0)))
 
-    def settle(self, each_round: Stop) -> None:
-        """Rounds until the model and the threshold are steady."""
+    def settle(self, each_round: Stop, rng: np.random.Generator) -> None:
+        """Rounds until all is steady, and no component follows spikes.
+
+        The loss would let a spare one do so. It starts afresh once, and then is dropped.
+        """
+        first = min(self.objective.carriers)
+        for may_restart in True, False:
+            self._steady(each_round)
+            noise_variance = (self.threshold / THRESHOLD_DEVIATIONS) ** 2
+            found = list(spike_components(select(self.factors, 0), noise_variance))
+            if not (found and each_round.max_sweeps) or self.is_exact:
+                return
+            factors = [factor.copy() for factor in self.factors]
+            for mode in self.objective.carriers:
+                is_zero = mode == first or not may_restart
+                factors[mode][:, found] = (
+                    0 if is_zero else rng.random(factors[mode][:, found].shape)
+                )
+            self._take(factors, before=0.0)
+        self._steady(each_round)
+
+    def _steady(self, each_round: Stop) -> None:
         for _ in range(MAX_ROUNDS):
             if self.is_steady:
                 break
@@ -113,6 +137,14 @@ class _Reweighting:
         sizes = abs(entries - formed(select(self.factors, 0)))
         return float((weights * np.log(sizes + scale)).sum())
 
+    def _shrinkage(self, factors: Factors, model: Array) -> float:
+        """The largest residual that a ridge causes. Were it clipped, the ridge would win."""
+        if not self.objective.ridges:
+            return 0.0
+        itself = _like(self.operand, model, self.operand.excerpt()[1])
+        shrunk = ALS(itself, factors, self.objective).run(WARM_UP).model
+        return float(abs(formed(shrunk) - model).max())
+
     def _take(self, factors: Factors, before: Array | float) -> None:
         """Go on with new `factors`, whose entries were `before`."""
         entries, _ = self.operand.excerpt()
@@ -121,7 +153,8 @@ class _Reweighting:
         sizes_of_modes = [self.operand.shape[mode] for mode in self.objective.moving]
         threshold = threshold_for(sizes, count_unknowns(sizes_of_modes, factors[0].shape[1]))
         rounding = self.operand.exact * abs(model).max()
-        threshold = max(threshold, rounding)
+        threshold = max(threshold, rounding, self._shrinkage(factors, model))
+        self.is_exact = bool(sizes.max(initial=0) <= REACH * rounding)
         self.factors, self.move = factors, float(abs(model - before).max())
         is_same = abs(threshold - self.threshold) <= STEADY_THRESHOLD * threshold
         self.threshold, self.is_steady = threshold, is_same and self.move <= threshold
@@ -139,7 +172,8 @@ def _levels(entries: Array) -> list[float]:
         return [1.0]
     smallest = SMALLEST_SHARE * sizes.max()
     is_lost = sizes < smallest
-    if is_lost.mean() > 0.5 and sizes[~is_lost].min() > math.sqrt(SMALLEST_SHARE) * sizes.max():
+    has_gulf = sizes[~is_lost].min() > math.sqrt(SMALLEST_SHARE) * sizes.max()  # unlike a peak
+    if has_gulf and is_lost.mean() > 0.5:
         problem = "has entries so far above all others that those vanish beside them"
         raise refusal("tensor", f"{problem}. Hide them with a mask.")
     levels = [math.inf]

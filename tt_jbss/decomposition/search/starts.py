@@ -82,12 +82,15 @@ def pruned_start(operand: BatchedOperand, rank: int, rng: np.random.Generator) -
     return [factor[:, kept] for factor in wide.factors]
 
 
-def strongest_components(overlaps: Array, count: int) -> Array:
-    """Backward elimination: drop, in turn, the component that the others can best make up for."""
-    kept, targets = np.arange(len(overlaps)), overlaps.sum(axis=1)
-    overlaps = overlaps + np.diag(DAMPING * overlaps.diagonal() + TINY)
+def strongest_components(products: Array, count: int) -> Array:
+    """Backward elimination: drop, in turn, the component that the others can best make up for.
+
+    `products` are the inner products of the components.
+    """
+    kept, targets = np.arange(len(products)), products.sum(axis=1)
+    products = products + np.diag(DAMPING * products.diagonal() + TINY)
     while len(kept) > count:
-        inverse = np.linalg.inv(overlaps[np.ix_(kept, kept)])
+        inverse = np.linalg.inv(products[np.ix_(kept, kept)])
         weights = inverse @ targets[kept]
         kept = np.delete(kept, abs(weights**2 / inverse.diagonal()).argmin())
     return kept

@@ -1,0 +1,64 @@
+"""Spikes: components that follow a few entries, and residuals that consist of a few."""
+
+import math
+from functools import reduce
+from operator import mul
+
+import numpy as np
+
+from ..core.backend import Array
+from ..core.linalg import TINY, abs_squared
+from .factors import Model
+
+FEW_ENTRIES = 10
+"""So many entries are few, or else one in a hundred of a small tensor."""
+
+DOMINANT = 0.8
+"""The share of a component's squared norm that lies on those entries."""
+
+ABOVE_NOISE = 3
+"""The factor by which those entries exceed what a component would take from noise."""
+
+NEAR_NOISE = 30
+"""The same factor for the most that the rest of it holds. A true component has far more."""
+
+RARE = 1e-3
+"""The share of a residual's entries that are spikes if they hold `DOMINANT` of its squares."""
+
+
+def spike_components(model: Model, noise_variance: float) -> dict[int, Array]:
+    """The components whose largest entries stand out of the noise, while all the rest does not.
+
+    For each it gives the indices of those entries, (entries, modes), from the largest down.
+    """
+    shape = [factor.shape[1] for factor in model]
+    count = min(FEW_ENTRIES, math.prod(shape) // 100)
+    squares = [abs_squared(factor) for factor in model]
+    energies = reduce(mul, (x.sum(axis=1) for x in squares))
+    peaks = reduce(mul, (x.max(axis=1) for x in squares))
+    chance = noise_variance * sum(shape) + TINY
+    found = {}
+    for component in np.flatnonzero(count * peaks > DOMINANT * energies).tolist():
+        largest, indices = _largest_entries([x[component] for x in squares], count)
+        rest = energies[component] - largest.sum()
+        stands_out = largest.sum() > max(ABOVE_NOISE * chance, DOMINANT * energies[component])
+        if stands_out and rest < NEAR_NOISE * chance:
+            found[component] = indices
+    return found
+
+
+def is_spiky(squares: Array) -> bool:
+    """Whether a few of these squared residuals make up most of their sum."""
+    count = int(RARE * squares.size)
+    largest = np.partition(squares, -count - 1, axis=None)[squares.size - count :]
+    return bool(largest.sum() > DOMINANT * squares.sum())
+
+
+def _largest_entries(vectors: list[Array], count: int) -> tuple[Array, Array]:
+    """Those of the outer product of non-negative vectors, and their indices."""
+    values, indices = np.ones(1), np.zeros((1, 0), int)
+    for vector in vectors:
+        products = np.outer(values, vector)
+        rows, columns = np.unravel_index(np.argsort(-products, axis=None)[:count], products.shape)
+        values, indices = products[rows, columns], np.column_stack([indices[rows], columns])
+    return values, indices
