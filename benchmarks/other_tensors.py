@@ -119,7 +119,7 @@ def many_nonzeros(rank=10, shape=(200_000, 100_000, 2000)):
         ]
         tensor = coo_array((np.ones(20 * count), indices), shape)
         size = tensor.data.nbytes + sum(x.nbytes for x in tensor.coords)
-        for loss in ["squares", "poisson"] if millions < 50 else ["squares"]:
+        for loss in "squares", "poisson":
             seconds, peak = timed(partial(peak_memory, partial(tt_cpd, tensor, rank, loss=loss)))
             table.add(millions, loss, seconds, seconds / millions, 1 + peak / size)
     return table

@@ -116,26 +116,31 @@ def cross_validate(
     ]
     for rank, complaint in complaints.values():
         warn(InputWarning(f"At rank {rank}, on half of the entries: {complaint}"))
-    errors = [
+    squares = [
         HELD_OUT_ERRORS[loss](operand, [pair[number] for pair in models])
         for number, operand in enumerate(operands)
     ]
-    stability = [least_congruence(*pair) for pair in models]
-    return CrossValidation(np.array(ranks), np.sqrt(np.mean(errors, axis=0)), np.array(stability))
+    errors = np.sqrt(np.mean(squares, axis=0))
+    # A component that is less than the error of one entry is as good as dropped.
+    floors = np.minimum(errors, 1) / math.prod(map(math.sqrt, tensor.shape))
+    stability = [least_congruence(*pair, floor) for pair, floor in zip(models, floors, strict=True)]
+    return CrossValidation(np.array(ranks), errors, np.array(stability))
 
 
-def least_congruence(first: Model, second: Model) -> float:
-    """That of the worst pair in the best matching of components. One that is zero scores 0."""
+def least_congruence(first: Model, second: Model, floor: float = 0.0) -> float:
+    """That of the worst pair in the best matching of components.
+
+    One whose weight is only rounding, or under the share `floor` of the largest, scores 0.
+    """
+
+    def is_present(model: Model) -> Array:
+        weights = np.prod([norms(factor) for factor in model], axis=0)
+        return weights > max(floor, EPS**0.5) * weights.max() + TINY**0.5
+
     pairs = zip(first, second, strict=True)
     congruences = math.prod(abs(unit(a).conj() @ unit(b).T) for a, b in pairs)
-    congruences = congruences * _is_present(first) * _is_present(second).T
+    congruences = congruences * is_present(first) * is_present(second).T
     return min(float(congruences[linear_sum_assignment(congruences, maximize=True)].min()), 1.0)
-
-
-def _is_present(model: Model) -> Array:
-    """(R, 1): which components are more than rounding in the model's squared norm."""
-    weights = np.prod([norms(factor) for factor in model], axis=0)
-    return weights > EPS**0.5 * weights.max() + TINY**0.5
 
 
 def _check_ranks(ranks: Any, shape: tuple[int, ...]) -> list[int]:
