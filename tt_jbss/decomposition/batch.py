@@ -20,7 +20,7 @@ from .solvers.stopping import SETTLED, Stop
 from .stack_fit import N_STARTS, fit_stack
 from .stages.cores import N_PENCILS, draw_probes
 
-STACK_NUMBERS = 2**24
+STACK_NUMBERS = 2**23
 """The numbers that the tensors of one chunk and their largest intermediate results hold."""
 
 

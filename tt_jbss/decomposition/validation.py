@@ -123,11 +123,11 @@ def cross_validate(
     errors = np.sqrt(np.mean(squares, axis=0))
     # A component that is less than the error of one entry is as good as dropped.
     floors = np.minimum(errors, 1) / math.prod(map(math.sqrt, tensor.shape))
-    stability = [least_congruence(*pair, floor) for pair, floor in zip(models, floors, strict=True)]
+    stability = [least_congruence(*pair, floor=x) for pair, x in zip(models, floors, strict=True)]
     return CrossValidation(np.array(ranks), errors, np.array(stability))
 
 
-def least_congruence(first: Model, second: Model, floor: float = 0.0) -> float:
+def least_congruence(first: Model, second: Model, *, floor: float = 0.0) -> float:
     """That of the worst pair in the best matching of components.
 
     One whose weight is only rounding, or under the share `floor` of the largest, scores 0.

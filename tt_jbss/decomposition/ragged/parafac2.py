@@ -26,6 +26,7 @@ from .search import N_STARTS, search_slices
 from .slices import Slices
 
 FILLING_SWEEPS = 50
+"""Those of the first fit under a mask, which only gives the missing entries for the search."""
 
 
 @without_gradient

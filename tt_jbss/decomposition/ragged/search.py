@@ -1,4 +1,4 @@
-"""The start of a PARAFAC2 fit: a race between rotations of the leading singular vectors."""
+"""The start of a PARAFAC2 fit: the best of several rotations of the leading singular vectors."""
 
 from dataclasses import replace
 
@@ -9,7 +9,6 @@ from ..compression import Compression
 from ..constraints.free import FREE
 from ..constraints.non_negative import NON_NEGATIVE
 from ..factors import Factors, random_factors
-from ..search.race import race
 from ..search.starts import feasible
 from ..solvers.als import ALS
 from ..solvers.objective import Objective
@@ -22,7 +21,12 @@ DIRECTIONS_PER_COMPONENT = 4
 """The search keeps so many leading directions of the columns for each component."""
 
 ROUND_SWEEPS = 12
-"""The sweeps between two rounds of the race. Fewer do not show which basin is deepest."""
+"""The sweeps of each of the two rounds that all starts get."""
+
+N_FINALISTS = 3
+
+FINAL = Stop(max_sweeps=60, rtol=1e-5)
+"""What the best starts get before one is chosen. The deepest basin is often slow to show."""
 
 
 def search_slices(
@@ -43,7 +47,8 @@ def search_slices(
     if 2 not in objective.unconstrained:  # its constraint holds in the columns' own coordinates
         compression, starts = Compression(slices, None, {}), compression.expand(starts)
     fit = ALS(compression.operand, feasible(starts, objective), objective)
-    race(fit, each_round).run(stop)
+    fit.run(each_round).keep(fit.state.losses.argsort()[:N_FINALISTS])
+    fit.run(FINAL._replace(max_sweeps=min(FINAL.max_sweeps, stop.max_sweeps))).best().run(stop)
     return compression.expand(fit.factors), first_error, fit.loss
 
 

@@ -59,7 +59,7 @@ def chance_gain(operand: BatchedOperand, model: Model, rng: np.random.Generator)
 def neighbour_correlation(operand: BatchedOperand, model: Model) -> float:
     """The highest correlation of the residual's neighbouring entries along a mode. Noise has 0.
 
-    The fit itself correlates them, by up to its unknowns' share of the entries. That is taken off.
+    The fit itself correlates them, by up to its unknowns' share of the entries. Less counts as 0.
     """
     if not operand.has_entries:
         return 0.0
@@ -74,7 +74,7 @@ def neighbour_correlation(operand: BatchedOperand, model: Model) -> float:
         beyond_chance = products.sum() - STANDARD_ERRORS * np.linalg.norm(products)
         highest = max(highest, beyond_chance / (power + TINY))
     leverage = count_unknowns(operand.shape, len(model[0])) / operand.n_observed
-    return max(float(highest) - leverage, 0.0)
+    return float(highest) if highest > leverage else 0.0
 
 
 def excess_in_unfolding(operand: BatchedOperand, model: Model, rng: np.random.Generator) -> float:

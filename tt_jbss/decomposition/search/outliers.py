@@ -1,7 +1,8 @@
 """The search under Huber's loss: a start that outliers have not bent, and the threshold.
 
 Least squares gives the start, on the entries clipped at several levels. Rounds of reweighting then
-alternate with a new threshold from the residuals, until both are steady.
+alternate with a new threshold from the residuals, until both are steady. A second start comes from
+the entries with the spikes that the first has found taken out.
 """
 
 import math
@@ -110,10 +111,9 @@ class _Reweighting:
                 return
             factors = [factor.copy() for factor in self.factors]
             for mode in self.objective.carriers:
-                is_zero = mode == first or not may_restart
-                factors[mode][:, found] = (
-                    0 if is_zero else rng.random(factors[mode][:, found].shape)
-                )
+                factors[mode][:, found] = 0
+                if may_restart and mode != first:  # the next sweep gives it its weight
+                    factors[mode][:, found] = rng.random(factors[mode][:, found].shape)
             self._take(factors, before=0.0)
         self._steady(each_round)
 
