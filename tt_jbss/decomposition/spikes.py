@@ -11,7 +11,10 @@ from ..core.linalg import TINY, abs_squared
 from .factors import Model
 
 FEW_ENTRIES = 10
-"""So many entries are few, or else one in a hundred of a small tensor."""
+"""So many entries are few, unless the tensor is small."""
+
+NARROWER = 6
+"""Few is at most one in so many of what a random component covers: a third of each mode."""
 
 DOMINANT = 0.8
 """The share of a component's squared norm that lies on those entries."""
@@ -32,7 +35,8 @@ def spike_components(model: Model, noise_variance: float) -> dict[int, Array]:
     For each it gives the indices of those entries, (entries, modes), from the largest down.
     """
     shape = [factor.shape[1] for factor in model]
-    count = min(FEW_ENTRIES, math.prod(shape) // 100)
+    covered = math.prod(max(size / 3, 1) for size in shape)
+    count = int(min(FEW_ENTRIES, covered / NARROWER))
     squares = [abs_squared(factor) for factor in model]
     energies = reduce(mul, (x.sum(axis=1) for x in squares))
     peaks = reduce(mul, (x.max(axis=1) for x in squares))
