@@ -9,8 +9,9 @@ import numpy as np
 from ..core.backend import Array, namespace, to_host
 from ..core.errors import InputWarning
 from ..core.linalg import TINY, abs_squared
-from .factors import Model, count_unknowns, formed, overlaps
+from .factors import Model, count_unknowns, overlaps
 from .operands.base import BatchedOperand
+from .operands.kruskal import formed
 from .rank.residuals import EXCERPT
 from .solvers.als import ALS
 from .solvers.objective import Objective

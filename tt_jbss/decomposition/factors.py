@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ..core.backend import Array, Tensor, namespace
-from ..core.linalg import khatri_rao, squared_norms, tiny_for
+from ..core.linalg import squared_norms, tiny_for
 
 Factors: TypeAlias = list[Tensor]
 """A batch of models: one (models, R, I_n) array for each mode."""
@@ -42,13 +42,6 @@ def gram(factor: Tensor) -> Tensor:
 def overlaps(model: Model) -> Array:
     """The inner products of the components of a model, as tensors."""
     return reduce(mul, map(gram, model))
-
-
-def formed(model: Model) -> Array:
-    """The tensor that a model on the host stands for."""
-    shape = [factor.shape[1] for factor in model]
-    split = min(range(1, len(shape)), key=lambda n: math.prod(shape[:n]) + math.prod(shape[n:]))
-    return (khatri_rao(model[:split], -1).T @ khatri_rao(model[split:], -1)).reshape(shape)
 
 
 def times(matrix: Tensor, factor: Tensor) -> Tensor:

@@ -17,13 +17,14 @@ from ..core.errors import Complaint, InputTypeError, InputWarning, refusal
 from ..core.linalg import EPS, TINY
 from .cpd import tt_cpd
 from .diagnosis import DegeneracyWarning
-from .factors import Model, formed, norms, overlaps, select, unit
+from .factors import Model, norms, overlaps, select, unit
 from .inputs import FACTORIZED, as_operand, check_input, check_rank
 from .losses.huber import Huber, threshold_for
 from .losses.squares import least_squares
 from .models import from_cp
 from .operands.base import BatchedOperand, Operand
 from .operands.counts import Counts
+from .operands.kruskal import formed
 from .operands.nonzeros import Coordinates
 from .operands.sparse_half import GroupMask
 from .pipeline import decompose

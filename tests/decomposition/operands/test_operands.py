@@ -96,7 +96,7 @@ def test_a_users_operand_takes_the_options(options, error):
         (
             {"mttkrp": lambda f, mode: f[mode].T},
             {},
-            r"Wrapped.mttkrp gave the shape \(\d+, 4\) for mode 0",
+            r"Wrapped.mttkrp gave the shape \(8, 4\) for mode 0",
         ),
         ({"mttkrp": lambda f, mode: np.nan * f[mode]}, {}, "Wrapped.mttkrp gave NaN"),
         ({"mttkrp": lambda f, mode: 1j * f[mode]}, {}, "complex dtype"),

@@ -11,9 +11,10 @@ import numpy as np
 
 from ...core.backend import Array
 from ...core.linalg import TINY
-from ..factors import Factors, Model, formed, select
+from ..factors import Factors, Model, select
 from ..operands.base import BatchedOperand
 from ..operands.dense import Dense
+from ..operands.kruskal import formed
 from ..operands.masked import weighted_normals
 from ..solvers.objective import Loss, Objective, Swept
 from ..solvers.sweep import sweep

@@ -11,6 +11,7 @@ from ...core.svd import leading_vectors, numerical_rank
 from ..factors import Factors, Model, Modes, gram, leave_one_out, norms, overlaps
 from .base import CANCELLATION
 from .implicit import Implicit
+from .layout import splits
 from .sketch import width_for
 from .train import Train
 
@@ -66,6 +67,13 @@ class Kruskal(Implicit):
         is_resolved = tail > rounding and width < len(terms[0])
         train.stand_in_for(self, tail if is_resolved else 0.0)
         return train
+
+
+def formed(model: Model) -> Array:
+    """The tensor that a CP `model` on the host stands for."""
+    shape = tuple(factor.shape[1] for factor in model)
+    split = splits(shape)[0]
+    return (khatri_rao(model[:split], -1).T @ khatri_rao(model[split:], -1)).reshape(shape)
 
 
 def mttkrps_of_model(model: Model, factors: Factors, order: Modes) -> Iterator[Array]:

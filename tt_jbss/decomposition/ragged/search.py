@@ -47,8 +47,10 @@ def search_slices(
     if 2 not in objective.unconstrained:  # its constraint holds in the columns' own coordinates
         compression, starts = Compression(slices, None, {}), compression.expand(starts)
     fit = ALS(compression.operand, feasible(starts, objective), objective)
-    fit.run(each_round).keep(fit.state.losses.argsort()[:N_FINALISTS])
-    fit.run(FINAL._replace(max_sweeps=min(FINAL.max_sweeps, stop.max_sweeps))).best().run(stop)
+    fit.run(each_round)
+    fit.keep(fit.state.losses.argsort()[:N_FINALISTS])
+    fit.run(FINAL._replace(max_sweeps=min(FINAL.max_sweeps, stop.max_sweeps)))
+    fit.best().run(stop)
     return compression.expand(fit.factors), first_error, fit.loss
 
 

@@ -11,7 +11,6 @@ from ...core.linalg import TINY, abs_squared
 from ..factors import (
     Factors,
     Model,
-    formed,
     joined,
     overlaps,
     pad,
@@ -23,6 +22,7 @@ from ..factors import (
 from ..losses.squares import least_squares
 from ..operands.base import BatchedOperand
 from ..operands.dense import Dense
+from ..operands.kruskal import formed
 from ..operands.residual import Residual
 from ..solvers.als import ALS
 from ..solvers.stopping import SETTLED, WARM_UP, Stop

@@ -14,10 +14,11 @@ import numpy as np
 from ...core.backend import Array
 from ...core.checks import check_memory
 from ...core.errors import refusal
-from ..factors import Factors, count_unknowns, formed, select
+from ..factors import Factors, count_unknowns, select
 from ..losses.huber import THRESHOLD_DEVIATIONS, Huber, threshold_for
 from ..operands.base import BatchedOperand
 from ..operands.dense import Dense
+from ..operands.kruskal import formed
 from ..operands.layout import splits
 from ..operands.masked import Masked
 from ..solvers.als import ALS
