@@ -28,6 +28,7 @@ from tt_jbss import (
     metrics,
     minor_subspace,
     tt_cpd,
+    tt_cpd_batch,
     tt_svd,
 )
 from tt_jbss.core.backend import to_host
@@ -88,6 +89,19 @@ def decomposition(ours, peer, shape, rank, seed, hidden=0.0, **options):
 
     inputs = [to_host(x) for x in inputs]
     return Case(inputs, partial(call, ours, **options), error, peer and partial(call, peer))
+
+
+def batch(count, shape, rank, seed):
+    rng = np.random.default_rng(seed)
+    clean = np.einsum("bir,bjr,bkr->bijk", *(rng.normal(size=(count, n, rank)) for n in shape))
+    noisy = clean + 0.1 * clean.std() * rng.normal(size=clean.shape)
+
+    def error(result):
+        weights, factors = result
+        rebuilt = np.einsum("br,bir,bjr,bkr->bijk", *map(to_host, [weights, *factors]))
+        return np.linalg.norm(rebuilt - clean) / np.linalg.norm(clean)
+
+    return Case([noisy], lambda x: tt_cpd_batch(x, rank), error)
 
 
 def cumulants(seed):
@@ -158,6 +172,7 @@ CASES = {
     "`tt_cpd`, 200^3, rank 8, non-negative": partial(
         decomposition, tt_cpd, None, (200,) * 3, 8, non_negative=True
     ),
+    "`tt_cpd_batch`, 10,000 of 9 x 7 x 8, rank 3": partial(batch, 10_000, (9, 7, 8), 3),
     "`cross_cumulants`, order 4, 8 channels": cumulants,
     "`JBSS.fit`, 4 x 4 channels": partial(fit, 4, 4, 1_500_000),
     "`JBSS.fit`, 6 x 32 channels": partial(fit, 6, 32, 200_000),

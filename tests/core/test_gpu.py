@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorly as tl
 
-from tt_jbss import JBSS, MinorSubspace, cross_cumulants, datasets, tt_cpd, tt_svd
+from tt_jbss import JBSS, MinorSubspace, cross_cumulants, datasets, tt_cpd, tt_cpd_batch, tt_svd
 from tt_jbss.core.backend import on_accelerator, to_host
 
 TABLE = runpy.run_path(Path(__file__).with_name("entry_points.py"))
@@ -64,6 +64,15 @@ def test_large_clean_tensors_are_fitted_to_their_rounding(gpu, dtype, job):
         else tl.cp_to_tensor((to_host(found.weights), factors))
     )
     assert_close(rebuilt, tensor[cut], 1e-9 if dtype == "float64" else 2e-5)
+
+
+def test_a_batch_is_fitted_on_the_device(gpu):
+    tensors = np.stack([datasets.random_tensor((9, 7, 8), 3, random_state=k)[0] for k in range(50)])
+    weights, factors = tt_cpd_batch(gpu(tensors.astype("f")), 3, random_state=0)
+    assert all(map(on_accelerator, [weights, *factors]))
+    assert_close(
+        np.einsum("br,bir,bjr,bkr->bijk", *map(to_host, [weights, *factors])), tensors, 1e-3
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
