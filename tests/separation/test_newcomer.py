@@ -5,6 +5,7 @@ import pytest
 
 from tt_jbss import JBSS
 from tt_jbss.core.backend import owner, to_backend, to_host
+from tt_jbss.separation.newcomer import _folds
 
 
 def draw(seed, dtype=float):
@@ -81,3 +82,10 @@ def test_a_stranger_gets_a_warning_and_bad_input_an_error():
     ]:
         with pytest.raises(ValueError, match=message):
             model.with_dataset(recording, sources)
+
+
+def test_trials_end_to_end_are_held_out_whole(visual):
+    """A fold that cuts through a trial would reward a filter for fitting its drift."""
+    trials = visual[0, :3] / visual[0, :3].std(axis=(0, 2), keepdims=True)
+    folds = _folds(np.hstack(trials), n_channels=64)
+    np.testing.assert_array_equal([np.hstack(pieces) for pieces in folds], trials)

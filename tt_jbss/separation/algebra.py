@@ -27,6 +27,11 @@ def invert(mixing: Array) -> Array:
     return adjoint(left / np.maximum(values, COLLINEAR * values[:, :1])[:, None, :] @ right)
 
 
+def inverse_cholesky(covariances: Array) -> Array:
+    """Triangular whitening matrices."""
+    return np.linalg.inv(np.linalg.cholesky(covariances))
+
+
 def unit_columns(matrices: Array) -> Array:
     return matrices / (np.linalg.norm(matrices, axis=-2, keepdims=True) + TINY)
 

@@ -159,7 +159,8 @@ class JBSS(Estimator):
                 bar.update()
 
             fit = fit_recordings(data, samples, replace(pipeline, announce=announce))
-            announce("separated")
+            bar.set_description("separated", refresh=False)
+            bar.update(bar.total - bar.n)  # some fits skip stages
         self._keep(fit, data)
         for caution in fit.separation.cautions(data.sample_rate):
             warn(caution)

@@ -5,7 +5,9 @@ standardized channels, and g is the group's mean filter if they have the same ch
 cross-validation chooses λ.
 """
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,17 +19,20 @@ from ..core.linalg import TINY, abs_squared
 from ..core.precision import to_double
 from .data.inputs import as_arrays, as_list, check_shapes, check_trials
 from .data.recordings import Recordings
+from .data.signals import Signals
 from .results.sources import Maps, Sources
-from .subspace.folds import LEANING
+from .subspace.folds import fold_runs, strongest_as_good
+from .subspace.preparation.epochs import epoch_breaks
 from .subspace.whitening import RANK_TOL
 from .trials.events import condition_weights
 from .trials.meeting import meet
 from .trials.pairing import pair_trials
 
 N_FOLDS = 5
+"""If fewer epochs give fewer, each fold is scored in several pieces."""
 
 STANDARD_ERRORS = 3
-"""By so many, the folds' mean correlation must exceed 0. About 1 in 50 does by chance."""
+"""By so many, the pieces' mean correlation must exceed 0. About 1 in 50 does by chance."""
 
 PENALTIES = np.logspace(-8, 0, 9)
 """The values of λ, for each sample: from plain regression to little but the mean filter."""
@@ -85,32 +90,33 @@ def fit_newcomer(channels: Array, targets: Array, mean_filters: Array | None) ->
     signals -= signals.mean(axis=1, keepdims=True)
     peaks = np.ptp(channels.real, axis=1) + np.ptp(channels.imag, axis=1)
     signals[:n_channels] *= _inverse(peaks)[:, None]  # so that no square overflows
-    folds = np.stack([x @ adjoint(x) for x in np.array_split(signals, N_FOLDS, axis=1)])
-    deviations = np.sqrt(folds.sum(axis=0).diagonal().real / signals.shape[1])
-    folds *= np.outer(_inverse(deviations), _inverse(deviations)) / signals.shape[1]
-    deviations, whole = peaks * deviations[:n_channels], folds.sum(axis=0)
+    pieces = np.array([[x @ adjoint(x) for x in fold] for fold in _folds(signals, n_channels)])
+    deviations = np.sqrt(pieces.sum(axis=(0, 1)).diagonal().real / signals.shape[1])
+    pieces *= np.outer(_inverse(deviations), _inverse(deviations)) / signals.shape[1]
+    deviations, whole = peaks * deviations[:n_channels], pieces.sum(axis=(0, 1))
     prior = np.zeros((len(targets), n_channels))
     if mean_filters is not None:
         prior = mean_filters * deviations
         prior = prior * _inverse(abs(prior).max(axis=1))[:, None]
 
-    scores = _correlations(_filters(whole - folds, prior), folds)
-    best, sources = _chosen_penalties(scores), np.arange(len(targets))
+    trained = _filters(whole - pieces.sum(axis=1), prior)
+    scores = _correlations(trained.repeat(pieces.shape[1], axis=0), np.concatenate(pieces))
+    best, sources = strongest_as_good(scores), np.arange(len(targets))
     filters = _filters(whole[None], prior)[0, best, sources]
     maps = _maps(filters, whole[:n_channels, :n_channels], mean, deviations)
     scores = scores[:, best, sources]
-    standard_errors = scores.std(axis=0, ddof=1) / N_FOLDS**0.5
+    standard_errors = scores.std(axis=0, ddof=1) / len(scores) ** 0.5
     is_found = scores.mean(axis=0) > STANDARD_ERRORS * standard_errors
     return Newcomer(maps, scores.mean(axis=0).clip(0, 1) * is_found)
 
 
-def _chosen_penalties(scores: Array) -> Array:
-    """For each source, the strongest that its (folds, penalties, R) scores leave possible."""
-    best = np.take_along_axis(scores, scores.mean(axis=0).argmax(axis=0)[None, None], axis=1)
-    deficits = best - scores
-    errors = deficits.std(axis=0, ddof=1) / N_FOLDS**0.5
-    is_as_good = deficits.mean(axis=0) <= LEANING * errors
-    return len(PENALTIES) - 1 - is_as_good[::-1].argmax(axis=0)
+def _folds(signals: Array, n_channels: int) -> list[list[Array]]:
+    """The pieces of each fold. Epochs stay whole, or their drift would be seen in training."""
+    channels = Signals.of(signals[None, :n_channels])
+    channels = replace(channels, breaks=epoch_breaks(channels))
+    folds = fold_runs(channels, N_FOLDS, stretch=channels.n_samples)
+    n_pieces = math.ceil(N_FOLDS / len(folds))
+    return [np.array_split(signals[:, start:stop], n_pieces, axis=1) for ((start, stop),) in folds]
 
 
 def _filters(moments: Array, prior: Array) -> Array:

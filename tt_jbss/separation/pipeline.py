@@ -85,11 +85,12 @@ class Pipeline:
         self, whitened: Whitened, excerpt: Signals, shared: Shared, basis: Array, rank: int
     ) -> Separation:
         signals, ranks, dewhitening = whitened[:3]
-        parts = *_narrowed(signals, excerpt, basis), dewhitening @ adjoint(basis)
-        unmixing, diagnosis = self._determined(*parts)
-        unmixing = unmixing @ basis
-        if rank == 1 or self._prefers_axes(shared, excerpt, unmixing):
-            unmixing, diagnosis = orthonormal(shared.filters(), ranks), Diagnosis("cca")
+        unmixing, diagnosis = orthonormal(shared.filters(), ranks), Diagnosis("cca")
+        if rank > 1:
+            parts = *_narrowed(signals, excerpt, basis), dewhitening @ adjoint(basis)
+            rotation, of_rotation = self._determined(*parts)
+            if not self._prefers_axes(shared, excerpt, rotation @ basis):
+                unmixing, diagnosis = rotation @ basis, of_rotation
         if self.refine and rank < ranks.max() and self.conditions is None:
             unmixing = without_private(signals, excerpt, unmixing)
         strengths = held_out_sharing(shared, unmixing, excerpt, ranks)
@@ -142,7 +143,7 @@ class Pipeline:
             mixing = self._papers_mixing(signals, dewhitening, rank)
 
         self.announce("refining")
-        if not self.refine or rank == 1:
+        if not self.refine:
             return normalize(signals, invert(mixing)), Diagnosis()
         fit, method = refine(signals, excerpt, mixing, self.n_iter_max, self.tol)
         ambiguous = ambiguous_groups(excerpt.project(fit.unmixing), fit, signals.n_samples)

@@ -45,3 +45,25 @@ def test_wide_recordings_give_what_their_sources_are():
     found = JBSS(random_state=0).fit_transform(x)
     assert metrics.matched_correlations(found, [sources] * 9).min() > 0.98
     np.testing.assert_allclose(np.var(found, axis=2), 1)
+
+
+def test_a_slow_shared_source_is_not_taken_for_drift():
+    """With a trend removed, the slowest source would leak into the next unseen."""
+    rng = np.random.default_rng(0)
+    for _ in range(6):
+        parts = np.array([lfilter([1], [1, -p], rng.normal(size=(4, 5000))) for p in (0.95, 0.7)])
+        sources = (parts[:, :1] + parts[:, 1:]).swapaxes(0, 1)
+        found = JBSS(random_state=0).fit_transform(rng.normal(size=(3, 2, 2)) @ sources)
+        np.testing.assert_allclose(np.var(found, axis=2), 1, atol=0.05)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_weak_source_whose_correlations_cancel_in_their_sum(seed):
+    """No signs make all three correlations positive, so their sum passes over the first dataset."""
+    rng = np.random.default_rng(seed)
+    weak = [[1, -0.04, 0.04], [-0.04, 1, 0.2], [0.04, 0.2, 1]]
+    patterns = np.array([weak, 0.4 * np.eye(3) + 0.6])
+    sources = (np.linalg.cholesky(patterns) @ rng.laplace(size=(2, 3, 20_000))).swapaxes(0, 1)
+    x = rng.normal(size=(3, 8, 8)) @ np.hstack([sources, rng.normal(size=(3, 6, 20_000))])
+    found = JBSS(2, random_state=0).fit_transform(x)
+    assert metrics.matched_correlations(found, list(sources)).min() > 0.9

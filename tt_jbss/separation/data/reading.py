@@ -45,16 +45,23 @@ def read_part(arrays: Any, reader: Reader) -> Array:
 
 
 def reduce_part(
-    arrays: Any, reader: Reader, kernel: Callable[..., Any], args: tuple, chunk: int, joined: int
+    arrays: Any,
+    reader: Reader,
+    kernel: Callable[..., Any],
+    args: tuple,
+    chunk: int,
+    joined: int,
+    precision: type[np.floating],
 ) -> list[Array]:
-    """Apply `kernel` to each chunk of them, and reduce its results in double precision."""
+    """Apply `kernel` to each chunk of them, and reduce its results in at least this `precision`."""
 
     def result(samples: slice) -> list[Array]:
         span = np.array([[samples.start, samples.stop]])
         cuts = locate(reader.cuts, span)
         runs = cuts if reader.runs is reader.cuts else locate(reader.runs, span)
         x = reader.corrected(_cut(arrays, cuts), runs)
-        return [to_host(part) * np.float64(1) for part in kernel(x, *rest)]
+        parts = map(to_host, kernel(x, *rest))
+        return [part.astype(np.result_type(part, precision), copy=False) for part in parts]
 
     with np.errstate(all="ignore"):  # NaN shows in the sums
         rest = [_beside(x, arrays) for x in args]

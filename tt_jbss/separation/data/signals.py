@@ -184,13 +184,14 @@ class Signals:
         *args: Any,
         joined: int = 0,
         ragged: bool = False,
+        precision: type[np.floating] = np.float64,
         **static: int,
     ) -> list[Array]:
         """One pass of ``kernel(chunk, *args, **static)``, which returns sums over its chunk.
 
         They come back per sample, but the first `joined` are joined along their first axis.
         With a static ``block=``, chunks hold whole blocks. The last few samples are then left out,
-        unless the kernel takes a `ragged` last block.
+        unless the kernel takes a `ragged` last block. Chunks are added in this `precision`.
         """
         block = static.get("block", 1)
         n_samples = self.n_samples if ragged else self.n_samples // block * block
@@ -200,7 +201,9 @@ class Signals:
         step = max(TASK // (chunk * self._width), 1) * chunk if self._is_lazy else n_samples
         parts = (locate(self.runs, np.array([[s.start, s.stop]])) for s in spans(n_samples, step))
         kernel = partial(kernel, **static)
-        task = partial(reduce_part, kernel=kernel, args=args, chunk=chunk, joined=joined)
+        task = partial(
+            reduce_part, kernel=kernel, args=args, chunk=chunk, joined=joined, precision=precision
+        )
         results = map_reduce(task, map(self._task, parts), joined=joined)
         return results[:joined] + [total / n_samples for total in results[joined:]]
 

@@ -18,7 +18,7 @@ from ..data.signals import Signals
 from ..subspace.folds import halves
 from .cross_fit import block_steps, cross_equations
 from .likelihood import likelihood_equations, noise_scores
-from .newton import Equations, NewtonFit, newton, normalize
+from .newton import AdaptiveEquations, Equations, NewtonFit, newton, normalize
 from .scores import fit_weights
 
 NOISE_SUSPECTED = 2.0  # standard errors of the test for noise, as a root mean square
@@ -42,7 +42,8 @@ def refine(
     signals: Signals, excerpt: Signals, mixing: Array, n_iter_max: int, tol: float
 ) -> tuple[NewtonFit, str]:
     """Iterate on the `excerpt`, which is cheap, and take only the last steps on all `signals`."""
-    solve, adaptive = partial(newton, n_iter_max=n_iter_max, tol=tol), _AdaptiveEquations()
+    solve = partial(newton, n_iter_max=n_iter_max, tol=tol)
+    adaptive = AdaptiveEquations(fit_weights, likelihood_equations)
     likely = solve(excerpt, adjoint(polar(mixing)), adaptive)
     share = excerpt.n_samples / signals.n_samples
     learnt = partial(likelihood_equations, weights=adaptive.weights)
@@ -91,18 +92,6 @@ def refine(
     fit, method = (cross, "cross-dataset") if wins.mean() >= 0.5 else (likely, "likelihood")
     unmixing = np.where(wins[:, None], unmixing, likely.unmixing)
     return fit._replace(unmixing=unmixing, curvature=likely.curvature), method
-
-
-class _AdaptiveEquations:
-    """The likelihood's equations, with the scores fitted anew at steps 1, 3, 7, 15 and so on."""
-
-    n_calls = 0
-
-    def __call__(self, sources: Signals) -> Equations:
-        self.n_calls += 1
-        if (self.n_calls + 1).bit_count() == 1:
-            self.weights = fit_weights(sources)
-        return likelihood_equations(sources, self.weights)
 
 
 def _off_zero(blocks: Array) -> float:

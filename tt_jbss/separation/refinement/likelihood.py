@@ -11,11 +11,11 @@ import numpy as np
 
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace
 from ...core.linalg import TINY
-from ..algebra import patterns
+from ..algebra import patterns, unit_columns
 from ..cumulants.moments import augment
 from ..data.signals import Signals
 from ..subspace.folds import halves
-from .newton import Equations, normalize
+from .newton import Equations
 from .scores import FLOOR, ScoreGeometry, Scores, block_length, fit_weights, geometry_of
 
 MAX_PRIVATE_STEPS = 8  # each is a pass over the data, and two or three are usual
@@ -62,7 +62,7 @@ def without_private(whitened: Signals, excerpt: Signals, unmixing: Array) -> Arr
         step = (first + second) / 2
         agreement = np.vecdot(first, second).real / (np.vecdot(step, step).real + TINY)
         step *= agreement.clip(0)[..., None]
-        unmixing = normalize(whitened, unmixing - step)
+        unmixing = unit_columns((unmixing - step).mT).mT
         length = np.linalg.norm(step, axis=2, keepdims=True)
         # Stop at a standard error, or where no one could notice the rest.
         if (length**2 < np.maximum((rows - r) / (curvature * whitened.n_samples), UNNOTICED)).all():

@@ -42,6 +42,28 @@ class NewtonFit(NamedTuple):
     """(R, R): the least information that a sample gives on each pair."""
 
 
+class AdaptiveEquations:
+    """Estimating equations whose scores are fitted anew at steps 1, 3, 7, 15 and so on.
+
+    `fit_scores` gives the weights of the sources' scores, and `equations` uses them.
+    """
+
+    def __init__(
+        self,
+        fit_scores: Callable[[Signals], Array],
+        equations: Callable[[Signals, Array], Equations],
+    ) -> None:
+        self.fit_scores = fit_scores
+        self.equations = equations
+        self.n_calls = 0
+
+    def __call__(self, sources: Signals) -> Equations:
+        self.n_calls += 1
+        if (self.n_calls + 1).bit_count() == 1:
+            self.weights = self.fit_scores(sources)
+        return self.equations(sources, self.weights)
+
+
 class PairSolver:
     """The pairs' Hessians, made positive and inverted."""
 

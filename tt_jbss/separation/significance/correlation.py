@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.backend import Array
+from ...core.lanczos import largest_value
 from ..subspace.cca import Metric, Penalty, SensorSpace, by_dataset, components, metric_of
 from ..subspace.correlated import pairwise_bases
 from .averages import AverageCovariances
@@ -167,25 +168,8 @@ class LargestRoots:
         def penalized_operator(x: Array) -> Array:
             return penalized.coordinates(outside(linked(outside(penalized.filters(x)))))
 
-        free = _largest_ritz_value(free_operator, (*batch, len(self.links)))
+        free = largest_value(free_operator, (*batch, len(self.links)), LANCZOS_STEPS)
         # With more rows than samples, all correlations are 1, and only rounding would differ.
         free = np.minimum(free, len(self.groups.whitening) - 1)
-        loaded = _largest_ritz_value(penalized_operator, (*batch, penalized.size))
+        loaded = largest_value(penalized_operator, (*batch, penalized.size), LANCZOS_STEPS)
         return np.stack([free, loaded], axis=-1)
-
-
-def _largest_ritz_value(operator: Callable[[Array], Array], shape: tuple[int, ...]) -> Array:
-    """Of many symmetric operators, which map vectors of this `shape`, by Lanczos' recurrence."""
-    start = np.random.default_rng(0).standard_normal(shape[-1], np.float32)
-    vector = np.broadcast_to(start / np.linalg.norm(start), shape)
-    n_steps = min(LANCZOS_STEPS, shape[-1])
-    tridiagonal = np.zeros((*shape[:-1], n_steps + 1, n_steps))
-    previous, norm = vector, np.zeros((*shape[:-1], 1), np.float32)
-    for step in range(n_steps):
-        image = operator(vector) - norm * previous
-        rayleigh = np.vecdot(image, vector)[..., None]
-        image -= rayleigh * vector
-        norm = np.sqrt(np.vecdot(image, image))[..., None]
-        tridiagonal[..., step : step + 2, step] = np.concatenate([rayleigh, norm], axis=-1)
-        previous, vector = vector, image / (norm + np.finfo(np.float32).eps)
-    return np.linalg.eigvalsh(tridiagonal[..., :-1, :])[..., -1]

@@ -65,7 +65,8 @@ class GroupCovariances(NamedTuple):
         """What multiplies (..., S, M * rows) filters by the links under (S, groups, M) `signs`."""
         n_datasets, rows, _ = self.whitening.shape
         if n_datasets * rows <= FORMED_ROWS:
-            links = signed_sums(self.links, signs)
+            sums = signed_sums(by_pair(self.links, n_datasets), signs)
+            links = sums.reshape(len(signs), *self.links.shape[1:])
             return lambda filters: (filters[..., None, :] @ links)[..., 0, :]
         return partial(self._by_group, np.repeat(signs, rows, axis=2))
 
@@ -79,15 +80,18 @@ class GroupCovariances(NamedTuple):
         return product
 
 
-def signed_sums(links: Array, signs: Array) -> Array:
-    """(S, M * rows, M * rows): the sum of the groups' `links` under each (groups, M) of `signs`."""
-    n_surrogates, count, n_datasets = signs.shape
+def by_pair(links: Array, n_datasets: int) -> Array:
+    """(M, M, groups, rows, rows): the groups' `links`, laid out for `signed_sums`."""
     rows = links.shape[1] // n_datasets
-    by_pair = links.reshape(count, n_datasets, rows, n_datasets, rows).transpose(1, 3, 0, 2, 4)
+    by_dataset = links.reshape(len(links), n_datasets, rows, n_datasets, rows)
+    return np.ascontiguousarray(by_dataset.transpose(1, 3, 0, 2, 4))
+
+
+def signed_sums(pairs: Array, signs: Array) -> Array:
+    """(S, M, rows, M, rows): the sum over the groups of `by_pair`, under (S, groups, M) `signs`."""
     products = np.einsum("sgm,sgl->mlsg", signs, signs)
-    sums = products @ by_pair.reshape(n_datasets, n_datasets, count, -1)
-    sums = sums.reshape(n_datasets, n_datasets, n_surrogates, rows, rows)
-    return sums.transpose(2, 0, 3, 1, 4).reshape(n_surrogates, *links.shape[1:])
+    sums = products @ pairs.reshape(*pairs.shape[:3], -1)
+    return sums.reshape(*sums.shape[:3], *pairs.shape[3:]).transpose(2, 0, 3, 1, 4)
 
 
 def group_covariances(blocks: Blocks, tones: Array) -> GroupCovariances:
@@ -104,10 +108,10 @@ def group_covariances(blocks: Blocks, tones: Array) -> GroupCovariances:
 
     turn = math.lcm(count, blocks.n_parts) * blocks.length
     turn *= math.ceil(count * n_datasets * rows / turn)  # or the sums cost more than products
-    (covariances,) = blocks.signals.average(kernel, ragged=True, block=turn)
-    covariances = covariances.astype(np.float32).reshape(count, n_datasets, rows, -1)
+    (covariances,) = blocks.signals.average(kernel, ragged=True, precision=np.float32, block=turn)
+    covariances = covariances.reshape(count, n_datasets, rows, -1)
     by_dataset = covariances.reshape(count, n_datasets, rows, n_datasets, rows)
-    remaining = _inverse_root(np.einsum("gmimj->mij", by_dataset))
+    remaining = _symmetric_whitening(np.einsum("gmimj->mij", by_dataset))
     by_dataset[:, np.arange(n_datasets), :, np.arange(n_datasets)] = 0
     for group in covariances:
         half = (remaining @ group).reshape(n_datasets * rows, -1)
@@ -123,7 +127,7 @@ def white_tiles(blocks: Blocks, tones: Array) -> tuple[Array, Array]:
     tiles = _tiles(blocks.signals.read_single(), blocks, nuisance)
     whitening = _robust_whitening(tiles)
     tiles = _limited(whitening @ tiles)
-    remaining = _inverse_root(tiles @ tiles.mT)
+    remaining = _symmetric_whitening(tiles @ tiles.mT)
     return remaining @ tiles, remaining @ whitening * np.sqrt(tiles.shape[2], dtype=np.float32)
 
 
@@ -187,15 +191,15 @@ def _limited(white: Array) -> Array:
 
 def _robust_whitening(tiles: Array) -> Array:
     """(M, rows, rows): whitens the `tiles` once the loud ones are `_limited`."""
-    whitening = _inverse_root(tiles @ tiles.mT / tiles.shape[2])
+    whitening = _symmetric_whitening(tiles @ tiles.mT / tiles.shape[2])
     for _ in range(N_REWEIGHTINGS):
         limited = _limited(whitening @ tiles)
-        whitening = _inverse_root(limited @ limited.mT / tiles.shape[2]) @ whitening
+        whitening = _symmetric_whitening(limited @ limited.mT / tiles.shape[2]) @ whitening
     return whitening
 
 
-def _inverse_root(covariances: Array) -> Array:
-    """Symmetric whitening matrices, which leave empty directions as they are."""
+def _symmetric_whitening(covariances: Array) -> Array:
+    """The inverse square roots, but empty directions stay as they are."""
     values, vectors = np.linalg.eigh(covariances.astype(float))
     is_empty = values <= EMPTY * values[:, -1:]
     roots = np.sqrt(np.where(is_empty, 1, values))

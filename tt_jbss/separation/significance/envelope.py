@@ -10,10 +10,10 @@ import scipy.fft
 
 from ...core.backend import Array
 from ...core.chunks import spans
-from ..algebra import NEGLIGIBLE, apart
+from ..algebra import NEGLIGIBLE
 from ..data.signals import Signals
 from .blocks import blocks_of, memory, n_groups
-from .covariances import detrended, grouped_products, signed_sums
+from .covariances import by_pair, detrended, grouped_products, signed_sums
 from .evidence import NO_EVIDENCE, Evidence, SignFlipTest
 
 LEADING_DATASETS = 3
@@ -39,18 +39,16 @@ def count_envelopes(
         return np.empty((n_datasets, 0), int), NO_EVIDENCE
     deviations /= np.sqrt(np.vecdot(deviations, deviations) + NEGLIGIBLE)[..., None]
     count = n_groups(deviations.shape[2] // length, n_datasets, n_datasets * rows)
-    links = grouped_products(deviations, length, count)
-    shape = -1, n_datasets, rows, n_datasets, rows
-    links.reshape(shape)[:] *= apart(n_datasets, n_datasets)[:, None, :, None]
+    pairs = by_pair(grouped_products(deviations, length, count), n_datasets)
+    pairs[np.diag_indices(n_datasets)] = 0
+    slice_length = max(SURROGATE_SLICE // (n_datasets * rows) ** 2, 1)
 
     def statistics(signs: Array) -> Array:
-        parts = (
-            signs[span] for span in spans(len(signs), max(SURROGATE_SLICE // links[0].size, 1))
-        )
-        best = [_best_group(signed_sums(links, part).reshape(shape))[0] for part in parts]
+        parts = (signs[span] for span in spans(len(signs), slice_length))
+        best = [_best_group(signed_sums(pairs, part))[0] for part in parts]
         return np.concatenate(best)[:, None]
 
-    observed, groups = _best_groups(links.reshape(shape).sum(axis=0), most)
+    observed, groups = _best_groups(pairs.sum(axis=2).swapaxes(1, 2).copy(), most)
     null = test.null(observed[:1], statistics, (count, n_datasets))
     return groups, test.evidence(observed[:, None], null)
 

@@ -31,6 +31,9 @@ ROUND_GROWTH = 4
 ENOUGH_EXCEEDANCES = 5
 """Once so many surrogates reach the data, the p-value is known well enough."""
 
+N_REJECTED = 3
+"""Of each search's candidates that fail, so many stay in the evidence."""
+
 TIE = 1e-4
 """Statistics are computed in single precision. Those within this share are equal."""
 

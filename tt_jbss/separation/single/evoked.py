@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.backend import Array
-from ..algebra import NEGLIGIBLE
-from ..significance.evidence import NO_EVIDENCE, Evidence, SignFlipTest, joined
+from ..algebra import NEGLIGIBLE, inverse_cholesky
+from ..significance.evidence import N_REJECTED, NO_EVIDENCE, Evidence, SignFlipTest, joined
 from ..subspace.cca import sensor_space
 from ..subspace.folds import LOADINGS, N_FOLDS
 from ..subspace.whitening import Whitened
@@ -25,9 +25,6 @@ MAX_GROUPS = 32
 
 TESTED_LOADINGS = (0.0, 0.1)
 """The test looks at the ratio in both ways, and allows for that."""
-
-N_REJECTED = 3
-"""Of the candidates that fail, so many stay in the evidence."""
 
 
 class Response(NamedTuple):
@@ -50,7 +47,7 @@ class Averages:
     def root(self, loading: float, rest: Array) -> Array:
         """Whitens the loaded covariance, within the span of the orthonormal rows of `rest`."""
         loaded = np.eye(len(rest)) + loading * rest @ self.channel_metric @ rest.T
-        return np.linalg.solve(np.linalg.cholesky(loaded), rest)
+        return inverse_cholesky(loaded) @ rest
 
     def covariances(self, signs: Array) -> Array:
         """(S, rows, rows): those of the averages under (S, conditions, groups) `signs`."""

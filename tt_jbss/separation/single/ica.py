@@ -19,7 +19,7 @@ from ...core.backend import Array, Tensor, adjoint, compiled, is_complex, namesp
 from ...core.linalg import abs_squared
 from ..algebra import polar
 from ..data.signals import Signals
-from ..refinement.newton import Equations, NewtonFit, newton
+from ..refinement.newton import AdaptiveEquations, Equations, NewtonFit, newton
 
 LAGS = (0, 1, 2, 4, 8, 16)
 """Samples. They double, so that a few cover both fast and slow sources."""
@@ -92,7 +92,14 @@ def _solved(
     tol: float,
 ) -> NewtonFit:
     """Only the last steps read all the `signals`."""
-    equations = _AdaptiveEquations(_lagged_covariances(excerpt, lags), lags)
+    lagged = _lagged_covariances(excerpt, lags)
+
+    def of_excerpt(sources: Signals, weights: Array) -> Equations:
+        unmixing = sources.projection
+        assert unmixing is not None
+        return _equations(sources, weights, unmixing @ lagged @ adjoint(unmixing))
+
+    equations = AdaptiveEquations(lambda sources: _matched_scores(sources, lags)[0], of_excerpt)
     fit = newton(excerpt, start, equations, n_iter_max, tol, PATIENCE, NEAR)
     if excerpt.n_samples == signals.n_samples:
         return fit
@@ -102,22 +109,6 @@ def _solved(
 
     last = newton(signals, fit.unmixing, of_all, n_iter_max, tol, patience=1)
     return last._replace(n_iter=fit.n_iter + last.n_iter)
-
-
-class _AdaptiveEquations:
-    """The equations on an excerpt, with the scores fitted anew at steps 1, 3, 7, 15 and so on."""
-
-    def __init__(self, lagged: Array, lags: tuple[int, ...]) -> None:
-        self.lagged, self.lags = lagged, lags
-        self.n_calls = 0
-
-    def __call__(self, sources: Signals) -> Equations:
-        self.n_calls += 1
-        if (self.n_calls + 1).bit_count() == 1:
-            self.weights, _ = _matched_scores(sources, self.lags)
-        assert sources.projection is not None
-        lagged = sources.projection @ self.lagged @ adjoint(sources.projection)
-        return _equations(sources, self.weights, lagged)
 
 
 def _equations(sources: Signals, weights: Array, lagged: Array) -> Equations:

@@ -15,7 +15,7 @@ import numpy as np
 
 from ...core.backend import Array, adjoint
 from ...core.lanczos import leading
-from ..algebra import JITTER, apart
+from ..algebra import JITTER, apart, inverse_cholesky
 from ..cumulants.moments import augment
 
 LANCZOS_VECTORS = 6  # spare ones let the leading ones settle in few steps
@@ -90,26 +90,24 @@ def metric_of(own: Array, sensors: SensorSpace, penalty: Penalty) -> Metric:
     *batch, d, rows, _ = own.shape
     common = np.zeros((*batch, 0, d * rows))
     if not any(penalty):
-        return Metric(_inverse_root(own + JITTER * np.eye(rows)), common)
+        return Metric(inverse_cholesky(own + JITTER * np.eye(rows)), common)
     prior = np.asarray(np.linalg.qr(channels, "r")) / np.sqrt(sum(penalty))
-    root = _inverse_root(np.eye(rows) + prior @ own @ adjoint(prior)) @ prior
+    root = inverse_cholesky(np.eye(rows) + prior @ own @ adjoint(prior)) @ prior
     if penalty.pull:
         spread = channels * np.sqrt((1 / penalty.loading - 1 / sum(penalty)) / d)
         carried = spread - spread @ own @ root.mT @ root
         precision = np.eye(channels.shape[1]) + (carried @ own @ spread.mT).sum(axis=-3)
         stacked = carried.swapaxes(-2, -3).reshape(*batch, -1, d * rows)
-        common = _inverse_root(precision) @ stacked
+        common = inverse_cholesky(precision) @ stacked
     return Metric(root, common)
-
-
-def _inverse_root(matrices: Array) -> Array:
-    return np.linalg.inv(np.linalg.cholesky(matrices))
 
 
 def links_of(covariance: Array, n_datasets: int) -> Array:
     """(..., D * rows, D * rows): the covariance between different datasets alone."""
     d, rows = covariance.shape[-2:]
-    links = covariance * apart(n_datasets, d)[:, None, :, None]
+    links = covariance.copy()
+    first, second = np.nonzero(~apart(n_datasets, d))
+    links[..., first, :, second, :] = 0
     return links.reshape(*covariance.shape[:-4], d * rows, d * rows)
 
 

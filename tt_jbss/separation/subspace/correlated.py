@@ -2,25 +2,22 @@
 
 The sum of the correlations (SUMCOR) finds weak sources that correlate alike in all pairs of
 datasets. The sum of their squares (SSQCOR) suits any pattern of correlations, and any subgroups.
+Held-out samples choose between them.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core.backend import Array, adjoint
-from ...core.lanczos import leading
-from ..algebra import NEGLIGIBLE, within
+from ...core.linalg import TINY
+from ..algebra import JITTER, inverse_cholesky, within
+from ..cumulants.moments import congruence
 from .cca import Metric, Penalty, SensorSpace, by_dataset, components, links_of, metric_of
-
-PAIRWISE_REMAINDER = 0.7
-"""Pairwise directions have more freedom, so must leave this share of what summed ones leave."""
-
-LANCZOS_STEPS = 12
-"""For the correlation that is left, which may lie just outside the noise."""
+from .folds import Folds, strongest_as_good
 
 
 class CanonicalVectors(NamedTuple):
@@ -29,11 +26,6 @@ class CanonicalVectors(NamedTuple):
     filters: Array
     patterns: Array
     """The covariances of the rows with what the filters find in the other datasets."""
-
-    def projector(self) -> Array:
-        """(D, rows, rows): the part of any filter that sees these directions."""
-        overlap = self.filters @ adjoint(self.patterns)
-        return adjoint(self.patterns) @ np.linalg.pinv(overlap, rtol=NEGLIGIBLE) @ self.filters
 
 
 @dataclass(frozen=True)
@@ -59,23 +51,6 @@ class MultisetCCA:
         return self._pairwise if pairwise else self._summed
 
     @cached_property
-    def is_pairwise(self) -> bool:
-        """Whether the pairwise directions explain so much more that it is not by overfitting."""
-        if not 0 < self.rank < self.covariance.shape[1]:
-            return False
-        projectors = np.stack([self._summed.projector(), self._pairwise.projector()])
-
-        def remainder(x: Array) -> Array:
-            filters = self.metric.filters(x)
-            among_first = by_dataset(filters, projectors) @ self.links
-            unexplained = filters @ self.links - by_dataset(among_first, adjoint(projectors))
-            return self.metric.coordinates(unexplained)
-
-        values, _ = leading(remainder, (2, self.metric.size), 1, LANCZOS_STEPS)
-        summed, pairwise = values[:, 0]
-        return bool(pairwise < PAIRWISE_REMAINDER * summed)
-
-    @cached_property
     def _summed(self) -> CanonicalVectors:
         filters = components(self.links, self.metric, self.rank)
         shape = self.rank, *self.covariance.shape[:2]
@@ -88,6 +63,52 @@ class MultisetCCA:
         white_links = by_dataset(adjoint(by_dataset(self.links, adjoint(root))), adjoint(root))
         (basis,) = pairwise_bases(white_links, len(root), [self.rank])
         return CanonicalVectors(basis @ root, basis @ adjoint(np.linalg.pinv(root)))
+
+
+@dataclass(frozen=True)
+class CrossValidated:
+    """An `analysis`, by the criterion under which it predicts the links of its `folds` better.
+
+    The pairwise directions have more freedom, so they are taken only if they are clearly better.
+    """
+
+    analysis: MultisetCCA
+    folds: Folds
+
+    @property
+    def directions(self) -> CanonicalVectors:
+        return self.analysis.directions(self._is_pairwise)
+
+    def filters_without(self, fold: int) -> Array:
+        """The (D, rank, rows) filters that the samples outside one `fold` give."""
+        pairwise, summed = self._fits[fold]
+        return pairwise if self._is_pairwise else summed
+
+    @cached_property
+    def _fits(self) -> list[tuple[Array, Array]]:
+        """The pairwise and the summed filters, without each fold."""
+        folds = range(len(self.folds.held_out))
+        analyses = (replace(self.analysis, covariance=self.folds.training(k)) for k in folds)
+        return [(own.directions(True).filters, own.directions(False).filters) for own in analyses]
+
+    @cached_property
+    def _is_pairwise(self) -> bool:
+        if not 0 < self.analysis.rank < self.analysis.covariance.shape[1]:
+            return False
+        scores = [[self._score(filters, k) for filters in fit] for k, fit in enumerate(self._fits)]
+        return bool(strongest_as_good(np.array(scores)) == 0)
+
+    def _score(self, filters: Array, fold: int) -> float:
+        """The size of a `fold`'s links along those of the other folds, within these filters."""
+        n_datasets = self.folds.n_datasets
+        seen = np.array([congruence(filters[:n_datasets], own) for own in self.folds.held_out])
+        training = np.tensordot(self.folds.training_shares[fold], seen, 1)
+        whitening = inverse_cholesky(within(training) + JITTER * np.eye(filters.shape[1]))
+        predicted, held_out = (
+            links_of(congruence(whitening[:n_datasets], covariance), n_datasets)
+            for covariance in (training, seen[fold])
+        )
+        return float(np.vdot(predicted, held_out).real / (np.linalg.norm(predicted) + TINY))
 
 
 def pairwise_bases(links: Array, n_datasets: int, ranks: Sequence[int] | Array) -> Array:

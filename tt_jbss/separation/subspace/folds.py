@@ -53,7 +53,7 @@ class Folds(NamedTuple):
         assert self.means is not None
         shares = self.sizes / self.sizes.sum()
         (between,) = products(np.moveaxis(self.means[..., 0], 0, 2) * np.sqrt(shares))
-        return np.tensordot(shares, self.held_out, 1) + between
+        return np.tensordot(shares.astype(self.held_out.dtype), self.held_out, 1) + between
 
 
 def fold_runs(signals: Signals, n_folds: int = N_FOLDS, stretch: int = STRETCH) -> list[Array]:
@@ -99,31 +99,34 @@ def penalties(sensors: SensorSpace) -> tuple[Penalty, ...]:
 
 
 def best_penalty(folds: Folds, sensors: SensorSpace, rank: int) -> Penalty:
-    """The penalty under which `rank` components serve held-out samples best.
-
-    There is none if none is needed. Otherwise it is the strongest that the folds cannot tell from
-    the best, as in Breiman's one-standard-error rule.
-    """
+    """The penalty under which `rank` components serve held-out samples best, if they need any."""
     fitted, plain = correlations(folds, sensors, Penalty(), rank)
     if (plain.mean(axis=0) > (1 - OVERFIT) * fitted.mean(axis=0)).all():
         return Penalty()
     penalized = [correlations(folds, sensors, own, rank)[1] for own in penalties(sensors)[1:]]
     held_out = np.array([plain, *penalized])
     scores = (held_out * abs(held_out)).sum(axis=2)
-    deficits = scores[scores.mean(axis=1).argmax()] - scores
-    errors = deficits.std(axis=1) / np.sqrt(max(deficits.shape[1] - 1, 1))
-    return penalties(sensors)[np.flatnonzero(deficits.mean(axis=1) <= LEANING * errors)[-1]]
+    return penalties(sensors)[strongest_as_good(scores.T)]
+
+
+def strongest_as_good(scores: Array) -> Array:
+    """The last penalty that (folds, penalties, ...) `scores` cannot tell from the best.
+
+    This is Breiman's one-standard-error rule, on the differences within each fold.
+    """
+    n_folds, n_penalties = scores.shape[:2]
+    best = np.take_along_axis(scores, scores.mean(axis=0).argmax(axis=0)[None, None], axis=1)
+    deficits = best - scores
+    errors = deficits.std(axis=0) / np.sqrt(max(n_folds - 1, 1))
+    is_as_good = deficits.mean(axis=0) <= LEANING * errors
+    return n_penalties - 1 - is_as_good[::-1].argmax(axis=0)
 
 
 def clarity(folds: Folds, sensors: SensorSpace) -> float:
-    """The best sum of squared held-out correlations, over the scatter of the links between folds.
-
-    Slow noise need not lower the correlations much, but makes them imprecise.
-    """
+    """The best sum of squared held-out correlations, as far as the folds agree on them."""
     held_out = np.array([correlations(folds, sensors, p)[1] for p in penalties(sensors)[::2]])
-    sure = held_out.mean(axis=1) - held_out.std(axis=1)  # what the folds agree on
-    scatter = np.sqrt(links_of(folds.held_out, folds.n_datasets).var(axis=0).mean())
-    return float((sure.clip(0) ** 2).sum(axis=1).max() / (scatter + TINY))
+    agreed = held_out.mean(axis=1) - held_out.std(axis=1)
+    return float((agreed.clip(0) ** 2).sum(axis=1).max())
 
 
 def correlations(

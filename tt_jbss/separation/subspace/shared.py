@@ -4,7 +4,7 @@ Correlated directions are counted first. What they leave is searched for tones, 
 envelopes.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,11 +16,11 @@ from ..algebra import apart, within
 from ..cumulants.moments import products
 from ..data.signals import Signals
 from ..significance.counting import count_correlated, count_white
-from ..significance.evidence import LEVEL, NO_EVIDENCE, Evidence, SignFlipTest, joined
+from ..significance.evidence import LEVEL, N_REJECTED, NO_EVIDENCE, Evidence, SignFlipTest, joined
 from ..significance.request import Request
 from ..trials.events import condition_weights
 from .cca import Penalty, SensorSpace, sensor_space
-from .correlated import MultisetCCA
+from .correlated import CrossValidated, MultisetCCA
 from .envelopes import modulated
 from .excerpts import unbroken_excerpt
 from .folds import Folds, best_penalty, folds_of
@@ -35,9 +35,6 @@ NEAR_STRENGTH = 3
 
 MIN_ENVELOPED = 512
 """Fewer samples hold too few frames to count envelopes by."""
-
-N_REJECTED = 3
-"""Of each search's candidates that fail, so many stay in the evidence."""
 
 
 class Candidates(NamedTuple):
@@ -65,7 +62,7 @@ class Estimator:
         notched, tones = self.toneless
         return folds_of(notched, tones.own)
 
-    def analysis(self, rank: int) -> MultisetCCA:
+    def fitted(self, rank: int) -> CrossValidated:
         notched, tones = self.toneless
         covariance = self.folds.whole() if notched.is_wide else notched.covariance + tones.own
         if self.conditions is not None:
@@ -73,7 +70,8 @@ class Estimator:
         penalty = Penalty()
         if rank:
             penalty = best_penalty(self.folds, self.sensors, rank)
-        return MultisetCCA(covariance, len(notched.arrays), self.sensors, penalty, rank)
+        analysis = MultisetCCA(covariance, len(notched.arrays), self.sensors, penalty, rank)
+        return CrossValidated(analysis, self.folds)
 
 
 @dataclass(frozen=True)
@@ -81,8 +79,7 @@ class Shared:
     """The directions that are to be separated."""
 
     estimator: Estimator
-    analysis: MultisetCCA
-    """Of the correlated directions."""
+    correlated: CrossValidated
     others: Array
     """(M, n, rows): the filters of tones and of envelopes."""
     evidence: Evidence
@@ -90,17 +87,21 @@ class Shared:
     """The test, in words."""
 
     @property
+    def analysis(self) -> MultisetCCA:
+        return self.correlated.analysis
+
+    @property
     def tones(self) -> Tones:
         return self.estimator.toneless[1]
 
     def filters(self, fold: int | None = None) -> Array:
         """(M, R, rows); or as they would be without the samples of one `fold`."""
-        analysis = self.analysis
-        if analysis.rank == 0:
+        if self.analysis.rank == 0:
             return self.others
-        if fold is not None:
-            analysis = replace(analysis, covariance=self.estimator.folds.training(fold))
-        correlated = analysis.directions(self.analysis.is_pairwise).filters
+        if fold is None:
+            correlated = self.correlated.directions.filters
+        else:
+            correlated = self.correlated.filters_without(fold)
         return np.concatenate([correlated[: len(self.others)], self.others], axis=1)
 
 
@@ -119,13 +120,13 @@ def find_shared(whitened: Whitened, excerpt: Signals, request: Request) -> Share
         excerpt if suffices else signals, count.tones, sensors, request.conditions
     )
 
-    analysis = None
+    correlated = None
     tonal = enveloped = Candidates(np.zeros((n_datasets, 0, rows)), NO_EVIDENCE)
     if n_correlated < most:
         patterns = tonal.filters
         if n_correlated:
-            analysis = estimator.analysis(n_correlated)
-            patterns = analysis.directions(analysis.is_pairwise).patterns[:n_datasets]
+            correlated = estimator.fitted(n_correlated)
+            patterns = correlated.directions.patterns[:n_datasets]
         tonal = _tonal(excerpt, complement(patterns, ranks), estimator.toneless[1], request.test)
         patterns = np.hstack([patterns, tonal.filters[:, : tonal.evidence.n_sources]])
         if patterns.shape[1] < min(most, np.sort(ranks)[-2]):
@@ -143,10 +144,10 @@ def find_shared(whitened: Whitened, excerpt: Signals, request: Request) -> Share
         counts[0] += most - counts.sum()
     elif counts[0] + counts[2] == 0:
         raise nothing_shared(evidence.take(slice(counts[1], None)), count.tones, request)
-    if analysis is None or analysis.rank != counts[0]:
-        analysis = estimator.analysis(int(counts[0]))
+    if correlated is None or correlated.analysis.rank != counts[0]:
+        correlated = estimator.fitted(int(counts[0]))
     others = np.hstack([tonal.filters[:, : counts[1]], enveloped.filters[:, : counts[2]]])
-    return Shared(estimator, analysis, others, evidence, request.test.describe(count.blocks))
+    return Shared(estimator, correlated, others, evidence, request.test.describe(count.blocks))
 
 
 def nothing_shared(rejected: Evidence, tones: Array, request: Request) -> InputError:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ...core.backend import Array
+from ..algebra import inverse_cholesky
 
 LOADING = 1e-3
 """Of the mean variance. It keeps the whitening of a rank-deficient recording finite."""
@@ -100,8 +101,7 @@ def _whitening_of(signals: Array) -> Array:
     rows = signals.reshape(len(signals), -1)
     scale = 1 / (np.linalg.norm(rows, axis=1) + np.finfo(np.float32).tiny)
     rows = rows * scale[:, None]
-    values, vectors = np.linalg.eigh(rows @ rows.T)
-    return (vectors / np.sqrt(abs(values) + LOADING)).T * scale
+    return inverse_cholesky(rows @ rows.T + LOADING * np.eye(len(rows))) * scale
 
 
 def _unit_trials(whitening: Array, signals: Array) -> Array:
