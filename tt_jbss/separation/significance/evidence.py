@@ -25,8 +25,7 @@ MIN_SURROGATES = round(N_SEARCHES / LEVEL) - 1
 """With fewer, no rank reaches the level."""
 
 FIRST_ROUND = 15
-ROUND_GROWTH = 4
-"""So many surrogates come first. Each further round draws this many times those so far."""
+"""So many surrogates come first. Then as many as should give `ENOUGH_EXCEEDANCES`."""
 
 ENOUGH_EXCEEDANCES = 5
 """Once so many surrogates reach the data, the p-value is known well enough."""
@@ -101,13 +100,14 @@ class SignFlipTest:
         `statistics` computes them from signs of shape (surrogates, *shape).
         """
         null = np.empty((0, len(observed)))
-        while len(null) < self.n_surrogates:
-            count = min(max(ROUND_GROWTH * len(null), FIRST_ROUND), self.n_surrogates - len(null))
-            signs = self.rng.integers(2, size=(count, *shape)).astype(np.float32) * 2 - 1
+        wanted = FIRST_ROUND
+        while len(null) < wanted:
+            size = wanted - len(null), *shape
+            signs = self.rng.integers(2, size=size).astype(np.float32) * 2 - 1
             null = np.concatenate([null, statistics(signs)])
             scores = _standardized(observed[None], null).max(axis=2)[0]
-            if (scores[1:] >= scores[0]).sum() >= ENOUGH_EXCEEDANCES:
-                break
+            share = max(np.mean(scores[1:] >= scores[0]), NEGLIGIBLE)
+            wanted = min(math.ceil(ENOUGH_EXCEEDANCES / share), self.n_surrogates)
         return null
 
     def evidence(self, observed: Array, null: Array) -> Evidence:
