@@ -22,7 +22,7 @@ OVERFIT = 0.2  # components that lose a smaller share on held-out samples need n
 LEANING = 1.5  # standard errors that may be given up for a stronger penalty
 # A factor of ten apart, since held-out scores change slowly with either penalty.
 LOADINGS = (Penalty(), Penalty(0.003), Penalty(0.03), Penalty(0.3))
-PULLS = (Penalty(0.003, 0.1), Penalty(0.05, 1.5))
+PULLS = (Penalty(0.003, 0.1), Penalty(0.003, 1.5), Penalty(0.05, 1.5))
 
 
 class Folds(NamedTuple):
@@ -124,7 +124,8 @@ def strongest_as_good(scores: Array) -> Array:
 
 def clarity(folds: Folds, sensors: SensorSpace) -> float:
     """The best sum of squared held-out correlations, as far as the folds agree on them."""
-    held_out = np.array([correlations(folds, sensors, p)[1] for p in penalties(sensors)[::2]])
+    some = LOADINGS[::2] + PULLS[:1] * sensors.is_common
+    held_out = np.array([correlations(folds, sensors, penalty)[1] for penalty in some])
     agreed = held_out.mean(axis=1) - held_out.std(axis=1)
     return float((agreed.clip(0) ** 2).sum(axis=1).max())
 
