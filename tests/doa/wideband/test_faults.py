@@ -69,10 +69,11 @@ def test_a_constant_is_silent():
         whole(np.full((4, 32_000), 128, np.uint8), LINE)
 
 
+@pytest.mark.parametrize("find", [whole, live])
 @pytest.mark.parametrize("channels", [[0, 0], [0, 0, 0, 0], [0, 1, 2, 1]])
-def test_a_copied_channel_is_refused(record, channels):
+def test_a_copied_channel_is_refused(record, find, channels):
     with pytest.raises(ValueError, match="identical to an earlier one .* Leave the copy out"):
-        whole(record(LINE, [40])[channels], LINE[: len(channels)])
+        find(record(LINE, [40])[channels], LINE[: len(channels)])
 
 
 def test_half_of_a_pair_is_no_array(record):

@@ -17,7 +17,7 @@ from ...core.sound import SPEED_OF_SOUND
 from ..snapshots import check_audio
 from .analysis import COVARIANCE_FRAMES, Analysis
 from .evidence import PatchEvidence
-from .faults import check_unit, correct_microphones
+from .faults import check_copies, check_unit, correct_microphones
 from .tracks import Tracks, detect
 
 SEGMENTS_PER_INSPECTION = 8
@@ -140,7 +140,10 @@ class DirectionTracker(Estimator):
 
     @entry
     def partial_fit(self, block: Tensor, y: None = None) -> Self:
-        """Listen to the next block, of any length. A refused block changes nothing.
+        """Listen to the next block, of any length.
+
+        A block of the wrong shape, or with NaN, is refused and changes nothing. The microphones are
+        checked twice a second, as `locate` checks them: a channel that copies another is refused.
 
         Parameters
         ----------
@@ -281,6 +284,7 @@ class DirectionTracker(Estimator):
         latest = self._latest
         covariances = latest + COVARIANCE_MEMORY * self._earlier
         self._latest, self._earlier = np.zeros(()), covariances
+        check_copies(self._analysis, covariances)
         n_frames = SEGMENTS_PER_INSPECTION * COVARIANCE_FRAMES
         if correct_microphones(self._analysis, covariances, n_frames, latest):
             self._tracks = Tracks(self._analysis.manifold.axes, self._tracks.next_identity)
