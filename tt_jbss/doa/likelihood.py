@@ -5,6 +5,8 @@ Alternating projection (Ziskind & Wax, 1988) places them on a grid, here two at 
 Gauss-Newton steps refine them.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..core.backend import Array, adjoint
@@ -14,8 +16,14 @@ from .spectra import search_grid
 MOST_ROUNDS = 5
 """Of moving the sources. Few scenes need a second."""
 
-LEAST_ROUND_GAIN = 1e-9
-"""The share of the power that a round must gain for another to follow."""
+SETTLED_GAIN = 1e-6
+"""A step or a round is the last if it gains less than this share of the unexplained power."""
+
+ROUNDING_GAIN = 1e-14
+"""Or less than this share of all the power."""
+
+WIDEST_GRID_STEP_DEGREES = 4.0
+"""The grid gives only starts, so it need not be finer than 1/15 of the beam of a small array."""
 
 MOST_PAIRS = 200_000
 """The pairs of grid points that are scored at once. It bounds the memory on a wide array."""
@@ -28,17 +36,47 @@ LEAST_SQUARED_SINE = 1e-6
 
 MOST_STEPS = 30
 
-LEAST_STEP_GAIN = 1e-14
-"""The share of the power that a Gauss-Newton step must gain: more than rounding."""
-
 STEP_SHARES = (1, 0.3, 0.1, 0.01)
 """The shares of a step that are tried. With whole steps alone, fewer sources are found."""
 
 
+class _Responses(NamedTuple):
+    """Those to some angles, with their singular value decomposition."""
+
+    angles: Array
+    steering: Array
+    span: Array
+    singular_values: Array
+    right: Array
+
+    @classmethod
+    def of(cls, geometry: Geometry, angles: Array) -> "_Responses":
+        steering = geometry.steering(angles)
+        return cls(angles, steering, *np.linalg.svd(steering, full_matrices=False))
+
+    def explained(self, covariance: Array) -> float:
+        return float(np.vdot(self.span, covariance @ self.span).real)
+
+    def pseudoinverse(self) -> Array:
+        values = np.maximum(self.singular_values, LEAST_RESIDUAL_NORM)
+        return adjoint(self.span / values @ self.right)
+
+
+class _Grid(NamedTuple):
+    """The angles at which sources are first placed, and the responses to them."""
+
+    angles: Array
+    steering: Array
+
+    @classmethod
+    def of(cls, geometry: Geometry) -> "_Grid":
+        angles = search_grid(geometry, WIDEST_GRID_STEP_DEGREES / 2)[::2]
+        return cls(angles, geometry.steering(angles))
+
+
 def explained(covariance: Array, geometry: Geometry, angles: Array) -> float:
     """The power within the span of the responses to `angles`."""
-    span = np.linalg.qr(geometry.steering(angles)).Q
-    return float(np.vdot(span, covariance @ span).real)
+    return _Responses.of(geometry, angles).explained(covariance)
 
 
 def maximize_likelihood(
@@ -46,14 +84,16 @@ def maximize_likelihood(
 ) -> Array:
     """Climb from `start` and from nothing, then move sources, two at a time, while that helps."""
     covariance = covariance / np.trace(covariance).real
-    grid = search_grid(geometry)[::2]
+    grid = _Grid.of(geometry)
 
     def climb(angles: Array) -> tuple[float, Array]:
         while len(angles) < n_sources:
             angles = _extend(covariance, geometry, grid, angles, min(2, n_sources - len(angles)))
         return _gauss_newton(covariance, geometry, angles)
 
-    best, angles = max(climb(start), climb(np.empty(0)), key=lambda result: result[0])
+    best, angles = climb(np.empty(0))
+    if len(start):
+        best, angles = max(climb(start), (best, angles), key=lambda result: result[0])
     if n_sources <= 2:  # the climb from nothing has moved them all
         return np.sort(geometry.in_view(angles))
     for _ in range(MOST_ROUNDS):
@@ -63,45 +103,66 @@ def maximize_likelihood(
             score, moved = climb(without_two_neighbours)
             if score > best:
                 best, angles = score, moved
-        if best < before + LEAST_ROUND_GAIN:
+        if _is_settled(before, best):
             break
     return np.sort(geometry.in_view(angles))
 
 
-def _extend(covariance: Array, geometry: Geometry, grid: Array, angles: Array, count: int) -> Array:
+def _extend(covariance: Array, geometry: Geometry, grid: _Grid, angles: Array, count: int) -> Array:
     """`angles`, and the one or two of `grid` that explain the most of what those leave."""
-    span, rest = np.linalg.qr(geometry.steering(angles)).Q, geometry.steering(grid)
+    span, rest = _Responses.of(geometry, angles).span, grid.steering
     rest = rest - span @ (adjoint(span) @ rest)
     rest /= np.linalg.norm(rest, axis=0) + LEAST_RESIDUAL_NORM
     image = covariance @ rest
     alone = np.vecdot(rest.T, image.T).real
     if count == 1:
-        return np.append(angles, grid[alone.argmax()])
+        return np.append(angles, grid.angles[alone.argmax()])
     # Placing one source at a time would put the first between two coherent ones, and stick there.
-    first = np.argsort(-alone)[: max(1, MOST_PAIRS // len(grid))]
-    overlap, shared = adjoint(rest[:, first]) @ rest, adjoint(rest[:, first]) @ image
-    together = alone[first, None] + alone - 2 * (overlap * shared.conj()).real
-    together /= 1 + LEAST_SQUARED_SINE - abs(overlap) ** 2
-    row, column = divmod(together.argmax(), len(grid))
-    return np.append(angles, grid[[first[row], column]])
+    first = np.argsort(-alone)[: max(1, MOST_PAIRS // len(alone))]
+    overlap_real, overlap_imag = _inner_products(rest[:, first], rest)
+    shared_real, shared_imag = _inner_products(rest[:, first], 2 * image)
+    together = alone[first, None] + alone - overlap_real * shared_real - overlap_imag * shared_imag
+    together /= 1 + LEAST_SQUARED_SINE - overlap_real**2 - overlap_imag**2
+    row, column = divmod(together.argmax(), len(alone))
+    return np.append(angles, grid.angles[[first[row], column]])
+
+
+def _inner_products(left: Array, right: Array) -> tuple[Array, Array]:
+    """The real and imaginary parts of LᴴR. As real arrays they are faster to work on."""
+    parts = np.vstack([left.real, left.imag]).T
+    return parts @ np.vstack([right.real, right.imag]), parts @ np.vstack([right.imag, -right.real])
 
 
 def _gauss_newton(covariance: Array, geometry: Geometry, angles: Array) -> tuple[float, Array]:
     """The power that is explained at the maximum nearest to `angles`, and its directions."""
-    best = explained(covariance, geometry, angles)
+    responses = _Responses.of(geometry, angles)
+    best = responses.explained(covariance)
     for _ in range(MOST_STEPS):
-        steering = geometry.steering(angles)
-        unmixing = np.linalg.pinv(steering)
-        slopes = 1j * geometry.phases(angles + 90) * steering
-        across = slopes - steering @ (unmixing @ slopes)
-        filtered = unmixing @ covariance
-        hessian = (adjoint(across) @ across * (filtered @ adjoint(unmixing)).T).real
-        step = np.degrees(np.linalg.lstsq(hessian, np.diag(filtered @ across).real)[0])
+        step = _step(covariance, geometry, responses)
         for share in STEP_SHARES:
-            score = explained(covariance, geometry, angles + share * step)
-            if score > best + LEAST_STEP_GAIN:
+            moved = _Responses.of(geometry, responses.angles + share * step)
+            score = moved.explained(covariance)
+            if score > best:
                 break
         else:
-            return best, angles
-        best, angles = score, angles + share * step
-    return best, angles
+            break
+        before, best, responses = best, score, moved
+        if _is_settled(before, best):
+            break
+    return best, responses.angles
+
+
+def _step(covariance: Array, geometry: Geometry, responses: _Responses) -> Array:
+    """The Gauss-Newton step of each angle, in degrees."""
+    slopes = 1j * geometry.phases(responses.angles + 90) * responses.steering
+    across = slopes - responses.span @ (adjoint(responses.span) @ slopes)
+    unmixing = responses.pseudoinverse()
+    filtered = unmixing @ covariance
+    hessian = (adjoint(across) @ across * (filtered @ adjoint(unmixing)).T).real
+    gradient = (filtered @ across).diagonal().real
+    return np.degrees(np.linalg.lstsq(hessian, gradient)[0])
+
+
+def _is_settled(before: float, after: float) -> bool:
+    """Whether the explained share of the power has stopped rising."""
+    return after - before < SETTLED_GAIN * (1 - after) + ROUNDING_GAIN

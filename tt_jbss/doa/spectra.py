@@ -177,9 +177,9 @@ def deepest_minima(curve: Callable[[Array], Array], geometry: Geometry, count: i
     return np.sort(geometry.in_view(angles[deepest]))
 
 
-def search_grid(geometry: Geometry) -> Array:
+def search_grid(geometry: Geometry, widest_step: float = WIDEST_SEARCH_STEP_DEGREES) -> Array:
     """Angles so close that no peak falls between them."""
-    step = min(WIDEST_SEARCH_STEP_DEGREES, SEARCH_STEP_TIMES_APERTURE / geometry.aperture)
+    step = min(widest_step, SEARCH_STEP_TIMES_APERTURE / geometry.aperture)
     check_memory(
         int(64 * geometry.n_sensors * 360 / step),
         f"Searching an array {geometry.aperture:.3g} wavelengths across",
