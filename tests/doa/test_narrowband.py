@@ -77,7 +77,7 @@ def test_calibration_errors_are_not_taken_for_sources():
         np.testing.assert_allclose(doa.find_directions(snapshots, LINE), [-20, 30], atol=1)
 
 
-def received(rng, array, angles, *, amplitudes=1, delays=0.0, ripple=0.0, length=128):
+def received(rng, array, angles, *, amplitudes=1, delays=0.0, ripple=0.0, noise=0.03, length=128):
     """Wide signals through receivers with their own delays (in samples) and uneven filters."""
     n, frequencies = len(array), np.fft.fftfreq(4 * length)
     sources = rng.standard_normal((len(angles), 4 * length, 2)) @ [1, 1j]
@@ -85,8 +85,8 @@ def received(rng, array, angles, *, amplitudes=1, delays=0.0, ripple=0.0, length
     spectra *= np.exp(2j * np.pi * frequencies * rng.normal(0, delays, (n, 1)))
     echoes = rng.normal(0, ripple, (n, 3, 2)) @ [1, 1j]
     spectra *= 1 + echoes @ np.exp(2j * np.pi * np.outer([0, 1, 2], frequencies))
-    noise = 0.03 * rng.standard_normal((n, length, 2)) @ [1, 1j]
-    return np.fft.ifft(spectra, norm="ortho")[:, :length] + noise
+    hiss = noise * rng.standard_normal((n, length, 2)) @ [1, 1j]
+    return np.fft.ifft(spectra, norm="ortho")[:, :length] + hiss
 
 
 @pytest.mark.parametrize(
@@ -96,6 +96,9 @@ def received(rng, array, angles, *, amplitudes=1, delays=0.0, ripple=0.0, length
         (doa.linear_array(4), {"delays": 0.05}),
         (doa.circular_array(5), {"delays": 0.3}),
         (doa.circular_array(5), {"ripple": 0.03}),
+        (doa.linear_array(3), {"ripple": 0.02}),
+        (doa.linear_array(4), {"ripple": 0.02}),
+        (doa.linear_array(4), {"ripple": 0.02, "delays": 0.2}),
     ],
 )
 def test_mismatched_receivers_give_one_direction_for_one_emitter(array, mismatch):
@@ -103,6 +106,66 @@ def test_mismatched_receivers_give_one_direction_for_one_emitter(array, mismatch
     found = [doa.find_directions(received(rng, array, [10], **mismatch), array) for _ in range(20)]
     assert all(abs(angles - 10).min() < 3 for angles in found)
     assert sum(len(angles) == 1 for angles in found) >= 18
+
+
+@pytest.mark.parametrize("fault", ["image", "drift"])
+def test_the_image_or_the_drifting_phase_of_a_receiver_is_no_source(fault):
+    rng, array, n_right = np.random.default_rng(0), doa.linear_array(4), 0
+    for _ in range(20):
+        gains = 1 + 0.05 * rng.standard_normal((4, 1, 2)) @ [1, 1j]
+        snapshots = gains * received(rng, array, [10])
+        errors = 0.03 * rng.standard_normal((4, 1))
+        if fault == "image":
+            snapshots += errors * snapshots.conj()
+        else:
+            snapshots *= np.exp(2j * errors * np.linspace(-1, 1, 128))
+        n_right += len(doa.find_directions(snapshots, array)) == 1
+    assert n_right >= 19
+
+
+def test_a_weak_emitter_is_told_from_a_ghost_on_four_sensors():
+    rng, array = np.random.default_rng(0), doa.linear_array(4)
+    scenes = (received(rng, array, [-30, 10], amplitudes=[0.1, 1], ripple=0.02) for _ in range(40))
+    found = [doa.find_directions(snapshots, array).tolist() for snapshots in scenes]
+    assert sum(angles == pytest.approx([-30, 10], abs=3) for angles in found) >= 37
+
+
+@pytest.mark.parametrize(("frequency", "amplitude"), [(1.4, 0.1), (-0.6, 0.5)])
+def test_a_weaker_tone_is_no_ghost_of_a_strong_one(frequency, amplitude):
+    rng, array = np.random.default_rng(0), doa.linear_array(4)
+    tones = [[amplitude], [1]] * np.exp(1j * np.outer([frequency, 0.6], np.arange(128)))
+    for _ in range(10):
+        gains = 1 + 0.05 * rng.standard_normal((4, 1, 2)) @ [1, 1j]
+        noise = 0.1 * rng.standard_normal((4, 128, 2)) @ [1, 1j]
+        snapshots = gains * (doa.steering_vectors(array, [-30, 10]) @ tones) + noise
+        np.testing.assert_allclose(doa.find_directions(snapshots, array), [-30, 10], atol=5)
+
+
+@pytest.mark.parametrize("delay", [0.2, 1.5])
+def test_a_late_echo_keeps_its_direction(delay):
+    rng, array = np.random.default_rng(0), doa.linear_array(4)
+    spectrum = rng.standard_normal((128, 2)) @ [1, 1j]
+    echo = 0.5 * spectrum * np.exp(-2j * np.pi * np.fft.fftfreq(128) * delay)
+    waves = doa.steering_vectors(array, [-30, 10]) @ np.fft.ifft([echo, spectrum], norm="ortho")
+    snapshots = waves + 0.03 * rng.standard_normal((4, 128, 2)) @ [1, 1j]
+    np.testing.assert_allclose(doa.find_directions(snapshots, array), [-30, 10], atol=1)
+
+
+def test_coherent_sources_are_found_on_uneven_filters():
+    rng = np.random.default_rng(0)
+    paths = doa.steering_vectors(LINE, [-30, 10]) @ [0.7j, 1]
+    for _ in range(3):
+        at_broadside = received(rng, LINE, [0], ripple=0.02, noise=0)
+        snapshots = paths[:, None] * at_broadside + 0.03 * rng.normal(size=(8, 128, 2)) @ [1, 1j]
+        np.testing.assert_allclose(doa.find_directions(snapshots, LINE), [-30, 10], atol=1)
+
+
+def test_errors_of_phase_beside_a_weak_source_hide_no_sources():
+    rng = np.random.default_rng(0)
+    for _ in range(8):
+        phases = np.exp(0.05j * rng.standard_normal((8, 1)))
+        snapshots = phases * received(rng, LINE, [-30, 10], amplitudes=[0.1, 1])
+        np.testing.assert_allclose(doa.find_directions(snapshots, LINE), [-30, 10], atol=1)
 
 
 @pytest.mark.parametrize("n_sources", [None, 3])

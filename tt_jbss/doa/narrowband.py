@@ -1,9 +1,12 @@
 """The choice of estimator for snapshots, by the misfit of its answer (see `fitting`).
 
-Receivers that sample at different times are first brought in step (see `timing`). Then comes MUSIC.
-If its directions fit badly, the sources may be coherent, and maximum likelihood takes over. If
-those fit badly too, the array is not as its positions say (see `mismatch`).
+MUSIC comes first, and is enough if its directions clearly fit. Otherwise receivers that sample at
+different times are brought in step (see `timing`). If the directions still fit badly, the sources
+may be coherent, and maximum likelihood takes over. If those fit badly too, or one of them carries a
+distortion of a stronger signal, the receivers are mismatched (see `mismatch`).
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import fdtri
@@ -15,7 +18,7 @@ from .arrays import Geometry
 from .counting import count
 from .fitting import SignalSubspace
 from .likelihood import maximize_likelihood
-from .mismatch import supported_directions
+from .mismatch import are_plane_waves, are_sources, supported_directions
 from .smoothing import smooth
 from .snapshots import Observation
 from .spectra import noise_basis, root_directions, spectral_peaks
@@ -34,52 +37,67 @@ ALIASING_SPACING = 0.5001
 """In wavelengths: from here on, directions have aliases. One half, rounded up, has none."""
 
 
+class Counted(NamedTuple):
+    """The dimensions that MDL counts in some snapshots, and the directions that MUSIC gives."""
+
+    seen: Observation
+    subspace: SignalSubspace
+    angles: Array
+    fits: bool
+    """Whether each source has a dimension and a direction, and those explain the subspace."""
+
+    @classmethod
+    def of(cls, seen: Observation, geometry: Geometry, n_sources: int | None) -> "Counted":
+        rank, seen = count(seen)
+        n_sources = n_sources or rank
+        subspace, angles = SignalSubspace.of(seen, rank), _music(seen, geometry, n_sources)
+        is_resolved = len(angles) == n_sources and n_sources <= rank
+        return cls(seen, subspace, angles, is_resolved and _fits(subspace, geometry, angles))
+
+
 def estimate(seen: Observation, geometry: Geometry, n_sources: int | None) -> Array:
     """Sorted directions of `n_sources` sources, or of as many as the data show."""
+    return _nearest_broadside(geometry, _directions(seen, geometry, n_sources))
+
+
+def _directions(seen: Observation, geometry: Geometry, n_sources: int | None) -> Array:
+    can_count = seen.n_snapshots is not None and seen.n_snapshots >= geometry.n_sensors
+    if n_sources is not None and not can_count:
+        return _likeliest(seen, geometry, n_sources)
+    counted = Counted.of(seen, geometry, n_sources)
+    if counted.subspace.rank > 1:
+        if counted.fits and are_plane_waves(counted.subspace, geometry, counted.angles):
+            return counted.angles
+        counted = _without_delays(counted, seen, geometry, n_sources)
     if n_sources is None:
-        angles = _counted_directions(seen, geometry)
-    else:
-        angles = _given_directions(seen, geometry, n_sources)
-    return _nearest_broadside(geometry, angles)
+        return _true_sources(counted, geometry)
+    if counted.fits:
+        return counted.angles
+    return _likeliest(counted.seen, geometry, n_sources)
 
 
-def _counted_directions(seen: Observation, geometry: Geometry) -> Array:
-    """The directions of as many sources as the snapshots show."""
-    rank, seen = _count_in_step(seen, geometry)
-    if rank == 0:
-        return np.empty(0)
-    subspace = SignalSubspace.of(seen, rank)
-    angles = _music(seen, geometry, rank)
-    if len(angles) == rank and _fits(subspace, geometry, angles):
+def _without_delays(
+    counted: Counted, seen: Observation, geometry: Geometry, n_sources: int | None
+) -> Counted:
+    """The count with the receivers in step, if their delays account for some of its dimensions."""
+    aligned = in_step(seen, geometry)
+    if aligned is None:
+        return counted
+    recounted = Counted.of(aligned, geometry, n_sources)
+    if 0 < recounted.subspace.rank < counted.subspace.rank:
+        return recounted
+    return counted
+
+
+def _true_sources(counted: Counted, geometry: Geometry) -> Array:
+    """The directions, with those that coherence hides and without those that mismatch adds."""
+    seen, subspace, angles, fits = counted
+    if not fits:
+        angles = _with_hidden_sources(seen, subspace, geometry)
+        fits = _fits(subspace, geometry, angles)
+    if subspace.rank <= 1 or (fits and are_sources(seen, subspace, geometry, angles)):
         return angles
-    angles = _with_hidden_sources(seen, subspace, geometry)
-    if rank == 1 or _fits(subspace, geometry, angles):
-        return angles
-    return supported_directions(subspace, geometry, angles)
-
-
-def _given_directions(seen: Observation, geometry: Geometry, n_sources: int) -> Array:
-    """The directions of `n_sources` sources. Only enough snapshots can vouch for MUSIC's."""
-    if seen.n_snapshots is not None and seen.n_snapshots >= geometry.n_sensors:
-        rank, seen = _count_in_step(seen, geometry)
-        angles = _music(seen, geometry, n_sources)
-        is_resolved = len(angles) == n_sources and n_sources <= rank
-        if is_resolved and _fits(SignalSubspace.of(seen, rank), geometry, angles):
-            return angles
-    return _likeliest(seen, geometry, n_sources)
-
-
-def _count_in_step(seen: Observation, geometry: Geometry) -> tuple[int, Observation]:
-    """As `count`, but without the receivers' delays if those account for some of the sources."""
-    rank, evened = count(seen)
-    aligned = None
-    if rank > 1:
-        aligned = in_step(seen, geometry)
-    if aligned is not None:
-        lower_rank, aligned = count(aligned)
-        if 0 < lower_rank < rank:
-            return lower_rank, aligned
-    return rank, evened
+    return supported_directions(seen, subspace, geometry, angles)
 
 
 def _fits(subspace: SignalSubspace, geometry: Geometry, angles: Array) -> bool:
@@ -107,16 +125,17 @@ def _with_hidden_sources(seen: Observation, subspace: SignalSubspace, geometry: 
     A poorly calibrated array fits badly too, but more sources mend that only a little. So they must
     cut the misfit by more than chance could, by an F test.
     """
-    rank, n = subspace.rank, geometry.n_sensors
+    rank = subspace.rank
     angles = _likeliest(seen, geometry, rank)
     misfit = subspace.misfit(geometry, angles)
-    most_identifiable = min((n + rank) // 2, n - 2)
-    for n_sources in range(rank + 1, min(rank + MOST_HIDDEN_SOURCES, most_identifiable) + 1):
+    most = min(rank + MOST_HIDDEN_SOURCES, subspace.most_identifiable)
+    for n_sources in range(rank + 1, most + 1):
         if misfit.size < POOR_MISFIT:
             break
         more = _likeliest(seen, geometry, n_sources)
         new_misfit = subspace.misfit(geometry, more)
-        by_chance = fdtri(misfit.freedom, new_misfit.freedom, HIDDEN_SOURCE_CONFIDENCE)
+        freedoms = (subspace.freedom_of_calibration(len(own)) for own in (angles, more))
+        by_chance = fdtri(*freedoms, HIDDEN_SOURCE_CONFIDENCE)
         if misfit.size > new_misfit.size * max(POOR_MISFIT, by_chance):
             angles, misfit = more, new_misfit
     return angles

@@ -14,6 +14,9 @@ from ..subspace.covariance import is_hermitian, mode_covariance
 DIAGONAL_IMAGINARY_SHARE = 1e-5
 """A covariance's diagonal has at most this share of imaginary part, even in single precision."""
 
+MOST_SNAPSHOTS = 2**14
+"""Of a longer capture, so many from the start are searched for signs of mismatched receivers."""
+
 
 class Observation(NamedTuple):
     """A covariance on the host, and where it came from."""
@@ -23,11 +26,19 @@ class Observation(NamedTuple):
     """None if the covariance was given."""
     like: Tensor
     """The input, whose backend and precision the results take."""
+    aligned: Array | None = None
+    """If the receivers were brought in step, the snapshots that they then give."""
 
     @property
     def eps(self) -> float:
         """The relative rounding error of the input."""
         return own_resolution(self.like)
+
+    def snapshots(self) -> Array:
+        """Those behind the covariance, on the host, but no more than `MOST_SNAPSHOTS`."""
+        if self.aligned is not None:
+            return self.aligned
+        return to_double(self.like[:, :MOST_SNAPSHOTS])
 
 
 def check_signals(signals: Tensor, n_sensors: int | None, name: str) -> Tensor:

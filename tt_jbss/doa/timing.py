@@ -19,13 +19,9 @@ from scipy.special import betainc
 
 from ..core.backend import Array, adjoint
 from ..core.linalg import TINY
-from ..core.precision import to_double
 from .arrays import SHAPE_TOLERANCE, Geometry
 from .fitting import LEAST_NOISE_SHARE
 from .snapshots import Observation
-
-MOST_SNAPSHOTS = 2**14
-"""Of a longer capture, so many from the start are brought in step."""
 
 LEAST_SNAPSHOTS_PER_SENSOR = 8
 """With fewer, half of the band has no covariance to speak of."""
@@ -47,11 +43,11 @@ PLANE_SIGNIFICANCE = 0.001
 
 def in_step(seen: Observation, geometry: Geometry) -> Observation | None:
     """What the snapshots would be without delays between the receivers; None if they show none."""
-    assert seen.n_snapshots is not None
-    length = min(seen.n_snapshots, MOST_SNAPSHOTS)
+    snapshots = seen.snapshots()
+    length = snapshots.shape[1]
     if length < LEAST_SNAPSHOTS_PER_SENSOR * geometry.n_sensors:
         return None
-    spectra, frequencies = _spectra(to_double(seen.like[:, :length]))
+    spectra, frequencies = _spectra(snapshots)
     description_length = (geometry.n_sensors - 1) * np.log(length) / 2
     delays, aligned = _likeliest_delays(spectra, frequencies, description_length)
     for half in (frequencies < 0, frequencies >= 0):
@@ -60,7 +56,8 @@ def in_step(seen: Observation, geometry: Geometry) -> Observation | None:
             return None
     if _lie_on_a_plane(delays, geometry):
         return None
-    return Observation(_covariance(aligned), round(INDEPENDENT_SHARE * length), seen.like)
+    n_independent = round(INDEPENDENT_SHARE * length)
+    return Observation(_covariance(aligned), n_independent, seen.like, _in_time(aligned))
 
 
 def _spectra(snapshots: Array) -> tuple[Array, Array]:
@@ -77,6 +74,12 @@ def _spectra(snapshots: Array) -> tuple[Array, Array]:
     frequencies = 2 * np.pi * scipy.fft.fftfreq(length)[inner]
     powers = np.linalg.norm(spectra, axis=0) ** 2
     return spectra, frequencies - powers @ frequencies / length
+
+
+def _in_time(spectra: Array) -> Array:
+    """The snapshots of `spectra`, still under the window."""
+    whole_band = np.pad(spectra, [(0, 0), (BLENDED_BINS, BLENDED_BINS)])
+    return scipy.fft.ifft(scipy.fft.ifftshift(whole_band, axes=1))
 
 
 def _likeliest_delays(spectra: Array, frequencies: Array, least_gain: float) -> tuple[Array, Array]:
