@@ -17,7 +17,7 @@ import numpy as np
 
 from ..core.backend import Array
 from .repairs import Drift
-from .signatures import LEAST_POWER, Framing, Signatures, scale_direct_sound
+from .signatures import LEAST_POWER, Framing, Signatures, scale_direct_sound, weighted_median
 from .stft import phasors
 
 TRIED_DRIFTS = np.linspace(-500e-6, 500e-6, 51)
@@ -115,9 +115,9 @@ def _refined(drifts: Array, coherences: Array, framing: Framing) -> tuple[Array,
     """The drift of each microphone, from rough `drifts`, and its standard error."""
     n_segments = coherences.shape[1]
     pairs = _pairs(coherences, framing, 1, drifts)
-    drifts = _weighted_median(pairs.delays, pairs.weights) / framing.segment
+    drifts = weighted_median(pairs.delays, pairs.weights) / framing.segment
     deviations = abs(pairs.delays - drifts[:, None] * pairs.lags)
-    scatter = _weighted_median(deviations, pairs.weights).clip(LEAST_SCATTER_SECONDS * framing.rate)
+    scatter = weighted_median(deviations, pairs.weights).clip(LEAST_SCATTER_SECONDS * framing.rate)
     for lag in _lags(n_segments)[1:]:
         both = zip(pairs, _pairs(coherences, framing, lag, drifts), strict=True)
         pairs = Pairs(*(np.concatenate(own, axis=-1) for own in both))
@@ -160,8 +160,3 @@ def _sign_test(coherences: Array, framing: Framing, drift: float) -> float:
 def _lags(n_segments: int) -> list[int]:
     count = int(LAGS_PER_DOUBLING * np.log2(n_segments)) + 1
     return np.unique(np.geomspace(1, n_segments - 1, count).round().astype(int)).tolist()
-
-
-def _weighted_median(values: Array, weights: Array) -> Array:
-    """That of each row."""
-    return np.quantile(values, 0.5, axis=1, weights=weights + LEAST_POWER, method="inverted_cdf")

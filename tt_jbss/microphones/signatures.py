@@ -136,3 +136,8 @@ def scale_direct_sound(coherences: Array, framing: Framing, factor: float) -> Ar
     scaled = factor * np.take_along_axis(correlations, direct, axis=-1)
     np.put_along_axis(correlations, direct, scaled, axis=-1)
     return scipy.fft.fft(correlations, overwrite_x=True)
+
+
+def weighted_median(values: Array, weights: Array) -> Array:
+    """That along the last axis."""
+    return np.quantile(values, 0.5, axis=-1, weights=weights + LEAST_POWER, method="inverted_cdf")

@@ -11,7 +11,7 @@ A new talker gives such a peak too, by their direct sound. So a step counts only
 show it. Where there are hardly any, it must be one that no talker could cause.
 
 A talker who joins in from one side tilts the levels of the mixture, but not those of the bins in
-which one place is heard alone. So a step in gain counts only if most of these take it too.
+which one place is heard alone. So a step in gain counts only if their median takes it too.
 """
 
 import math
@@ -30,6 +30,7 @@ from .signatures import (
     Signatures,
     relative_to_first,
     scale_direct_sound,
+    weighted_median,
 )
 from .stft import phasors
 
@@ -184,7 +185,7 @@ class _Search:
         if abs(change) < HARMLESS_LOG_GAIN:
             return None
         rises, weights = self.signatures.rises_of_places(has_changed, time, self.reach)
-        if np.average(_is_same_gain(rises, change), weights=weights) < 1 / 2:
+        if not _is_same_gain(weighted_median(rises.ravel(), weights.ravel()), change):
             return None
 
         # The noise floor does not depend on the talker, and tells which device has changed.
