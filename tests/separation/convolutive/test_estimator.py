@@ -5,6 +5,7 @@ import weakref
 
 import numpy as np
 import pytest
+import soundfile
 import tensorly as tl
 from scipy.signal import resample
 
@@ -256,6 +257,14 @@ def test_the_order_is_judged_on_one_talker_whom_the_fit_has_not_heard_say_this(m
     model.transform(np.random.default_rng(0).standard_normal(alone.shape))
     with pytest.raises(InputError, match="not where it was"):
         model.turns(alone[[1, 0, *range(2, microphones)]])
+
+
+def test_a_swap_is_noticed_on_a_compact_array_with_three_real_talkers(data):
+    audio = soundfile.read(data / "array/az180_225_270.wav")[0].T
+    with warnings.catch_warnings(action="ignore", category=InputWarning):
+        model = ConvolutiveJBSS(random_state=0).fit(audio)
+    with pytest.raises(InputError, match=r"better as \[0, 2, 1, 3\]"):
+        model.transform(audio[[0, 2, 1, 3]])
 
 
 @pytest.mark.parametrize("fault", ["drift", "loss", "gain"])

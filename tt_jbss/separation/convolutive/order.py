@@ -16,9 +16,11 @@ from .spectra.moments import ROUNDING, packed
 FRAMES_COMPARED = 12
 """The loudest of each of so many parts of the audio."""
 
-BANDS = 16
-MOST_BINS_PER_BAND = 32
-MOST_PAIRS_PER_BAND = 1024
+BANDS = 32
+"""On a compact array an order shows only in the higher ones, so fewer leave too few that tell."""
+
+MOST_BINS_PER_BAND = 16
+MOST_PAIRS_PER_BAND = 512
 """The bins are spread over the lower half of the model's. Many microphones need only a few."""
 
 MOST_SWAPS = 64
