@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.backend import Array, adjoint
+from ..core.chunks import spans
 from .arrays import Geometry
 from .spectra import search_grid
 
@@ -26,7 +27,10 @@ WIDEST_GRID_STEP_DEGREES = 4.0
 """The grid gives only starts, so it need not be finer than 1/15 of the beam of a small array."""
 
 MOST_PAIRS = 200_000
-"""The pairs of grid points that are scored at once. It bounds the memory on a wide array."""
+"""The pairs of grid points that are scored. It bounds the time on a wide array."""
+
+PAIRS_AT_ONCE = 2**13
+"""Their scores stay in the cache."""
 
 LEAST_RESIDUAL_NORM = 1e-9
 """It keeps a response that is already explained from giving 0 / 0."""
@@ -41,7 +45,7 @@ STEP_SHARES = (1, 0.3, 0.1, 0.01)
 
 
 class _Responses(NamedTuple):
-    """Those to some angles, with their singular value decomposition."""
+    """The responses of the array to some angles, and their singular value decomposition."""
 
     angles: Array
     steering: Array
@@ -118,19 +122,27 @@ def _extend(covariance: Array, geometry: Geometry, grid: _Grid, angles: Array, c
     if count == 1:
         return np.append(angles, grid.angles[alone.argmax()])
     # Placing one source at a time would put the first between two coherent ones, and stick there.
-    first = np.argsort(-alone)[: max(1, MOST_PAIRS // len(alone))]
-    overlap_real, overlap_imag = _inner_products(rest[:, first], rest)
-    shared_real, shared_imag = _inner_products(rest[:, first], 2 * image)
-    together = alone[first, None] + alone - overlap_real * shared_real - overlap_imag * shared_imag
-    together /= 1 + LEAST_SQUARED_SINE - overlap_real**2 - overlap_imag**2
-    row, column = divmod(together.argmax(), len(alone))
-    return np.append(angles, grid.angles[[first[row], column]])
+    order = np.argsort(-alone)
+    pair = _best_pair(rest[:, order], image[:, order], alone[order])
+    return np.append(angles, grid.angles[order[pair]])
 
 
-def _inner_products(left: Array, right: Array) -> tuple[Array, Array]:
-    """The real and imaginary parts of LᴴR. As real arrays they are faster to work on."""
-    parts = np.vstack([left.real, left.imag]).T
-    return parts @ np.vstack([right.real, right.imag]), parts @ np.vstack([right.imag, -right.real])
+def _best_pair(responses: Array, images: Array, alone: Array) -> list[int]:
+    """Which two unit `responses` together explain the most of a covariance.
+
+    Their `images` are their products with it. They are sorted by what each explains `alone`.
+    """
+    n_firsts = min(max(MOST_PAIRS // len(alone), 1), len(alone))
+    best, pair = -np.inf, [0, 0]
+    for firsts in spans(n_firsts, max(PAIRS_AT_ONCE // len(alone), 1)):
+        seconds, rows = slice(firsts.start, None), adjoint(responses[:, firsts])
+        overlap, shared = rows @ responses[:, seconds], rows @ images[:, seconds]
+        together = alone[firsts, None] + alone[seconds] - 2 * (overlap * shared.conj()).real
+        together /= 1 + LEAST_SQUARED_SINE - abs(overlap) ** 2
+        first, second = divmod(int(together.argmax()), together.shape[1])
+        if together[first, second] > best:
+            best, pair = together[first, second], [firsts.start + first, firsts.start + second]
+    return pair
 
 
 def _gauss_newton(covariance: Array, geometry: Geometry, angles: Array) -> tuple[float, Array]:
