@@ -81,7 +81,7 @@ def received(rng, array, angles, *, amplitudes=1, delays=0.0, ripple=0.0, noise=
     """Wide signals through receivers with their own delays (in samples) and uneven filters."""
     n, frequencies = len(array), np.fft.fftfreq(4 * length)
     sources = rng.standard_normal((len(angles), 4 * length, 2)) @ [1, 1j]
-    spectra = doa.steering_vectors(array, angles) * amplitudes @ sources
+    spectra = to_host(doa.steering_vectors(array, angles)) * amplitudes @ sources
     spectra *= np.exp(2j * np.pi * frequencies * rng.normal(0, delays, (n, 1)))
     echoes = rng.normal(0, ripple, (n, 3, 2)) @ [1, 1j]
     spectra *= 1 + echoes @ np.exp(2j * np.pi * np.outer([0, 1, 2], frequencies))
@@ -149,6 +149,13 @@ def test_a_late_echo_keeps_its_direction(delay):
     waves = doa.steering_vectors(array, [-30, 10]) @ np.fft.ifft([echo, spectrum], norm="ortho")
     snapshots = waves + 0.03 * rng.standard_normal((4, 128, 2)) @ [1, 1j]
     np.testing.assert_allclose(doa.find_directions(snapshots, array), [-30, 10], atol=1)
+
+
+def test_a_capture_that_starts_with_a_long_silence():
+    array = doa.linear_array(4)
+    snapshots = doa.simulate(array, [-40, 0, 35], snr=5, random_state=0)
+    found = doa.find_directions(np.pad(snapshots, [(0, 0), (20_000, 0)]), array)
+    np.testing.assert_allclose(found, [-40, 0, 35], atol=2)
 
 
 def test_coherent_sources_are_found_on_uneven_filters():
@@ -224,6 +231,15 @@ def test_one_snapshot_and_seven_sources():
     angles = np.linspace(-55, 55, 7)
     crowded = doa.simulate(LINE, angles, 1000, random_state=0)
     np.testing.assert_allclose(doa.find_directions(crowded, LINE), angles, atol=0.2)
+
+
+def test_ghosts_are_dropped_on_any_backend(backend):
+    array = doa.linear_array(4)
+    snapshots = received(np.random.default_rng(0), array, [10], ripple=0.03)
+    snapshots = to_backend(snapshots.astype(np.complex64))
+    assert doa.count_sources(snapshots) > 1
+    found = doa.find_directions(snapshots, array)
+    assert owner(found) == backend and to_host(found).tolist() == pytest.approx([10], abs=2)
 
 
 def test_backends_and_precision(backend):

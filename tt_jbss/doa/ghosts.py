@@ -41,7 +41,7 @@ def has_ghost(seen: Observation, geometry: Geometry, angles: Array) -> bool:
     """
     assert seen.n_snapshots is not None
     snapshots = seen.snapshots()
-    snapshots = snapshots / np.linalg.norm(snapshots)
+    snapshots = snapshots / (abs(snapshots).max() or 1)
     n_independent = min(seen.n_snapshots, snapshots.shape[1])
     waveforms, noises = _waveforms(snapshots, geometry.steering(angles))
     energies, shares = np.vecdot(waveforms, waveforms).real, _predicted_shares(waveforms)
@@ -59,7 +59,7 @@ def has_ghost(seen: Observation, geometry: Geometry, angles: Array) -> bool:
 
 
 def _waveforms(snapshots: Array, steering: Array) -> tuple[Array, Array]:
-    """What comes from each direction, strongest first, and the energy of the noise in each.
+    """What comes from each direction, clearest first, and the energy of the noise in each.
 
     Plain copies of the stronger ones are taken out. They add no dimension, being coherent echoes or
     leaks through errors of calibration.
