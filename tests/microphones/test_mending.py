@@ -84,6 +84,16 @@ def test_a_step_in_gain_is_named_and_mended(in_turns, channels, factor):
     assert step.time == pytest.approx(144_000, abs=4_000)
 
 
+@pytest.mark.parametrize("n_microphones", [2, 4])
+def test_a_small_step_in_gain_is_found_while_four_talk_at_once(n_microphones):
+    audio = datasets.room_problem(4, n_microphones, random_state=0).audio
+    audio += 0.03 * audio.std() * np.random.default_rng(0).standard_normal(audio.shape)
+    audio[n_microphones // 2 :, 80_000:] *= 1.35
+    with pytest.warns(InputWarning, match="changes its gain"):
+        (step,) = mend(audio).repairs.gain_steps
+    assert step.factor == pytest.approx(1.35, rel=0.05)
+
+
 def test_a_loss_within_a_talkers_only_turn_is_mended():
     voices = datasets.speech_like(4, 512_000, random_state=1)
     has_turn = np.arange(512_000) // 128_000 == np.arange(4)[:, None]
