@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.signal import lfilter
+from scipy.signal import butter, lfilter, sosfiltfilt
 
 from tt_jbss import JBSS, datasets
 from tt_jbss.separation.data.signals import Signals
@@ -78,3 +78,28 @@ def test_the_gaps_that_artefacts_leave_are_no_shared_envelope(n_alarms):
         return x
 
     assert n_alarms(with_pops() for _ in range(10)) <= 1
+
+
+@pytest.mark.parametrize("band", [0.1, [0.01, 0.2]])
+def test_brief_filtered_noise_shares_nothing_by_its_ends(n_alarms, band):
+    rng = np.random.default_rng(0)
+    sos = butter(4, band, "lowpass" if band == 0.1 else "bandpass", output="sos")
+    assert n_alarms(sosfiltfilt(sos, rng.normal(size=(8, 8, 200))) for _ in range(12)) <= 1
+
+
+def test_one_slow_wave_is_found_among_combs():
+    rng = np.random.default_rng(0)
+    wave = np.exp(-(((np.arange(400) - 200) / 40) ** 2))
+    for _ in range(4):
+        noise = lfilter([0.3], [1, -0.95], rng.normal(size=(6, 8, 400)))
+        model = JBSS(random_state=0).fit(noise + 3 * rng.normal(size=(8, 1)) * wave)
+        assert "combs" in model.test_
+
+
+def test_a_refusal_gives_no_p_value_of_a_tone():
+    rng = np.random.default_rng(0)
+    hum = np.sin(2 * np.pi * (0.2 * np.arange(3000) + rng.random((3, 1, 1))))
+    x = rng.normal(size=(3, 4, 3000)) + rng.normal(size=(3, 4, 1)) * hum
+    with pytest.raises(ValueError, match="but a steady tone") as refusal:
+        JBSS(random_state=0).fit(x)
+    assert refusal.value.evidence.p_value.min() > 0.01

@@ -3,6 +3,10 @@
 The test assumes that the blocks of a dataset are independent, and as likely to have one sign as
 the other (Winkler et al., 2014). Epochs are blocks as they are. Other signals are cut into blocks
 that are long beside their autocorrelation, and that fade in and out.
+
+If a brief signal, such as an evoked response, gives too few, it is cut along frequency instead. The
+cosine coefficients of a stationary signal are nearly independent however slow it is, which is also
+the ground of phase randomization. A block is then a comb: every n-th coefficient.
 """
 
 import math
@@ -60,8 +64,8 @@ class Blocks:
     length: int
     are_trials: bool = False
     """Whether they are whole epochs."""
-    n_parts: int = 1
-    """So many in a row are parts of what should have been one block, and have one drift."""
+    n_combs: int = 1
+    """So many blocks in a row are the combs of one stretch of time."""
     fade: int = 0
     """The samples at each end that fade out, so that neighbours have next to nothing in common."""
 
@@ -69,17 +73,22 @@ class Blocks:
     def count(self) -> int:
         return self.signals.n_samples // self.length
 
+    @property
+    def stretch(self) -> int:
+        """The samples that are transformed together."""
+        return self.n_combs * self.length
+
     def spread(self, n_samples: int) -> "Blocks":
         """Blocks from all over the signals, with about `n_samples`, but one for each group."""
         wanted = max(n_samples // self.length, MAX_GROUPS)
-        if 2 * wanted > self.count or self.n_parts > 1:
+        if 2 * wanted > self.count or self.n_combs > 1:
             return self
         starts = np.linspace(0, self.count - 1, wanted).astype(int) * self.length
         return replace(self, signals=self.signals.select(starts[:, None] + [0, self.length]))
 
     def taper(self) -> Array:
         """A window that rises and falls as a sine."""
-        from_start = np.arange(1, self.length + 1)
+        from_start = np.arange(1, self.stretch + 1)
         depth = np.minimum(from_start, from_start[::-1]) / (self.fade + 1)
         return np.sin(np.pi / 2 * np.minimum(depth, 1), dtype=np.float32)
 
@@ -88,6 +97,8 @@ class Blocks:
             return f"{self.count} partial averages"
         if self.are_trials:
             return f"{self.count} epochs"
+        if self.n_combs > 1:
+            return f"{self.count} combs of {self.length} cosine coefficients"
         return f"{self.count} blocks of {self.length} samples"
 
 
@@ -102,27 +113,38 @@ def n_groups(n_blocks: int, n_datasets: int, n_rows: int) -> int:
     return min(max(affordable, min_blocks(n_datasets, CUT_FREE_SIGNS)), n_blocks)
 
 
-def blocks_of(signals: Signals, memory: float, drifts: bool = False) -> Blocks:
+def blocks_of(signals: Signals, memory: float, *, are_brief: bool = False) -> Blocks:
     """Cut `signals` into blocks, given their `memory` in samples.
 
-    If they have a drift, as `drifts` says, each block loses a slope of its own.
+    If too few blocks fit, they are made shorter. But the slow waves of signals that `are_brief` are
+    no drift, and short blocks would lose them. Those are cut into combs.
     """
     epochs = whole_epochs(signals)
-    if epochs is not None and epochs.count >= min_blocks(len(signals.arrays)):
-        return epochs
     needed = min_blocks(len(signals.arrays), CUT_FREE_SIGNS)
+    if epochs is not None:
+        if epochs.count >= min_blocks(len(signals.arrays)):
+            return epochs
+        return _combs(epochs, math.ceil(needed / epochs.count))
+    if are_brief and signals.n_samples < needed * BLOCK_MEMORIES * memory:
+        return _combs(Blocks(signals, signals.n_samples), max(needed, MAX_GROUPS))
     wanted = int(np.clip(BLOCK_MEMORIES * memory, SHORTEST_WANTED, MAX_BLOCK))
-    if epochs is None:
-        count = max(signals.n_samples // wanted, min(needed, signals.n_samples // MIN_BLOCK), 1)
-        length = signals.n_samples // count
-        signals = _cut(signals, np.zeros(1, int), count * length)
-        n_parts = 1 if drifts or length >= wanted else count
-    else:
-        n_parts = max(min(math.ceil(needed / epochs.count), epochs.length // MIN_BLOCK), 1)
-        length = epochs.length // n_parts
-        signals = _cut(epochs.signals, np.arange(epochs.count) * epochs.length, n_parts * length)
+    count = max(signals.n_samples // wanted, min(needed, signals.n_samples // MIN_BLOCK), 1)
+    length = signals.n_samples // count
     fade = int(np.clip(BLOCK_MEMORIES * (memory - 1) / 2, 0, length // 2))
-    return Blocks(signals, length, n_parts=n_parts, fade=fade)
+    return Blocks(_cut(signals, np.zeros(1, int), count * length), length, fade=fade)
+
+
+def _combs(stretches: Blocks, wanted: int) -> Blocks:
+    """Cut each of the `stretches` into combs.
+
+    A taper would tie these together, so the outer half of what would fade is left out.
+    """
+    inner = stretches.length - 2 * (stretches.length // (2 * EPOCH_FADE))
+    n_combs = max(min(wanted, inner // MIN_BLOCK), 1)
+    length = inner // n_combs
+    margin = (stretches.length - n_combs * length) // 2
+    starts = np.arange(stretches.count) * stretches.length + margin
+    return Blocks(_cut(stretches.signals, starts, n_combs * length), length, n_combs=n_combs)
 
 
 def whole_epochs(signals: Signals) -> Blocks | None:

@@ -8,6 +8,7 @@ import numpy as np
 from ...core.backend import Array
 from ..data.signals import EXCERPT, Signals
 from ..subspace.cca import sensor_space
+from ..subspace.preparation.drift import BRIEF
 from ..subspace.tones import shared_lines, shared_rhythm
 from ..subspace.whitening import Whitened
 from .averages import AverageCovariances
@@ -41,7 +42,7 @@ def count_correlated(whitened: Whitened, excerpt: Signals, most: int, request: R
     """
     signals = replace(whitened.tested, projection=whitened.whitening, trend=None, moments=[])
     sample = excerpt.select(np.array([[0, min(excerpt.n_samples, EXCERPT)]]))
-    blocks = blocks_of(signals, memory(sample), whitened.signals.trend is not None)
+    blocks = blocks_of(signals, memory(sample), are_brief=signals.n_samples < BRIEF)
     tones = shared_lines(whitened.signals, whitened.ranks, request.sample_rate)
 
     def count(chosen: Blocks) -> Correlations:
@@ -56,7 +57,7 @@ def count_correlated(whitened: Whitened, excerpt: Signals, most: int, request: R
         may_be_rhythm = found.filters.size and not (len(signals.cuts) or signals.is_complex)
         if n_rhythms == MAX_RHYTHMS or not may_be_rhythm:
             break
-        rhythm = shared_rhythm(sample.project(found.filters).read(), blocks.length)
+        rhythm = shared_rhythm(sample.project(found.filters).read(), blocks.stretch)
         if len(rhythm) == 0:
             break
         tones = np.append(tones, rhythm)
@@ -77,7 +78,7 @@ def count_white(sources: Signals, test: SignFlipTest, period: float | None = Non
 def _covariances(blocks: Blocks, tones: Array, conditions: Array | None) -> Covariances:
     if conditions is None or len(conditions) == 1 or blocks.signals.n_samples > MAX_AVERAGED:
         return group_covariances(blocks, tones)
-    parts = conditions[:, None] * blocks.n_parts + np.arange(blocks.n_parts)
+    parts = conditions[:, None] * blocks.n_combs + np.arange(blocks.n_combs)
     return AverageCovariances.of(blocks, tones, parts.ravel())
 
 

@@ -8,8 +8,8 @@ the flips of sign, and the surrogates need not repeat it:
 3. Loud tiles are turned down, as in Huber's M-estimator of scatter. That
    bounds what an artefact, a drift or a rhythm can contribute.
 
-Blocks that had to be cut short keep their slopes, which may be most of a slow response. They lose
-one straight line together, as the block of which they are parts.
+Where the blocks are combs, the first step treats their whole stretch of time. It then commutes
+only nearly, since a slope or a tone is not wholly in one coefficient.
 
 Complex signals are taken as their real parts above their imaginary parts.
 """
@@ -37,10 +37,13 @@ FORMED_ROWS = 96
 LOUDEST_TILE = 2
 """In mean squares of the white rows."""
 
+LEAKED_SHARE = 0.1
+"""Combs leave out the weakest coefficients, which hold this share of the white rows' energy."""
+
 N_HARMONICS = 3
 """So many multiples of a tone are taken out, since faint ones may not show in a spectrum."""
 
-EMPTY = 1e-7
+EMPTY = 1e-5
 """A direction with less than this share of the largest variance holds only rounding."""
 
 
@@ -96,7 +99,7 @@ def signed_sums(pairs: Array, signs: Array) -> Array:
 
 def group_covariances(blocks: Blocks, tones: Array) -> GroupCovariances:
     """One pass over the `blocks`, without the `tones`, which are in cycles per sample."""
-    nuisance = _nuisance(blocks.length, tones, has_slope=blocks.n_parts == 1)
+    nuisance = _nuisance(blocks.stretch, tones)
     sample = blocks.spread(WHITENING_SAMPLES).signals.read()
     whitening = _robust_whitening(_tiles(sample, blocks, nuisance))
     n_datasets, rows, _ = whitening.shape
@@ -106,7 +109,7 @@ def group_covariances(blocks: Blocks, tones: Array) -> GroupCovariances:
         tiles = _limited(whitening @ _tiles(to_host(x), blocks, nuisance))
         return (grouped_products(tiles, blocks.length, count),)
 
-    turn = math.lcm(count, blocks.n_parts) * blocks.length
+    turn = math.lcm(count, blocks.n_combs) * blocks.length
     turn *= math.ceil(count * n_datasets * rows / turn)  # or the sums cost more than products
     (covariances,) = blocks.signals.average(kernel, ragged=True, precision=np.float32, block=turn)
     covariances = covariances.reshape(count, n_datasets, rows, -1)
@@ -123,7 +126,7 @@ def group_covariances(blocks: Blocks, tones: Array) -> GroupCovariances:
 
 def white_tiles(blocks: Blocks, tones: Array) -> tuple[Array, Array]:
     """All (M, rows, T) tiles, with orthonormal rows, and the whitening that gives them."""
-    nuisance = _nuisance(blocks.length, tones, has_slope=blocks.n_parts == 1)
+    nuisance = _nuisance(blocks.stretch, tones)
     tiles = _tiles(blocks.signals.read_single(), blocks, nuisance)
     whitening = _robust_whitening(tiles)
     tiles = _limited(whitening @ tiles)
@@ -146,18 +149,18 @@ def real_rows(x: Array) -> Array:
     return np.hstack([x.real, x.imag]) if np.iscomplexobj(x) else x
 
 
-def detrended(x: Array, length: int) -> Array:
-    """(M, rows, T) signals less the mean and the slope of each block of this `length`."""
-    return _residuals(x, _nuisance(length, np.empty(0), has_slope=True)).reshape(x.shape)
+def plain_tiles(blocks: Blocks) -> Array:
+    """All (M, rows, T) tiles, with no tones taken out and none turned down."""
+    return _tiles(blocks.signals.read_single(), blocks, _nuisance(blocks.stretch, np.empty(0)))
 
 
-def _nuisance(length: int, tones: Array, has_slope: bool) -> Array:
+def _nuisance(length: int, tones: Array) -> Array:
     """(length, k) orthonormal columns, which take up no more than half of a block.
 
-    They span a constant, perhaps a slope, and each tone with an amplitude that changes linearly.
+    They span a constant, a slope, and each tone with an amplitude that changes linearly.
     """
     line = np.linspace(-1, 1, length)
-    shapes = [np.ones(length), line][: 1 + has_slope]
+    shapes = [np.ones(length), line]
     for harmonic in range(1, N_HARMONICS + 1):
         phases = 2 * np.pi * harmonic * np.outer(tones, np.arange(length))
         carriers = np.vstack([np.cos(phases), np.sin(phases)])
@@ -165,21 +168,29 @@ def _nuisance(length: int, tones: Array, has_slope: bool) -> Array:
     return np.linalg.qr(np.transpose(shapes[: length // 2])).Q.astype(np.float32)
 
 
-def _residuals(x: Array, nuisance: Array) -> Array:
-    """Every block of every row, as a row, less its `nuisance`."""
-    blocks = x.reshape(-1, len(nuisance))
-    fitted = blocks @ nuisance @ nuisance.T
-    return np.subtract(blocks, fitted, out=fitted)
-
-
 def _tiles(x: Array, blocks: Blocks, nuisance: Array) -> Array:
-    """The cosine transform of each tapered block of (M, rows, T) signals, less its `nuisance`."""
+    """The cosine transform of (M, rows, T) signals less their `nuisance`, block after block."""
     rows = real_rows(x).astype(np.float32)
-    if blocks.n_parts > 1:
-        rows = detrended(rows, blocks.n_parts * blocks.length)
-    residuals = _residuals(rows, nuisance)
-    residuals *= blocks.taper()
-    return scipy.fft.dct(residuals, norm="ortho", overwrite_x=True).reshape(rows.shape)
+    stretches = rows.reshape(-1, blocks.stretch)
+    stretches -= stretches @ nuisance @ nuisance.T
+    stretches *= blocks.taper()
+    coefficients = scipy.fft.dct(stretches, norm="ortho", overwrite_x=True)
+    if blocks.n_combs > 1:
+        coefficients *= _are_free(coefficients)
+    return coefficients.reshape(-1, blocks.length, blocks.n_combs).mT.reshape(rows.shape)
+
+
+def _are_free(coefficients: Array) -> Array:
+    """Which columns of the cosine transforms do not just follow from the others.
+
+    The first two went with the mean and the slope. The weakest, as in a filter's stop band, hold
+    what leaks from the ends of the stretch, and that has the same shape in every dataset.
+    """
+    energies = np.einsum("sk,sk->k", coefficients, coefficients)
+    energies[:2] = 0
+    ascending = np.sort(energies)
+    n_weak = np.searchsorted(np.cumsum(ascending), LEAKED_SHARE * ascending.sum())
+    return energies >= ascending[n_weak]
 
 
 def _limited(white: Array) -> Array:

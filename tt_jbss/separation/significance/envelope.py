@@ -13,7 +13,7 @@ from ...core.chunks import spans
 from ..algebra import NEGLIGIBLE
 from ..data.signals import Signals
 from .blocks import blocks_of, memory, n_groups
-from .covariances import by_pair, detrended, grouped_products, signed_sums
+from .covariances import by_pair, grouped_products, plain_tiles, signed_sums
 from .evidence import NO_EVIDENCE, Evidence, SignFlipTest
 
 LEADING_DATASETS = 3
@@ -66,8 +66,7 @@ def _deviations(envelopes: Array, n_epochs: int) -> tuple[Array, int]:
         return contrasts.reshape(n_datasets, rows, -1), n_samples // n_epochs
     signals = Signals.of(envelopes)
     blocks = blocks_of(signals, memory(signals))
-    deviations = detrended(blocks.signals.read_single(), blocks.length)
-    return deviations * np.tile(blocks.taper(), blocks.count), blocks.length
+    return plain_tiles(blocks), blocks.length
 
 
 def _best_groups(links: Array, count: int) -> tuple[Array, Array]:

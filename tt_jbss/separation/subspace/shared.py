@@ -143,7 +143,8 @@ def find_shared(whitened: Whitened, excerpt: Signals, request: Request) -> Share
         counts[2] += min(nearly, most - counts.sum())
         counts[0] += most - counts.sum()
     elif counts[0] + counts[2] == 0:
-        raise nothing_shared(evidence.take(slice(counts[1], None)), count.tones, request)
+        rejected = _in_order([count.evidence, enveloped.evidence], np.zeros(2, int))
+        raise nothing_shared(rejected, count.tones, request)
     if correlated is None or correlated.analysis.rank != counts[0]:
         correlated = estimator.fitted(int(counts[0]))
     others = np.hstack([tonal.filters[:, : counts[1]], enveloped.filters[:, : counts[2]]])

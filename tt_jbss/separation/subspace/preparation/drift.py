@@ -16,7 +16,7 @@ from ..whitening import Whitened
 from .blocks import Blocks, block_sums
 
 N_STRETCHES = 16  # what is slower than this part of the recording is drift
-MIN_STRETCH = 128  # samples; in shorter recordings, such as evoked responses, slow waves are signal
+BRIEF = 2048  # samples; in shorter recordings, such as evoked responses, slow waves are signal
 DRIFT_SHARE = 0.6  # drift matters when it holds this share of a direction's variance
 N_POINTS = 512  # that suffice to follow slow activity
 ADDED_VARIANCE = 0.1  # with this added, only slow activity that dominates can correlate
@@ -31,7 +31,7 @@ def stretches(blocks: Blocks, kept: Array, whitening: Array) -> list[int]:
     Drift must go, unless a source is as slow. Faster activity may go if that shows the sources.
     """
     longest = int(np.count_nonzero(kept)) // N_STRETCHES
-    if longest < max(MIN_STRETCH / blocks.size, FINER[-1]):
+    if longest < max(BRIEF / N_STRETCHES / blocks.size, FINER[-1]):
         return [0]
 
     def dominates(stretch: int) -> bool:

@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from ....core.backend import Array
+from ....core.backend import Array, adjoint
 from ....core.linalg import abs_squared
-from ...algebra import NEGLIGIBLE
+from ...algebra import JITTER, NEGLIGIBLE, inverse_cholesky
 from ...data.signals import EXCERPT, Signals
 
 PROBE_SAMPLES = 512  # that show whether the signals are white
@@ -36,6 +36,8 @@ def epoch_breaks(whitened: Signals) -> Array:
     if abs_squared(np.diff(probe)).sum() > WHITE_STEP_RATIO * abs_squared(probe).sum():
         return whitened.breaks
     x, lengths = start.read(), np.arange(MIN_EPOCH, min(start.n_samples - ORDER, total // 2) + 1)
+    steps = np.diff(x)  # in their metric, no noisy direction hides the jumps of a quiet one
+    x = inverse_cholesky(steps @ adjoint(steps) / len(steps.T) + JITTER * np.eye(x.shape[1])) @ x
     candidates = [(DEVIATIONS, 0)]
     for order in (1, ORDER):
         sizes = np.log(abs_squared(np.diff(x, order)).sum(axis=(0, 1)) + NEGLIGIBLE)
