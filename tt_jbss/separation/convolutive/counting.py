@@ -3,13 +3,19 @@
 A spare output holds noise, which is steady, or late echoes, which are loud only when a talker is
 louder. Speech is sparse, so even a quiet talker has moments at which they own a band. Eigenvalues
 cannot tell this: a close pair of microphones hears its second talker far below the first's echo.
+
+Spare outputs also let the alignment put some of a talker's frequencies into one output, and the
+rest into another. Those two never speak in the same band, while two talkers do. So the count is the
+size of the largest set of outputs in which every pair shares speech.
 """
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
+from ...core.backend import Array
 from . import iva
 from .spectra.moments import BAND, pooled
 from .spectra.whitening import Bins
@@ -31,31 +37,40 @@ ECHO_FRAMES = 5
 RANGES = 16
 """Speech is spread over many of these equal ranges of frequency, and a misaligned band is not."""
 
-LEAST_SPEECH = 0.03
-"""A talker speaks this much of what the main one does. One 10 dB below the rest is at the limit."""
+LEAST_SHARED_SPEECH = 0.004
+"""Of the main talker's speech, what two talkers must have in the same bands."""
 
 SIZES = (5, 6, 8)
-"""The components that are separated, in turn, until two are spare. With many more outputs than
-talkers, one talker spreads over several."""
+"""The components that are separated, in turn, until two are spare. Fewer are much faster."""
 
 
 def count_talkers(whitened: Callable[[int], Bins]) -> int:
     """From 1 to the number of channels. `whitened` gives the bins with so many components."""
     for size in SIZES:
-        bins = whitened(size)
-        count = _speaking_outputs(bins)
+        bins = whitened(size).leading(size, HIGHEST_HERTZ)
+        count = count_side_by_side(_speech(bins))
         if bins.size < size or count <= size - 2:
             break
     return count
 
 
-def _speaking_outputs(bins: Bins) -> int:
-    bins = bins.leading(bins.size, HIGHEST_HERTZ)
+def count_side_by_side(speech: Array) -> int:
+    """The most outputs of which all pairs share bands, from their (outputs, bands) `speech`."""
+    ranges = np.array_split(np.minimum(speech[:, None], speech), RANGES, axis=-1)
+    shared = sum(np.sqrt(part.sum(axis=-1)) for part in ranges) ** 2
+    are_two_talkers = shared > LEAST_SHARED_SPEECH * shared.max()
+    for count in range(len(speech), 1, -1):
+        for outputs in itertools.combinations(range(len(speech)), count):
+            if are_two_talkers[np.ix_(outputs, outputs)].all():
+                return count
+    return 1
+
+
+def _speech(bins: Bins) -> Array:
+    """(outputs, bands): the sum of the amplitudes of the frames in which each output speaks."""
     powers = pooled(iva.separate(bins)[1].swapaxes(0, 1), BAND)
     total, quiet = powers.sum(axis=0), np.quantile(powers, QUIET_QUANTILE, axis=-1, keepdims=True)
     echoes = ECHO_SHARE * maximum_filter1d(total - powers, ECHO_FRAMES, axis=-1)
     least = np.maximum(np.maximum(OWNED_SHARE * total, RISE_OVER_QUIET * quiet), echoes)
-    owned = (powers > least) * np.sqrt(total)
-    ranges = np.array_split(owned[:, int(LOWEST_HERTZ / bins.spacing / BAND) :], RANGES, axis=1)
-    speech = np.sqrt([part.sum(axis=(1, 2)) for part in ranges]).sum(axis=0) ** 2
-    return max(int(np.sum(speech > LEAST_SPEECH * speech.max())), 1)
+    speech = np.sum((powers > least) * np.sqrt(total), axis=-1)
+    return speech[:, int(LOWEST_HERTZ / bins.spacing / BAND) :]

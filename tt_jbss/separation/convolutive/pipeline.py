@@ -7,12 +7,11 @@ spatial covariances then have two starts:
 - *by bins*: the frequency bins are the datasets of a joint separation, whose outline carries over
   (Ji & Liu, 2024). Each bin is separated on its own, and neighbours are aligned.
 
-Where people clearly take turns, the first is enough. Otherwise the likelihood chooses.
+Where people clearly take turns, the first is enough. Otherwise `starts` chooses.
 """
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -25,8 +24,8 @@ from .diagnosis import doubt
 from .model import RoomModel, SpatialModel
 from .spectra.excerpt import Reader, spectra_of
 from .spectra.whitening import Bins
+from .starts import Start
 from .survey import survey
-from .wiener import Filter
 from .windows import Windows
 
 LEAST_SECONDS = 0.5
@@ -42,32 +41,8 @@ SPARE_COMPONENTS = 3
 TRIAL_HERTZ = 2000.0
 """Most of speech lies below. There the turns are found, and the starts are compared."""
 
-CLEAR_TURNS_OVERLAP = 0.025
-"""With less `overlap` than this, people clearly take turns. Speech at once has 0.03 to 0.25."""
-
-CLEAR_TURNS_SECONDS = 4.0
-"""For each place. In less, the mixture model can make any speech look like turns."""
-
-CROWDED_TURNS_OVERLAP = 0.06
-"""The limit for more talkers than channels, where the start by bins is slow and much weaker."""
-
-TALKER_COST = 0.06
-"""In nats for each bin of a frame: what a further talker gains by fitting the noise."""
-
-TIED_COST = 0.01
-"""Within this, the start by bins is taken: in speech at once it has the fewer bad failures."""
-
-OVERLAP_COST = 1.5
-"""In nats for each component, for overlap beyond clear turns. The covariances by turns then take
-in some of the other talkers, which raises the likelihood and separates worse."""
-
-
-class Start(NamedTuple):
-    method: str
-    hop: int
-    bins: Bins
-    talkers: Array
-    """(bins, talkers, M, M): their spatial covariances."""
+CLEAR_TURNS_CROSSTALK = 0.015
+"""Below it, the start by turns leaves too little to gain for the time that the other one takes."""
 
 
 def check_length(n_samples: int, rate: float) -> None:
@@ -94,39 +69,34 @@ def fit_room(
     seconds = BLOCK * int(recording.sounding(levels).sum()) / rate
     windows = Windows(reader, survey(reader, n), max(seconds, LEAST_SECONDS))
     announce("separating")
-    method, hop, bins, talkers = _best_start(windows, n, rng)
+    start = _best_start(windows, n, rng)
     announce("finishing")
-    model = SpatialModel.of(bins.whitening, bins.dewhitening, talkers, bins.noise)
+    model = start.model()
     if reader.is_reduced:
-        model = _at_all_microphones(model, bins, hop, windows)
-    room = RoomModel(levels, recording.means[live], hop, model)
-    return room, method, doubt(bins, model.n_talkers, seconds, in_turns=method == "turns")
+        model = _at_all_microphones(model, start.bins, start.hop, windows)
+    room = RoomModel(levels, recording.means[live], start.hop, model)
+    in_turns = start.method == "turns"
+    return room, start.method, doubt(start.bins, start.n_talkers, seconds, in_turns=in_turns)
 
 
 def _best_start(windows: Windows, n: int | None, rng: np.random.Generator) -> Start:
     n_places = len(windows.survey.places)
     if n_places < (n or 1):
         return _by_bins(windows, n, rng)
-    alone = windows.alone(windows.mixture)
-    turns = mixture.from_places(windows.bins(windows.mixture, TURN_COMPONENTS, TRIAL_HERTZ), alone)
-    if not _are_clear(turns, windows, n):
+    lower_bins = windows.bins(windows.mixture, TURN_COMPONENTS, TRIAL_HERTZ)
+    turns = mixture.from_places(lower_bins, windows.alone(windows.mixture))
+    trial = _by_turns(turns, windows, TRIAL_HERTZ)
+    # One place may be several people who never pause.
+    if n_places == 1 or trial.crosstalk > CLEAR_TURNS_CROSSTALK:
         rival = _by_bins(windows, n, rng)
-        if _is_likelier(rival, turns, windows):
+        if not trial.beats(rival):
             return rival
-        # Under overlap, who speaks in the lower bins says too little about the higher ones.
-        turns = mixture.from_places(windows.bins(windows.mixture, TURN_COMPONENTS), alone)
-    bins = windows.bins(windows.final, TURN_COMPONENTS)
+    return _by_turns(turns, windows)
+
+
+def _by_turns(turns: mixture.Mixture, windows: Windows, hertz: float = np.inf) -> Start:
+    bins = windows.bins(windows.final, TURN_COMPONENTS, hertz)
     return Start("turns", windows.final, bins, mixture.talker_covariances(turns, bins))
-
-
-def _are_clear(turns: mixture.Mixture, windows: Windows, n: int | None) -> bool:
-    """Whether people clearly take turns. One place may be several people who never pause."""
-    (channels, length), n_places = windows.signals.shape, len(windows.survey.places)
-    if n_places == 1 or length < CLEAR_TURNS_SECONDS * n_places * windows.reader.rate:
-        return False
-    if n is not None and n > channels:
-        return turns.overlap() < CROWDED_TURNS_OVERLAP
-    return turns.overlap() < CLEAR_TURNS_OVERLAP
 
 
 def _by_bins(windows: Windows, n: int | None, rng: np.random.Generator) -> Start:
@@ -139,21 +109,6 @@ def _by_bins(windows: Windows, n: int | None, rng: np.random.Generator) -> Start
         return Start("clustering", windows.pilot, bins, mixture.talker_covariances(clusters, bins))
     pilot, bins = windows.bins(windows.pilot, size).leading(n), windows.bins(windows.final, size)
     return Start("diagonalization", windows.final, bins, diagonal.talker_covariances(pilot, bins))
-
-
-def _is_likelier(rival: Start, turns: mixture.Mixture, windows: Windows) -> bool:
-    """Whether the start by bins explains the lower bins better than the `turns` do."""
-    trial = windows.bins(rival.hop, TURN_COMPONENTS, TRIAL_HERTZ)
-    by_turns = _cost(trial, mixture.talker_covariances(turns, trial)) + TIED_COST
-    if rival.method == "diagonalization":
-        by_turns += OVERLAP_COST * trial.size * max(turns.overlap() - CLEAR_TURNS_OVERLAP, 0)
-    return _cost(trial, trial.carried_over(rival.talkers, rival.bins)) < by_turns
-
-
-def _cost(bins: Bins, talkers: Array) -> float:
-    model = SpatialModel.of(bins.whitening, bins.dewhitening, talkers, bins.noise)
-    misfit = Filter.of(model, np.array([0]), bins.components).misfit(bins.components)
-    return misfit + TALKER_COST * model.n_talkers
 
 
 def _at_all_microphones(
