@@ -49,9 +49,14 @@ def count_talkers(whitened: Callable[[int], Bins]) -> int:
     for size in SIZES:
         bins = whitened(size).leading(size, HIGHEST_HERTZ)
         count = count_side_by_side(_speech(bins))
-        if bins.size < size or count <= size - 2:
+        if bins.size < size or pilot_size(count) <= size:
             break
     return count
+
+
+def pilot_size(n: int) -> int:
+    """The first of the `SIZES` that has two components to spare for `n` talkers, or the last."""
+    return min((size for size in SIZES if size >= n + 2), default=SIZES[-1])
 
 
 def count_side_by_side(speech: Array) -> int:

@@ -19,12 +19,12 @@ from ...core.backend import Array, adjoint, to_host
 from ...core.errors import InputError
 from ...microphones.recording import BLOCK, MeasuredAudio
 from . import diagonal, mixture
-from .counting import count_talkers
+from .counting import count_talkers, pilot_size
 from .diagnosis import doubt
 from .model import RoomModel, SpatialModel
 from .spectra.excerpt import Reader, spectra_of
 from .spectra.whitening import Bins
-from .starts import Start
+from .starts import JUDGED_HERTZ, Start
 from .survey import survey
 from .windows import Windows
 
@@ -38,8 +38,8 @@ TURN_COMPONENTS = 4
 SPARE_COMPONENTS = 3
 """Beyond one for each talker, for the start by bins. They hold echoes and noise."""
 
-TRIAL_HERTZ = 2000.0
-"""Most of speech lies below. There the turns are found, and the starts are compared."""
+TURN_HERTZ = 2000.0
+"""Most of speech lies below. Who speaks when is learnt there."""
 
 CLEAR_TURNS_CROSSTALK = 0.015
 """Below it, the start by turns leaves too little to gain for the time that the other one takes."""
@@ -83,9 +83,9 @@ def _best_start(windows: Windows, n: int | None, rng: np.random.Generator) -> St
     n_places = len(windows.survey.places)
     if n_places < (n or 1):
         return _by_bins(windows, n, rng)
-    lower_bins = windows.bins(windows.mixture, TURN_COMPONENTS, TRIAL_HERTZ)
+    lower_bins = windows.bins(windows.mixture, TURN_COMPONENTS, TURN_HERTZ)
     turns = mixture.from_places(lower_bins, windows.alone(windows.mixture))
-    trial = _by_turns(turns, windows, TRIAL_HERTZ)
+    trial = _by_turns(turns, windows, JUDGED_HERTZ)
     # One place may be several people who never pause.
     if n_places == 1 or trial.crosstalk > CLEAR_TURNS_CROSSTALK:
         rival = _by_bins(windows, n, rng)
@@ -107,7 +107,8 @@ def _by_bins(windows: Windows, n: int | None, rng: np.random.Generator) -> Start
         clusters = mixture.bin_by_bin(windows.bins(windows.mixture, size), n, rng)
         bins = windows.bins(windows.pilot, size)
         return Start("clustering", windows.pilot, bins, mixture.talker_covariances(clusters, bins))
-    pilot, bins = windows.bins(windows.pilot, size).leading(n), windows.bins(windows.final, size)
+    pilot = windows.bins(windows.pilot, pilot_size(n)).leading(n)
+    bins = windows.bins(windows.final, size)
     return Start("diagonalization", windows.final, bins, diagonal.talker_covariances(pilot, bins))
 
 

@@ -176,14 +176,18 @@ def _clusters(signatures: Signatures) -> list[Cluster]:
 def _finest_cut(tree: Array) -> list[list[int]]:
     """The leaves of each large cluster, at the last level that has the most of them."""
     members = {leaf: [leaf] for leaf in range(len(tree) + 1)}
+    large: dict[int, list[int]] = {}
     best: list[list[int]] = []
     for node, (left, right) in enumerate(tree[:, :2].astype(int).tolist(), len(members)):
         members[node] = members.pop(left) + members.pop(right)
-        large = [leaves for leaves in members.values() if len(leaves) >= LEAST_SEGMENTS]
+        large.pop(left, None)
+        large.pop(right, None)
+        if len(members[node]) >= LEAST_SEGMENTS:
+            large[node] = members[node]
         if len(large) > MOST_CLUSTERS:
             best = []
         elif len(large) >= len(best):
-            best = large
+            best = list(large.values())
     return best
 
 

@@ -19,8 +19,8 @@ from .spectra.moments import ROUNDING
 from .spectra.whitening import Bins
 from .wiener import Filter
 
-CROSSTALK_HERTZ = 1000.0
-"""Most of the power of speech lies below, and so does most of the crosstalk."""
+JUDGED_HERTZ = 1000.0
+"""Most of the power of speech lies below, so the starts are compared there."""
 
 TALKER_COST = 0.06
 """In nats for each bin of a frame: what a further talker gains by fitting the noise."""
@@ -53,7 +53,8 @@ class Start:
 
         Crosstalk does not judge between two counts, since merging two talkers would lower it.
         """
-        if rival.within(self.bins).cost() < self.cost():
+        rival = rival.within(self.bins)
+        if rival.cost() < self.cost():
             return False
         return self.n_talkers != rival.n_talkers or self.crosstalk <= rival.crosstalk
 
@@ -65,13 +66,12 @@ class Start:
 
     @functools.cached_property
     def crosstalk(self) -> float:
-        """The `crosstalk` of the talkers at the first channel, below `CROSSTALK_HERTZ`."""
+        """The `crosstalk` of the talkers at the first channel."""
         if self.n_talkers == 1:
             return 0.0
-        lower = self.within(self.bins.leading(self.bins.size, CROSSTALK_HERTZ))
-        components = lower.bins.components
-        spectra = to_backend(lower.bins.dewhitening, components) @ components
-        images = Filter.of(lower.model(), np.array([0]), spectra).images(spectra)[:, :, 0]
+        components = self.bins.components
+        spectra = to_backend(self.bins.dewhitening, components) @ components
+        images = Filter.of(self.model(), np.array([0]), spectra).images(spectra)[:, :, 0]
         return crosstalk(to_host(images), self.bins.spacing)
 
 
