@@ -60,6 +60,11 @@ def test_the_count(voices, n, m):
     assert ConvolutiveJBSS().fit(audio).n_sources_ == n
 
 
+def test_spare_microphones_do_not_split_a_talker():
+    audio, _ = datasets.room_problem(3, 8, random_state=np.random.default_rng(5))
+    assert ConvolutiveJBSS().fit(audio).n_sources_ == 3
+
+
 def test_voices_that_seldom_pause_are_aligned(sdr):
     audio, images = datasets.room_problem(3, 4, random_state=7)
     assert sdr(images[0], ConvolutiveJBSS(3).fit_transform(audio)).min() > 15

@@ -99,6 +99,25 @@ def test_an_edit_reaches_every_microphone(room, model, sdr):
         assert sdr(room.images[microphone, :1], (louder - room.audio)[microphone, None]) > 7
 
 
+@pytest.mark.parametrize("microphone", [1, 2])
+def test_a_forgotten_microphone_is_refused_with_the_remedy(room, model, microphone):
+    talkers = model.transform(room.audio, microphone=microphone)
+    edited = talkers * [[3], [-0.5]]
+    edited[:, :70_000] = 0
+    for given in talkers, edited:
+        with pytest.raises(InputError, match=f"such as microphone={microphone}"):
+            model.inverse_transform(given, audio=room.audio, exclude=[0])
+
+
+def test_edits_are_not_taken_for_another_microphone(room, model):
+    talkers = model.transform(room.audio)
+    hiss = talkers.std() * np.random.default_rng(0).standard_normal(talkers.shape)
+    for edited in 0 * talkers, talkers * np.linspace(0, 5, 96_000), talkers + hiss:
+        remixed = model.inverse_transform(edited, audio=room.audio)
+        stated = model.inverse_transform(edited, audio=room.audio, microphone=0)
+        np.testing.assert_array_equal(remixed, stated)
+
+
 def test_the_talkers_need_their_audio(room, model):
     with pytest.raises(InputError, match="Pass it as audio, and also pass any microphone"):
         model.inverse_transform(model.transform(room.audio), exclude=[0])

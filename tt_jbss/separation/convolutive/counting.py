@@ -40,8 +40,11 @@ RANGES = 16
 LEAST_SHARED_SPEECH = 0.004
 """Of the main talker's speech, what two talkers must have in the same bands."""
 
+SPARE_COMPONENTS = 2
+"""Beyond one for each talker. They hold echoes and noise."""
+
 SIZES = (5, 6, 8)
-"""The components that are separated, in turn, until two are spare. Fewer are much faster."""
+"""The components that are separated, in turn, until enough are spare. Fewer are much faster."""
 
 
 def count_talkers(whitened: Callable[[int], Bins]) -> int:
@@ -55,8 +58,8 @@ def count_talkers(whitened: Callable[[int], Bins]) -> int:
 
 
 def pilot_size(n: int) -> int:
-    """The first of the `SIZES` that has two components to spare for `n` talkers, or the last."""
-    return min((size for size in SIZES if size >= n + 2), default=SIZES[-1])
+    """The first of the `SIZES` that has the spare components for `n` talkers, or the last."""
+    return min((size for size in SIZES if size >= n + SPARE_COMPONENTS), default=SIZES[-1])
 
 
 def count_side_by_side(speech: Array) -> int:

@@ -243,7 +243,8 @@ class ConvolutiveJBSS(Estimator):
         audio : (microphones, samples) tensor
             The recording of `talkers`. It is required, since they lack its noise.
         microphone : int, optional
-            The one that `transform` was given, if any.
+            The one that `transform` was given, if any. Without it, talkers that are more like
+            those of another microphone than those of the first are refused.
 
         Returns
         -------
@@ -371,8 +372,23 @@ class ConvolutiveJBSS(Estimator):
             )
         row = self._row(microphone)
         with backend.quiet_host():
+            if microphone is None:
+                self._check_default_microphone(recording, talkers)
             remixed = rendering.remix(recording, self._room, talkers, row, removed, self.verbose)
         return behind(stop, remixed)
+
+    def _check_default_microphone(self, recording: MeasuredAudio, talkers: Tensor) -> None:
+        """Refuse the talkers of another microphone: their difference would pass for an edit."""
+        row = rendering.nearest_row(recording, self._room, talkers, self.verbose)
+        if row != 0:
+            default, nearest = self.microphones_[0], self.microphones_[row]
+            raise InputError(
+                f"The talkers are more like those at microphone {nearest} than those at {default}. "
+                f"Pass the microphone that transform was given, such as $argument. If it was "
+                f"given none and you changed the talkers, pass microphone={default}.",
+                argument="microphone",
+                value=nearest,
+            )
 
     def _row(self, microphone: Any) -> int:
         """The position of a `microphone` among the live ones. None stands for the first."""

@@ -7,7 +7,8 @@ spatial covariances then have two starts:
 - *by bins*: the frequency bins are the datasets of a joint separation, whose outline carries over
   (Ji & Liu, 2024). Each bin is separated on its own, and neighbours are aligned.
 
-Where people clearly take turns, the first is enough. Otherwise `starts` chooses.
+Where people clearly take turns, the first is enough. Otherwise it is taken only if it is the
+likelier and has no more crosstalk.
 """
 
 import functools
@@ -19,12 +20,12 @@ from ...core.backend import Array, adjoint, to_host
 from ...core.errors import InputError
 from ...microphones.recording import BLOCK, MeasuredAudio
 from . import diagonal, mixture
-from .counting import count_talkers, pilot_size
+from .counting import SPARE_COMPONENTS, count_talkers, pilot_size
 from .diagnosis import doubt
 from .model import RoomModel, SpatialModel
 from .spectra.excerpt import Reader, spectra_of
 from .spectra.whitening import Bins
-from .starts import JUDGED_HERTZ, Start
+from .starts import Start
 from .survey import survey
 from .windows import Windows
 
@@ -35,11 +36,8 @@ LEAST_SAMPLES = 4 * BLOCK
 TURN_COMPONENTS = 4
 """Of each bin, for the start by turns. Few people speak at once there."""
 
-SPARE_COMPONENTS = 3
-"""Beyond one for each talker, for the start by bins. They hold echoes and noise."""
-
-TURN_HERTZ = 2000.0
-"""Most of speech lies below. Who speaks when is learnt there."""
+TRIAL_HERTZ = 2000.0
+"""Most of speech lies below. There the turns are found, and the starts are compared."""
 
 CLEAR_TURNS_CROSSTALK = 0.015
 """Below it, the start by turns leaves too little to gain for the time that the other one takes."""
@@ -83,20 +81,33 @@ def _best_start(windows: Windows, n: int | None, rng: np.random.Generator) -> St
     n_places = len(windows.survey.places)
     if n_places < (n or 1):
         return _by_bins(windows, n, rng)
-    lower_bins = windows.bins(windows.mixture, TURN_COMPONENTS, TURN_HERTZ)
-    turns = mixture.from_places(lower_bins, windows.alone(windows.mixture))
-    trial = _by_turns(turns, windows, JUDGED_HERTZ)
+    turns = _turns(windows, TRIAL_HERTZ)
+    trial = _by_turns(turns, windows, windows.final, TRIAL_HERTZ)
     # One place may be several people who never pause.
-    if n_places == 1 or trial.crosstalk > CLEAR_TURNS_CROSSTALK:
-        rival = _by_bins(windows, n, rng)
-        if not trial.beats(rival):
-            return rival
-    return _by_turns(turns, windows)
+    if n_places > 1 and trial.crosstalk < CLEAR_TURNS_CROSSTALK:
+        return _by_turns(turns, windows, windows.final)
+    rival = _by_bins(windows, n, rng)
+    # Covariances fit best in their own window, so likelihoods are compared in the rival's.
+    alike = trial
+    if rival.hop != trial.hop:
+        alike = _by_turns(turns, windows, rival.hop, TRIAL_HERTZ)
+    if rival.within(alike.bins).cost() < alike.cost():
+        return rival
+    # Merging two talkers lowers the crosstalk, so it does not judge between two counts.
+    if rival.n_talkers == n_places and rival.crosstalk < trial.crosstalk:
+        return rival
+    # Under overlap, who speaks in the lower bins says too little about the higher ones.
+    return _by_turns(_turns(windows), windows, windows.final)
 
 
-def _by_turns(turns: mixture.Mixture, windows: Windows, hertz: float = np.inf) -> Start:
-    bins = windows.bins(windows.final, TURN_COMPONENTS, hertz)
-    return Start("turns", windows.final, bins, mixture.talker_covariances(turns, bins))
+def _turns(windows: Windows, hertz: float = np.inf) -> mixture.Mixture:
+    bins = windows.bins(windows.mixture, TURN_COMPONENTS, hertz)
+    return mixture.from_places(bins, windows.alone(windows.mixture))
+
+
+def _by_turns(turns: mixture.Mixture, windows: Windows, hop: int, hertz: float = np.inf) -> Start:
+    bins = windows.bins(hop, TURN_COMPONENTS, hertz)
+    return Start("turns", hop, bins, mixture.talker_covariances(turns, bins))
 
 
 def _by_bins(windows: Windows, n: int | None, rng: np.random.Generator) -> Start:

@@ -7,7 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ...core import backend
-from ...core.backend import Array, Tensor, namespace, to_backend
+from ...core.backend import Array, Tensor, namespace, to_backend, to_host
 from ...core.chunks import CHUNK, spans
 from ...microphones import stft
 from ...microphones.recording import MeasuredAudio
@@ -52,6 +52,24 @@ def streamed(blocks: Iterator[Tensor], room: RoomModel, row: int) -> Iterator[Te
     signals = map(standardized, itertools.chain([first], blocks))
     for waves in stft.filter_blocks(signals, room.hop, separated):
         yield backend.astype(waves, dtype) * float(deviations[row])
+
+
+def nearest_row(recording: MeasuredAudio, room: RoomModel, given: Tensor, verbose: bool) -> int:
+    """The live microphone whose talkers explain most of the `given` ones, or the first in a tie.
+
+    Each hop of each talker gets its own gain, so a muted or a louder passage does not mislead.
+    """
+    rows = np.arange(len(room.levels.microphones))
+    explained = np.zeros(len(rows))
+    for samples, waves in chunks_of_talkers(recording, room, rows, verbose):
+        target = to_host(stft.samples(given, samples))
+        hops = np.arange(0, target.shape[1], room.hop)
+        for row in rows.tolist():
+            found = to_host(waves[row]).astype(float)
+            products = np.add.reduceat(found * target, hops, axis=1)
+            energies = np.add.reduceat(found * found, hops, axis=1)
+            explained[row] += np.sum(products**2 / (energies + np.finfo(float).tiny))
+    return int(explained.argmax())
 
 
 def remix(

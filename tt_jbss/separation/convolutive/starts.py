@@ -1,9 +1,9 @@
-"""A start of the room's model, and the choice between two starts.
+"""A start of the room's model, and the two measures by which starts are compared.
 
-There are two judges, and each is blind to one fault. The likelihood sees speech that is given to
-the wrong talker. But it rises when the covariances take in some of the other talkers, as those by
-turns do under overlap. That fault shows as *crosstalk*: talkers are independent, so the outputs
-should have nothing in common. The start by turns is taken only if both judges prefer it.
+Each measure is blind to one fault. The likelihood sees speech that is given to the wrong talker.
+But it rises when the covariances take in some of the other talkers, as those by turns do under
+overlap. That fault shows as *crosstalk*: talkers are independent, so the outputs should have
+nothing in common.
 """
 
 import functools
@@ -19,8 +19,8 @@ from .spectra.moments import ROUNDING
 from .spectra.whitening import Bins
 from .wiener import Filter
 
-JUDGED_HERTZ = 1000.0
-"""Most of the power of speech lies below, so the starts are compared there."""
+CROSSTALK_HERTZ = 1000.0
+"""Most of the power of speech lies below, so higher bins would hardly change the crosstalk."""
 
 TALKER_COST = 0.06
 """In nats for each bin of a frame: what a further talker gains by fitting the noise."""
@@ -48,16 +48,6 @@ class Start:
         """The same talkers, in `bins` with other components or fewer frequencies."""
         return replace(self, bins=bins, talkers=bins.carried_over(self.talkers, self.bins))
 
-    def beats(self, rival: "Start") -> bool:
-        """Whether this start is the likelier in its own bins, and has no more crosstalk.
-
-        Crosstalk does not judge between two counts, since merging two talkers would lower it.
-        """
-        rival = rival.within(self.bins)
-        if rival.cost() < self.cost():
-            return False
-        return self.n_talkers != rival.n_talkers or self.crosstalk <= rival.crosstalk
-
     def cost(self) -> float:
         """The negative log-likelihood of a bin of a frame, plus a charge for each talker."""
         components = self.bins.components
@@ -66,12 +56,13 @@ class Start:
 
     @functools.cached_property
     def crosstalk(self) -> float:
-        """The `crosstalk` of the talkers at the first channel."""
+        """The `crosstalk` of the talkers at the first channel, below `CROSSTALK_HERTZ`."""
         if self.n_talkers == 1:
             return 0.0
-        components = self.bins.components
-        spectra = to_backend(self.bins.dewhitening, components) @ components
-        images = Filter.of(self.model(), np.array([0]), spectra).images(spectra)[:, :, 0]
+        lower = self.within(self.bins.leading(self.bins.size, CROSSTALK_HERTZ))
+        components = lower.bins.components
+        spectra = to_backend(lower.bins.dewhitening, components) @ components
+        images = Filter.of(lower.model(), np.array([0]), spectra).images(spectra)[:, :, 0]
         return crosstalk(to_host(images), self.bins.spacing)
 
 
