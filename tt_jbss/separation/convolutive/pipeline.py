@@ -39,8 +39,9 @@ TURN_COMPONENTS = 4
 TRIAL_HERTZ = 2000.0
 """Most of speech lies below. There the turns are found, and the starts are compared."""
 
-CLEAR_TURNS_CROSSTALK = 0.015
-"""Below it, the start by turns leaves too little to gain for the time that the other one takes."""
+CLEAR_TURNS_CROSSTALK = 0.03
+"""Over the number of components, since more of them can separate better. Below that, the start by
+turns leaves too little to gain for the time that the other one takes."""
 
 
 def check_length(n_samples: int, rate: float) -> None:
@@ -84,7 +85,7 @@ def _best_start(windows: Windows, n: int | None, rng: np.random.Generator) -> St
     turns = _turns(windows, TRIAL_HERTZ)
     trial = _by_turns(turns, windows, windows.final, TRIAL_HERTZ)
     # One place may be several people who never pause.
-    if n_places > 1 and trial.crosstalk < CLEAR_TURNS_CROSSTALK:
+    if n_places > 1 and trial.crosstalk < CLEAR_TURNS_CROSSTALK / trial.bins.size:
         return _by_turns(turns, windows, windows.final)
     rival = _by_bins(windows, n, rng)
     # Covariances fit best in their own window, so likelihoods are compared in the rival's.
