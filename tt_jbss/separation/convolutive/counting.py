@@ -6,7 +6,7 @@ cannot tell this: a close pair of microphones hears its second talker far below 
 
 Spare outputs also let the alignment put some of a talker's frequencies into one output, and the
 rest into another. Those two never speak in the same band, while two talkers do. So the count is the
-size of the largest set of outputs in which every pair shares speech.
+size of the largest set of speaking outputs in which every pair shares bands.
 """
 
 import itertools
@@ -17,7 +17,7 @@ from scipy.ndimage import maximum_filter1d
 
 from ...core.backend import Array
 from . import iva
-from .spectra.moments import BAND, pooled
+from .spectra.moments import BAND, ROUNDING, pooled
 from .spectra.whitening import Bins
 
 LOWEST_HERTZ = 100.0
@@ -36,6 +36,9 @@ ECHO_FRAMES = 5
 
 RANGES = 16
 """Speech is spread over many of these equal ranges of frequency, and a misaligned band is not."""
+
+LEAST_SPEECH = 0.03
+"""A talker speaks this much of what the main one does. One 10 dB below the rest is at the limit."""
 
 LEAST_SHARED_SPEECH = 0.004
 """Of the main talker's speech, what two talkers must have in the same bands."""
@@ -63,13 +66,14 @@ def pilot_size(n: int) -> int:
 
 
 def count_side_by_side(speech: Array) -> int:
-    """The most outputs of which all pairs share bands, from their (outputs, bands) `speech`."""
+    """The most talkers of whom all pairs share bands, from the (outputs, bands) `speech`."""
     ranges = np.array_split(np.minimum(speech[:, None], speech), RANGES, axis=-1)
-    shared = sum(np.sqrt(part.sum(axis=-1)) for part in ranges) ** 2
-    are_two_talkers = shared > LEAST_SHARED_SPEECH * shared.max()
-    for count in range(len(speech), 1, -1):
-        for outputs in itertools.combinations(range(len(speech)), count):
-            if are_two_talkers[np.ix_(outputs, outputs)].all():
+    shared = np.sqrt([part.sum(axis=-1) for part in ranges]).sum(axis=0) ** 2
+    shared /= shared.max() + ROUNDING
+    speaking = np.flatnonzero(shared.diagonal() > LEAST_SPEECH)
+    for count in range(len(speaking), 1, -1):
+        for outputs in itertools.combinations(speaking, count):
+            if shared[np.ix_(outputs, outputs)].min() > LEAST_SHARED_SPEECH:
                 return count
     return 1
 
