@@ -158,6 +158,14 @@ def test_a_capture_that_starts_with_a_long_silence():
     np.testing.assert_allclose(found, [-40, 0, 35], atol=2)
 
 
+def test_the_ghosts_of_an_emitter_that_starts_late_are_dropped():
+    rng, array = np.random.default_rng(0), doa.linear_array(4)
+    for _ in range(6):
+        late = np.pad(received(rng, array, [10], ripple=0.03, length=4096), [(0, 0), (2**14, 0)])
+        snapshots = late + 0.03 * rng.standard_normal((*late.shape, 2)) @ [1, 1j]
+        assert doa.find_directions(snapshots, array).tolist() == pytest.approx([10], abs=2)
+
+
 def test_coherent_sources_are_found_on_uneven_filters():
     rng = np.random.default_rng(0)
     paths = doa.steering_vectors(LINE, [-30, 10]) @ [0.7j, 1]

@@ -47,7 +47,7 @@ def has_ghost(seen: Observation, geometry: Geometry, angles: Array) -> bool:
     energies, shares = np.vecdot(waveforms, waveforms).real, _predicted_shares(waveforms)
     for n_stronger in range(1, len(angles)):
         energy, share, noise = energies[n_stronger], shares[n_stronger], noises[n_stronger]
-        n_fitted = n_stronger * (N_DISTORTIONS - 1)
+        n_fitted = n_stronger * (N_DISTORTIONS - 1)  # the plain copies are out already
         n_left = n_independent - n_stronger * N_DISTORTIONS
         if n_left <= 0 or betaincc(n_fitted, n_left, share) > SIGNIFICANCE:
             continue

@@ -53,7 +53,7 @@ def supported_directions(
         else:
             fitted = maximize_likelihood(weighted, geometry, len(angles), angles)
         is_allowed = all(own.allows(strongest, geometry, fitted) for own in calibrations)
-        if is_allowed and are_sources(seen, strongest, geometry, fitted):
+        if rank == 1 or (is_allowed and are_sources(seen, strongest, geometry, fitted)):
             kept_rank, kept = rank, fitted
         # With unit weights, the misfit is the variance of the eigenvectors' errors.
         unweighted = SignalSubspace(strongest.vectors, np.ones(rank))

@@ -7,6 +7,7 @@ import numpy as np
 from ..core import backend
 from ..core.backend import Array, Tensor, check_readable, own_resolution
 from ..core.checks import as_tensor
+from ..core.chunks import spans
 from ..core.errors import InputError, refusal
 from ..core.precision import to_double
 from ..subspace.covariance import is_hermitian, mode_covariance
@@ -15,7 +16,7 @@ DIAGONAL_IMAGINARY_SHARE = 1e-5
 """A covariance's diagonal has at most this share of imaginary part, even in single precision."""
 
 MOST_SNAPSHOTS = 2**14
-"""Of a longer capture, so many from the start are searched for signs of mismatched receivers."""
+"""Of a longer capture, the loudest stretch of so many is searched for signs of mismatch."""
 
 
 class Observation(NamedTuple):
@@ -38,7 +39,10 @@ class Observation(NamedTuple):
         """Those behind the covariance, on the host, but no more than `MOST_SNAPSHOTS`."""
         if self.aligned is not None:
             return self.aligned
-        return to_double(self.like[:, :MOST_SNAPSHOTS])
+        first_sensor = to_double(self.like[0])
+        stretches = spans(len(first_sensor), MOST_SNAPSHOTS)
+        loudest = max(stretches, key=lambda span: abs(first_sensor[span]).sum())
+        return to_double(self.like[:, loudest])
 
 
 def check_signals(signals: Tensor, n_sensors: int | None, name: str) -> Tensor:

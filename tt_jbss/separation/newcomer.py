@@ -111,7 +111,7 @@ def fit_newcomer(channels: Array, targets: Array, mean_filters: Array | None) ->
 
 
 def _folds(signals: Array, n_channels: int) -> list[list[Array]]:
-    """The pieces of each fold. Epochs stay whole, or their drift would be seen in training."""
+    """The pieces of each fold. Epochs that drift show by their jumps, and are held out whole."""
     channels = Signals.of(signals[None, :n_channels])
     channels = replace(channels, breaks=epoch_breaks(channels))
     folds = fold_runs(channels, N_FOLDS, stretch=channels.n_samples)

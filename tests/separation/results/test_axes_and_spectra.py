@@ -67,3 +67,11 @@ def test_a_weak_source_whose_correlations_cancel_in_their_sum(seed):
     x = rng.normal(size=(3, 8, 8)) @ np.hstack([sources, rng.normal(size=(3, 6, 20_000))])
     found = JBSS(2, random_state=0).fit_transform(x)
     assert metrics.matched_correlations(found, list(sources)).min() > 0.9
+
+
+def test_a_wide_group_with_one_dataset_of_fewer_channels_than_sources():
+    rng = np.random.default_rng(0)
+    sources = rng.laplace(size=(3, 5000))
+    x = [rng.normal(size=(n, 3)) @ sources + rng.normal(size=(n, 5000)) for n in [64] * 9 + [2]]
+    found = JBSS(random_state=0).fit_transform(x)
+    assert metrics.matched_correlations(found[:9], [sources] * 9).min() > 0.95

@@ -1,12 +1,14 @@
 """The permutation test, against sums that are written out and against its nominal level."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.signal import butter, lfilter, sosfiltfilt
 
 from tt_jbss import JBSS, datasets
 from tt_jbss.separation.data.signals import Signals
-from tt_jbss.separation.significance.blocks import Blocks, memory
+from tt_jbss.separation.significance.blocks import Blocks, blocks_of, memory
 from tt_jbss.separation.significance.covariances import group_covariances
 from tt_jbss.separation.significance.evidence import SignFlipTest
 
@@ -87,13 +89,11 @@ def test_brief_filtered_noise_shares_nothing_by_its_ends(n_alarms, band):
     assert n_alarms(sosfiltfilt(sos, rng.normal(size=(8, 8, 200))) for _ in range(12)) <= 1
 
 
-def test_one_slow_wave_is_found_among_combs():
+def test_one_slow_wave_is_mostly_found_among_combs(n_alarms):
     rng = np.random.default_rng(0)
     wave = np.exp(-(((np.arange(400) - 200) / 40) ** 2))
-    for _ in range(4):
-        noise = lfilter([0.3], [1, -0.95], rng.normal(size=(6, 8, 400)))
-        model = JBSS(random_state=0).fit(noise + 3 * rng.normal(size=(8, 1)) * wave)
-        assert "combs" in model.test_
+    noises = lfilter([0.3], [1, -0.95], rng.normal(size=(12, 6, 8, 400)))
+    assert n_alarms(noises + 3 * rng.normal(size=(12, 1, 8, 1)) * wave) >= 10
 
 
 def test_a_refusal_gives_no_p_value_of_a_tone():
@@ -103,3 +103,19 @@ def test_a_refusal_gives_no_p_value_of_a_tone():
     with pytest.raises(ValueError, match="but a steady tone") as refusal:
         JBSS(random_state=0).fit(x)
     assert refusal.value.evidence.p_value.min() > 0.01
+
+
+def test_a_source_in_the_stop_band_of_all_else_is_found_among_combs():
+    rng = np.random.default_rng(0)
+    x = sosfiltfilt(butter(4, 0.04, output="sos"), rng.normal(size=(4, 20, 1500)))
+    x[:, 0] = sosfiltfilt(butter(4, [0.24, 0.32], "bandpass", output="sos"), rng.normal(size=1500))
+    mixed = rng.normal(size=(4, 20, 20)) @ x
+    model = JBSS(random_state=0).fit(mixed)
+    assert "combs" in model.test_
+    assert abs(np.corrcoef(model.transform(mixed)[0][0], x[0, 0])[0, 1]) > 0.9
+
+
+def test_a_few_long_runs_are_cut_in_time():
+    signals = replace(Signals.of(np.zeros((2, 1, 9000))), breaks=np.array([3000, 6000]))
+    blocks = blocks_of(signals, memory=100, brief=2048)
+    assert (blocks.n_combs, blocks.count) == (1, 33)

@@ -8,7 +8,7 @@ spatial covariances then have two starts:
   (Ji & Liu, 2024). Each bin is separated on its own, and neighbours are aligned.
 
 Where people clearly take turns, the first is enough. Otherwise it is taken only if it is the
-likelier and has no more crosstalk.
+likelier and, where both count the same talkers, has no more crosstalk.
 """
 
 import functools

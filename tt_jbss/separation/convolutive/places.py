@@ -17,6 +17,7 @@ from scipy.spatial.distance import squareform
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
 from ...core.linalg import abs_squared
 from ...microphones.stft import permuted
+from ..algebra import inverse_cholesky
 from .spectra.excerpt import SEGMENT_FRAMES
 from .spectra.moments import (
     LOADING,
@@ -84,7 +85,7 @@ class Lens(NamedTuple):
         spectra = spectra[: int(HIGHEST_HERTZ / spacing)]
         mixture = covariances(spectra)
         floor = loaded(mixture, LOADING) - mixture
-        denoising = np.linalg.inv(np.linalg.cholesky(noise[: len(spectra)] + floor))
+        denoising = inverse_cholesky(noise[: len(spectra)] + floor)
         weights = _weights(spectra, denoising) / _powers(spectra)
         shares, axes = np.linalg.eigh(covariances(spectra, weights))
         shares = shares / (shares.sum(axis=1, keepdims=True) + ROUNDING**3) + WEAKEST_AXIS

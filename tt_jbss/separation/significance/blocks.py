@@ -36,7 +36,7 @@ MIN_BLOCK = 4
 """Samples. The mean and the slope take two."""
 
 EPOCH_FADE = 8
-"""One part in so many fades out at each end of an epoch, where filters ring."""
+"""Filters ring at the ends. One part in so many fades at each, or is cut off both together."""
 
 FORGOTTEN = 0.1
 """The memory ends where the envelope of the squared autocorrelation first falls below this."""
@@ -113,38 +113,42 @@ def n_groups(n_blocks: int, n_datasets: int, n_rows: int) -> int:
     return min(max(affordable, min_blocks(n_datasets, CUT_FREE_SIGNS)), n_blocks)
 
 
-def blocks_of(signals: Signals, memory: float, *, are_brief: bool = False) -> Blocks:
-    """Cut `signals` into blocks, given their `memory` in samples.
+def blocks_of(signals: Signals, memory: float, *, brief: int = 0) -> Blocks:
+    """The epochs of `signals` if they are enough, or else parts of each or of the whole.
 
-    If too few blocks fit, they are made shorter. But the slow waves of signals that `are_brief` are
-    no drift, and short blocks would lose them. Those are cut into combs.
+    The parts are long beside the `memory`, in samples, as far as enough of them fit. Where they do
+    not fit and the stretch has under `brief` samples, its slow waves are no drift, and shorter
+    parts would lose them. It is then divided into combs.
     """
-    epochs = whole_epochs(signals)
-    needed = min_blocks(len(signals.arrays), CUT_FREE_SIGNS)
-    if epochs is not None:
-        if epochs.count >= min_blocks(len(signals.arrays)):
-            return epochs
-        return _combs(epochs, math.ceil(needed / epochs.count))
-    if are_brief and signals.n_samples < needed * BLOCK_MEMORIES * memory:
-        return _combs(Blocks(signals, signals.n_samples), max(needed, MAX_GROUPS))
+    n_datasets = len(signals.arrays)
+    stretches = whole_epochs(signals) or Blocks(signals, signals.n_samples)
+    if stretches.count >= min_blocks(n_datasets):
+        return stretches
+    needed = math.ceil(min_blocks(n_datasets, CUT_FREE_SIGNS) / stretches.count)
+    if stretches.length < min(brief, needed * BLOCK_MEMORIES * memory):
+        return _as_combs(stretches, max(needed, MAX_GROUPS // stretches.count))
     wanted = int(np.clip(BLOCK_MEMORIES * memory, SHORTEST_WANTED, MAX_BLOCK))
-    count = max(signals.n_samples // wanted, min(needed, signals.n_samples // MIN_BLOCK), 1)
-    length = signals.n_samples // count
+    n_parts = max(stretches.length // wanted, min(needed, stretches.length // MIN_BLOCK), 1)
+    length = stretches.length // n_parts
     fade = int(np.clip(BLOCK_MEMORIES * (memory - 1) / 2, 0, length // 2))
-    return Blocks(_cut(signals, np.zeros(1, int), count * length), length, fade=fade)
+    return Blocks(_middles(stretches, n_parts * length), length, fade=fade)
 
 
-def _combs(stretches: Blocks, wanted: int) -> Blocks:
-    """Cut each of the `stretches` into combs.
+def _as_combs(stretches: Blocks, wanted: int) -> Blocks:
+    """Blocks that the cosine transform of each of the `stretches` will fill, `wanted` for each.
 
-    A taper would tie these together, so the outer half of what would fade is left out.
+    Filters ring at the ends, which are left out since a taper would tie the combs together.
     """
-    inner = stretches.length - 2 * (stretches.length // (2 * EPOCH_FADE))
+    inner = stretches.length - stretches.length // EPOCH_FADE
     n_combs = max(min(wanted, inner // MIN_BLOCK), 1)
     length = inner // n_combs
-    margin = (stretches.length - n_combs * length) // 2
-    starts = np.arange(stretches.count) * stretches.length + margin
-    return Blocks(_cut(stretches.signals, starts, n_combs * length), length, n_combs=n_combs)
+    return Blocks(_middles(stretches, n_combs * length), length, n_combs=n_combs)
+
+
+def _middles(stretches: Blocks, length: int) -> Signals:
+    """So many samples from the middle of each of the `stretches`."""
+    starts = np.arange(stretches.count) * stretches.length + (stretches.length - length) // 2
+    return _cut(stretches.signals, starts, length)
 
 
 def whole_epochs(signals: Signals) -> Blocks | None:

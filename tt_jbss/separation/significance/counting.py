@@ -42,7 +42,7 @@ def count_correlated(whitened: Whitened, excerpt: Signals, most: int, request: R
     """
     signals = replace(whitened.tested, projection=whitened.whitening, trend=None, moments=[])
     sample = excerpt.select(np.array([[0, min(excerpt.n_samples, EXCERPT)]]))
-    blocks = blocks_of(signals, memory(sample), are_brief=signals.n_samples < BRIEF)
+    blocks = blocks_of(signals, memory(sample), brief=BRIEF)
     tones = shared_lines(whitened.signals, whitened.ranks, request.sample_rate)
 
     def count(chosen: Blocks) -> Correlations:
@@ -78,7 +78,8 @@ def count_white(sources: Signals, test: SignFlipTest, period: float | None = Non
 def _covariances(blocks: Blocks, tones: Array, conditions: Array | None) -> Covariances:
     if conditions is None or len(conditions) == 1 or blocks.signals.n_samples > MAX_AVERAGED:
         return group_covariances(blocks, tones)
-    parts = conditions[:, None] * blocks.n_combs + np.arange(blocks.n_combs)
+    n_parts = blocks.count // len(conditions)
+    parts = conditions[:, None] * n_parts + np.arange(n_parts)
     return AverageCovariances.of(blocks, tones, parts.ravel())
 
 

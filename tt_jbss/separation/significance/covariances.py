@@ -37,7 +37,7 @@ FORMED_ROWS = 96
 LOUDEST_TILE = 2
 """In mean squares of the white rows."""
 
-LEAKED_SHARE = 0.1
+LEAKED_SHARE = 0.02
 """Combs leave out the weakest coefficients, which hold this share of the white rows' energy."""
 
 N_HARMONICS = 3
@@ -176,12 +176,13 @@ def _tiles(x: Array, blocks: Blocks, nuisance: Array) -> Array:
     stretches *= blocks.taper()
     coefficients = scipy.fft.dct(stretches, norm="ortho", overwrite_x=True)
     if blocks.n_combs > 1:
-        coefficients *= _are_free(coefficients)
-    return coefficients.reshape(-1, blocks.length, blocks.n_combs).mT.reshape(rows.shape)
+        coefficients *= _informative_columns(coefficients)
+    combs = coefficients.reshape(-1, blocks.length, blocks.n_combs).mT  # each takes every n-th
+    return combs.reshape(rows.shape)
 
 
-def _are_free(coefficients: Array) -> Array:
-    """Which columns of the cosine transforms do not just follow from the others.
+def _informative_columns(coefficients: Array) -> Array:
+    """Flags for the columns of the cosine transforms that do not just follow from the others.
 
     The first two went with the mean and the slope. The weakest, as in a filter's stop band, hold
     what leaks from the ends of the stretch, and that has the same shape in every dataset.

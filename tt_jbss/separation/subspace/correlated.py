@@ -14,7 +14,8 @@ import numpy as np
 
 from ...core.backend import Array, adjoint
 from ...core.linalg import TINY
-from ..algebra import JITTER, inverse_cholesky, within
+from ...core.precision import LEAST_RESOLVED_VARIANCE
+from ..algebra import inverse_cholesky, within
 from ..cumulants.moments import congruence
 from .cca import Metric, Penalty, SensorSpace, by_dataset, components, links_of, metric_of
 from .folds import Folds, strongest_as_good
@@ -96,6 +97,7 @@ class CrossValidated:
         if not 0 < self.analysis.rank < self.analysis.covariance.shape[1]:
             return False
         scores = [[self._score(filters, k) for filters in fit] for k, fit in enumerate(self._fits)]
+        # The summed filters come last, so they are to the pairwise ones as a stronger penalty.
         return bool(strongest_as_good(np.array(scores)) == 0)
 
     def _score(self, filters: Array, fold: int) -> float:
@@ -103,7 +105,8 @@ class CrossValidated:
         n_datasets = self.folds.n_datasets
         seen = np.array([congruence(filters[:n_datasets], own) for own in self.folds.held_out])
         training = np.tensordot(self.folds.training_shares[fold], seen, 1)
-        whitening = inverse_cholesky(within(training) + JITTER * np.eye(filters.shape[1]))
+        loading = LEAST_RESOLVED_VARIANCE * np.eye(filters.shape[1])  # a dataset may lack rows
+        whitening = inverse_cholesky(within(training) + loading)
         predicted, held_out = (
             links_of(congruence(whitening[:n_datasets], covariance), n_datasets)
             for covariance in (training, seen[fold])

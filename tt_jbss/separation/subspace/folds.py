@@ -49,7 +49,7 @@ class Folds(NamedTuple):
         )
 
     def whole(self) -> Array:
-        """The second moments of all samples, in double precision."""
+        """The second moments of all samples."""
         assert self.means is not None
         shares = self.sizes / self.sizes.sum()
         (between,) = products(np.moveaxis(self.means[..., 0], 0, 2) * np.sqrt(shares))

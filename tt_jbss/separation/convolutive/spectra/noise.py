@@ -8,6 +8,7 @@ axis of noise the quiet frames are equally loud, while an echo keeps fading.
 import numpy as np
 
 from ....core.backend import Array, Tensor, adjoint, to_backend, to_host
+from ...algebra import inverse_cholesky
 from .moments import BAND, LOADING, ROUNDING, covariances, loaded, powers_after, smoothed
 
 NOISE_BAND = 32
@@ -68,7 +69,7 @@ def sharpened(prior: Array, spectra: Tensor) -> Array:
     """
     noise = prior
     for _ in range(SHARPENING_STEPS):
-        whitening = np.linalg.inv(np.linalg.cholesky(loaded(noise, LOADING)))
+        whitening = inverse_cholesky(loaded(noise, LOADING))
         levels = smoothed(to_host(powers_after(whitening, spectra, BAND)).mean(axis=1, dtype=float))
         weights = 1 / (1 + (levels / NOISE_ONLY_LEVEL) ** NOISE_ONLY_STEEPNESS)
         weights = np.repeat(weights * (levels > LOADING), BAND, axis=0)

@@ -35,9 +35,8 @@ def epoch_breaks(whitened: Signals) -> Array:
     probe = start.select(np.array([[0, min(total, PROBE_SAMPLES)]])).read()
     if abs_squared(np.diff(probe)).sum() > WHITE_STEP_RATIO * abs_squared(probe).sum():
         return whitened.breaks
-    x, lengths = start.read(), np.arange(MIN_EPOCH, min(start.n_samples - ORDER, total // 2) + 1)
-    steps = np.diff(x)  # in their metric, no noisy direction hides the jumps of a quiet one
-    x = inverse_cholesky(steps @ adjoint(steps) / len(steps.T) + JITTER * np.eye(x.shape[1])) @ x
+    x = _with_white_steps(np.nan_to_num(start.read(), posinf=0, neginf=0))
+    lengths = np.arange(MIN_EPOCH, min(start.n_samples - ORDER, total // 2) + 1)
     candidates = [(DEVIATIONS, 0)]
     for order in (1, ORDER):
         sizes = np.log(abs_squared(np.diff(x, order)).sum(axis=(0, 1)) + NEGLIGIBLE)
@@ -51,6 +50,14 @@ def epoch_breaks(whitened: Signals) -> Array:
     if length == 0 or _are_equal(np.diff(x)[..., length - 1 :: length]):
         return whitened.breaks
     return np.arange(length, total, length)
+
+
+def _with_white_steps(x: Array) -> Array:
+    """(M, rows, T) signals, so transformed that no noisy direction hides a quiet one's jumps."""
+    steps = np.diff(x)
+    covariances = steps @ adjoint(steps) / steps.shape[2]
+    loading = JITTER * (1 + abs(covariances).max())
+    return inverse_cholesky(covariances + loading * np.eye(x.shape[1])) @ x
 
 
 def _are_equal(jumps: Array) -> bool:
