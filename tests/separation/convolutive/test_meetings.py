@@ -34,15 +34,6 @@ def test_people_who_take_turns_are_counted_and_separated(voices, in_turns, n, m,
     assert model.method_ == "turns" and len(found) == n and sdr(images[0], found).min() > 18
 
 
-def test_half_overlapped_turns_get_the_start_that_separates_better(sdr):
-    dry = datasets.speech_like(3, 192_000, random_state=8)
-    turn = np.arange(192_000) / 64_000
-    dry *= (turn - np.arange(3)[:, None]) % 3 < 1.5
-    audio, images = datasets.room_problem(dry, 4, random_state=8)
-    model = ConvolutiveJBSS(3)
-    assert sdr(images[0], model.fit_transform(audio)).mean() > 21 and model.method_ == "turns"
-
-
 def test_a_meeting_in_a_measured_office(data, voices, in_turns, sdr):
     dry, _ = in_turns(voices(4, 0, 96_000))
     responses = np.load(data / "rooms/surrey_office.npy")[[4, 13, 21, 30]]

@@ -1,11 +1,11 @@
-"""The steps that separate the bins, put them in one order, count the talkers and judge them."""
+"""The steps that separate the bins, put them in one order and count the talkers."""
 
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from tt_jbss.separation.convolutive import alignment, counting, iva, starts
+from tt_jbss.separation.convolutive import alignment, counting, iva
 
 
 def test_steering_lowers_its_objective(normal):
@@ -39,11 +39,3 @@ def test_a_talker_whose_bands_went_to_two_outputs_counts_once():
     speech[2, 100:] = speech[3, :100] = 0
     assert counting.count_side_by_side(speech) == 3
     assert counting.count_side_by_side(0 * speech) == 1
-
-
-@pytest.mark.parametrize("leak", [0.05, 0.2])
-def test_crosstalk_measures_what_leaks_between_outputs(normal, leak):
-    talkers = normal(256, 2, 400) * np.repeat(np.eye(2), 200, axis=1)
-    assert starts.crosstalk(talkers, spacing=4.0) < 0.005
-    leaking = np.array([[1, 1j * leak], [-1j * leak, 1]]) @ talkers
-    assert starts.crosstalk(leaking, spacing=4.0) == pytest.approx(2 * leak, rel=0.1)

@@ -43,11 +43,8 @@ LEAST_SPEECH = 0.03
 LEAST_SHARED_SPEECH = 0.004
 """Of the main talker's speech, what two talkers must have in the same bands."""
 
-SPARE_COMPONENTS = 2
-"""Beyond one for each talker. They hold echoes and noise."""
-
 SIZES = (5, 6, 8)
-"""The components that are separated, in turn, until enough are spare. Fewer are much faster."""
+"""The components that are separated, in turn, until two are spare. Fewer are much faster."""
 
 
 def count_talkers(whitened: Callable[[int], Bins]) -> int:
@@ -55,14 +52,9 @@ def count_talkers(whitened: Callable[[int], Bins]) -> int:
     for size in SIZES:
         bins = whitened(size).leading(size, HIGHEST_HERTZ)
         count = count_side_by_side(_speech(bins))
-        if bins.size < size or pilot_size(count) <= size:
+        if bins.size < size or count <= size - 2:
             break
     return count
-
-
-def pilot_size(n: int) -> int:
-    """The first of the `SIZES` that has the spare components for `n` talkers, or the last."""
-    return min((size for size in SIZES if size >= n + SPARE_COMPONENTS), default=SIZES[-1])
 
 
 def count_side_by_side(speech: Array) -> int:

@@ -30,7 +30,7 @@ NARROW_STEPS = 6
 """The first steps share a variance over that many hertz, which mostly gives its bins one order. The
 rest follow single harmonics. More steps gain nothing once the full-rank model has refined them."""
 
-ADAPTING_STEPS = 2
+ADAPTING_STEPS = 4
 """Enough to fit a pilot's filters to a longer window, and too few to lose their order."""
 
 

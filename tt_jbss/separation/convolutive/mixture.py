@@ -15,6 +15,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ...core.backend import Array, Tensor, adjoint, compiled, namespace, to_backend, to_host
+from ...core.linalg import abs_squared
 from ...microphones.stft import permuted
 from .alignment import align, reordered
 from .spectra.hermitian import factorize
@@ -76,6 +77,13 @@ class Mixture(NamedTuple):
     """The covariances, of unit trace."""
     posteriors: Tensor
     purity: Purity
+
+    def overlap(self) -> float:
+        """The share of the speech's energy that is not the main talker's of its frame."""
+        xp, bins = namespace(self.posteriors), self.bins
+        speech = abs_squared(bins.components[:, 0]) * xp.repeat(bins.presence, BAND, axis=0)
+        energies = to_host(xp.sum(self.posteriors * speech[:, None], axis=0))
+        return float(1 - energies.max(axis=0).sum() / energies.sum())
 
 
 def from_places(bins: Bins, alone: Array) -> Mixture:

@@ -7,12 +7,12 @@ spatial covariances then have two starts:
 - *by bins*: the frequency bins are the datasets of a joint separation, whose outline carries over
   (Ji & Liu, 2024). Each bin is separated on its own, and neighbours are aligned.
 
-Where people clearly take turns, the first is enough. Otherwise it is taken only if it is the
-likelier and, where both count the same talkers, has no more crosstalk.
+Where people clearly take turns, the first is enough. Otherwise the likelihood chooses.
 """
 
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,13 +20,13 @@ from ...core.backend import Array, adjoint, to_host
 from ...core.errors import InputError
 from ...microphones.recording import BLOCK, MeasuredAudio
 from . import diagonal, mixture
-from .counting import SPARE_COMPONENTS, count_talkers, pilot_size
+from .counting import count_talkers
 from .diagnosis import doubt
 from .model import RoomModel, SpatialModel
 from .spectra.excerpt import Reader, spectra_of
 from .spectra.whitening import Bins
-from .starts import Start
 from .survey import survey
+from .wiener import Filter
 from .windows import Windows
 
 LEAST_SECONDS = 0.5
@@ -36,12 +36,38 @@ LEAST_SAMPLES = 4 * BLOCK
 TURN_COMPONENTS = 4
 """Of each bin, for the start by turns. Few people speak at once there."""
 
+SPARE_COMPONENTS = 3
+"""Beyond one for each talker, for the start by bins. They hold echoes and noise."""
+
 TRIAL_HERTZ = 2000.0
 """Most of speech lies below. There the turns are found, and the starts are compared."""
 
-CLEAR_TURNS_CROSSTALK = 0.03
-"""Over the number of components, since more of them can separate better. Below that, the start by
-turns leaves too little to gain for the time that the other one takes."""
+CLEAR_TURNS_OVERLAP = 0.025
+"""With less `overlap` than this, people clearly take turns. Speech at once has 0.03 to 0.25."""
+
+CLEAR_TURNS_SECONDS = 4.0
+"""For each place. In less, the mixture model can make any speech look like turns."""
+
+CROWDED_TURNS_OVERLAP = 0.06
+"""The limit for more talkers than channels, where the start by bins is slow and much weaker."""
+
+TALKER_COST = 0.06
+"""In nats for each bin of a frame: what a further talker gains by fitting the noise."""
+
+TIED_COST = 0.01
+"""Within this, the start by bins is taken: in speech at once it has the fewer bad failures."""
+
+OVERLAP_COST = 1.5
+"""In nats for each component, for overlap beyond clear turns. The covariances by turns then take
+in some of the other talkers, which raises the likelihood and separates worse."""
+
+
+class Start(NamedTuple):
+    method: str
+    hop: int
+    bins: Bins
+    talkers: Array
+    """(bins, talkers, M, M): their spatial covariances."""
 
 
 def check_length(n_samples: int, rate: float) -> None:
@@ -68,47 +94,39 @@ def fit_room(
     seconds = BLOCK * int(recording.sounding(levels).sum()) / rate
     windows = Windows(reader, survey(reader, n), max(seconds, LEAST_SECONDS))
     announce("separating")
-    start = _best_start(windows, n, rng)
+    method, hop, bins, talkers = _best_start(windows, n, rng)
     announce("finishing")
-    model = start.model()
+    model = SpatialModel.of(bins.whitening, bins.dewhitening, talkers, bins.noise)
     if reader.is_reduced:
-        model = _at_all_microphones(model, start.bins, start.hop, windows)
-    room = RoomModel(levels, recording.means[live], start.hop, model)
-    in_turns = start.method == "turns"
-    return room, start.method, doubt(start.bins, start.n_talkers, seconds, in_turns=in_turns)
+        model = _at_all_microphones(model, bins, hop, windows)
+    room = RoomModel(levels, recording.means[live], hop, model)
+    return room, method, doubt(bins, model.n_talkers, seconds, in_turns=method == "turns")
 
 
 def _best_start(windows: Windows, n: int | None, rng: np.random.Generator) -> Start:
     n_places = len(windows.survey.places)
     if n_places < (n or 1):
         return _by_bins(windows, n, rng)
-    turns = _turns(windows, TRIAL_HERTZ)
-    trial = _by_turns(turns, windows, windows.final, TRIAL_HERTZ)
-    # One place may be several people who never pause.
-    if n_places > 1 and trial.crosstalk < CLEAR_TURNS_CROSSTALK / trial.bins.size:
-        return _by_turns(turns, windows, windows.final)
-    rival = _by_bins(windows, n, rng)
-    # Covariances fit best in their own window, so likelihoods are compared in the rival's.
-    alike = trial
-    if rival.hop != trial.hop:
-        alike = _by_turns(turns, windows, rival.hop, TRIAL_HERTZ)
-    if rival.within(alike.bins).cost() < alike.cost():
-        return rival
-    # Merging two talkers lowers the crosstalk, so it does not judge between two counts.
-    if rival.n_talkers == n_places and rival.crosstalk < trial.crosstalk:
-        return rival
-    # Under overlap, who speaks in the lower bins says too little about the higher ones.
-    return _by_turns(_turns(windows), windows, windows.final)
+    alone = windows.alone(windows.mixture)
+    turns = mixture.from_places(windows.bins(windows.mixture, TURN_COMPONENTS, TRIAL_HERTZ), alone)
+    if not _are_clear(turns, windows, n):
+        rival = _by_bins(windows, n, rng)
+        if _is_likelier(rival, turns, windows):
+            return rival
+        # Under overlap, who speaks in the lower bins says too little about the higher ones.
+        turns = mixture.from_places(windows.bins(windows.mixture, TURN_COMPONENTS), alone)
+    bins = windows.bins(windows.final, TURN_COMPONENTS)
+    return Start("turns", windows.final, bins, mixture.talker_covariances(turns, bins))
 
 
-def _turns(windows: Windows, hertz: float = np.inf) -> mixture.Mixture:
-    bins = windows.bins(windows.mixture, TURN_COMPONENTS, hertz)
-    return mixture.from_places(bins, windows.alone(windows.mixture))
-
-
-def _by_turns(turns: mixture.Mixture, windows: Windows, hop: int, hertz: float = np.inf) -> Start:
-    bins = windows.bins(hop, TURN_COMPONENTS, hertz)
-    return Start("turns", hop, bins, mixture.talker_covariances(turns, bins))
+def _are_clear(turns: mixture.Mixture, windows: Windows, n: int | None) -> bool:
+    """Whether people clearly take turns. One place may be several people who never pause."""
+    (channels, length), n_places = windows.signals.shape, len(windows.survey.places)
+    if n_places == 1 or length < CLEAR_TURNS_SECONDS * n_places * windows.reader.rate:
+        return False
+    if n is not None and n > channels:
+        return turns.overlap() < CROWDED_TURNS_OVERLAP
+    return turns.overlap() < CLEAR_TURNS_OVERLAP
 
 
 def _by_bins(windows: Windows, n: int | None, rng: np.random.Generator) -> Start:
@@ -119,9 +137,23 @@ def _by_bins(windows: Windows, n: int | None, rng: np.random.Generator) -> Start
         clusters = mixture.bin_by_bin(windows.bins(windows.mixture, size), n, rng)
         bins = windows.bins(windows.pilot, size)
         return Start("clustering", windows.pilot, bins, mixture.talker_covariances(clusters, bins))
-    pilot = windows.bins(windows.pilot, pilot_size(n)).leading(n)
-    bins = windows.bins(windows.final, size)
+    pilot, bins = windows.bins(windows.pilot, size).leading(n), windows.bins(windows.final, size)
     return Start("diagonalization", windows.final, bins, diagonal.talker_covariances(pilot, bins))
+
+
+def _is_likelier(rival: Start, turns: mixture.Mixture, windows: Windows) -> bool:
+    """Whether the start by bins explains the lower bins better than the `turns` do."""
+    trial = windows.bins(rival.hop, TURN_COMPONENTS, TRIAL_HERTZ)
+    by_turns = _cost(trial, mixture.talker_covariances(turns, trial)) + TIED_COST
+    if rival.method == "diagonalization":
+        by_turns += OVERLAP_COST * trial.size * max(turns.overlap() - CLEAR_TURNS_OVERLAP, 0)
+    return _cost(trial, trial.carried_over(rival.talkers, rival.bins)) < by_turns
+
+
+def _cost(bins: Bins, talkers: Array) -> float:
+    model = SpatialModel.of(bins.whitening, bins.dewhitening, talkers, bins.noise)
+    misfit = Filter.of(model, np.array([0]), bins.components).misfit(bins.components)
+    return misfit + TALKER_COST * model.n_talkers
 
 
 def _at_all_microphones(

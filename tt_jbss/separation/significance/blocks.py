@@ -126,7 +126,7 @@ def blocks_of(signals: Signals, memory: float, *, brief: int = 0) -> Blocks:
         return stretches
     needed = math.ceil(min_blocks(n_datasets, CUT_FREE_SIGNS) / stretches.count)
     if stretches.length < min(brief, needed * BLOCK_MEMORIES * memory):
-        return _as_combs(stretches, max(needed, MAX_GROUPS // stretches.count))
+        return _as_combs(stretches, needed)
     wanted = int(np.clip(BLOCK_MEMORIES * memory, SHORTEST_WANTED, MAX_BLOCK))
     n_parts = max(stretches.length // wanted, min(needed, stretches.length // MIN_BLOCK), 1)
     length = stretches.length // n_parts

@@ -53,7 +53,7 @@ class Reader(NamedTuple):
         if len(live) > MOST_CHANNELS:
             covariance = recording.covariance[np.ix_(live, live)]
             axes = np.linalg.eigh(covariance / np.outer(deviations, deviations))[1]
-            basis = axes[:, ::-1][:, :MOST_CHANNELS].T
+            basis = axes[:, -MOST_CHANNELS:].T
         return cls(recording, levels, rate, basis)
 
     @property
