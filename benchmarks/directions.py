@@ -13,6 +13,7 @@ from tt_jbss import doa
 from . import direction_scenes as scenes
 from .direction_scenes import RATE, SQUARE
 from .harness import DATA, Table, fresh_seeds, median_time, peak_memory, timed
+from .intervals import percent_with_interval
 
 PEERS = ("MUSIC", "NormMUSIC", "SRP")
 BANDS = ([300, 3500], [1000, 3500], [1000, 7000])
@@ -176,7 +177,7 @@ def scored(find, group):
     return hits / sum(len(s.azimuths) for s in group), np.median([run[0] for run in runs])
 
 
-def many_scenes(n_rooms=3):
+def many_scenes(n_rooms=12):
     table = Table(
         "Directions in many scenes",
         "The share of talkers found within 10°, with their number given; and for us, the share of "
@@ -184,7 +185,7 @@ def many_scenes(n_rooms=3):
         f"{n_rooms} simulated rooms (RT60 0.3 to 0.6 s, 20 dB) with 1, 2 and 3 real voices at "
         "once for 5 s. Each peer has the best of three bands for that row, with and without a "
         "search in elevation. The last column is for the most accurate peer.",
-        ["array", "talkers", "found", "counted right", "ms", *PEERS, "peer's ms"],
+        ["array", "talkers", "found, %", "counted right", "ms", *PEERS, "peer's ms"],
     )
     for name, microphones, group in scenes.groups(np.random.default_rng(fresh_seeds(1)), n_rooms):
 
@@ -201,10 +202,11 @@ def many_scenes(n_rooms=3):
             results = [scored(peer(method, microphones, *s), group) for s in settings]
             best.append(max(results, key=lambda result: (result[0], -result[1])))
         winner = max(best, key=lambda result: (result[0], -result[1]))
+        n_talkers = sum(len(scene.azimuths) for scene in group)
         table.add(
             name,
-            sum(len(scene.azimuths) for scene in group),
-            f"{share:.0%}",
+            n_talkers,
+            percent_with_interval(np.arange(n_talkers) < round(share * n_talkers)),
             f"{counted:.0%}",
             1e3 * seconds,
             *(f"{result[0]:.0%}" for result in best),
