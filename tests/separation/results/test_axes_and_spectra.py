@@ -37,6 +37,19 @@ def test_a_brief_event_in_a_long_recording(seed):
     assert metrics.matched_correlations(found, list(sources)).min() > 0.99
 
 
+def test_a_likelihood_that_is_lost_after_a_poor_start_begins_again():
+    """With this draw, the cumulants give two sources the same column."""
+    rng, n = np.random.default_rng(42), 200_000
+    for _ in range(4):
+        event = 3 * (abs(np.arange(n) - rng.integers(n // 4, 3 * n // 4)) < 400)
+        sources = 0.8 * rng.laplace(size=(3, n)) + 0.6 * rng.laplace(size=(3, 3, n))
+        rotations = np.linalg.qr(rng.normal(size=(3, 3, 3))).Q
+        mixing = rotations @ (np.eye(3) + 0.25 * rng.normal(size=(3, 3, 3)))
+    sources[:, 2] *= event
+    found = JBSS(random_state=0).fit_transform(mixing @ sources)
+    assert metrics.matched_correlations(found, list(sources)).min() > 0.99
+
+
 def test_wide_recordings_give_what_their_sources_are():
     """Above 512 channels in all, the covariance between datasets is taken late and in parts."""
     rng = np.random.default_rng(0)

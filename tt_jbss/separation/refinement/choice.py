@@ -46,7 +46,9 @@ def refine(
     adaptive = AdaptiveEquations(fit_weights, likelihood_equations)
     likely = solve(excerpt, adjoint(polar(mixing)), adaptive)
     share = excerpt.n_samples / signals.n_samples
-    learnt = partial(likelihood_equations, weights=adaptive.weights)
+
+    def learnt(sources: Signals) -> Equations:
+        return likelihood_equations(sources, adaptive.weights)
 
     def finished(fit: NewtonFit, equations_at: Callable[[Signals], Equations]) -> NewtonFit:
         if share == 1:
@@ -61,6 +63,9 @@ def refine(
         return finished(likely, learnt), "likelihood"
 
     cross = solve(excerpt, invert(mixing), cross_equations, patience=CROSS_PATIENCE)
+    if likely.change and not cross.change:  # it is lost, as after a start with two equal columns
+        adaptive = AdaptiveEquations(fit_weights, likelihood_equations)
+        likely = solve(excerpt, cross.unmixing, adaptive)
     cross = finished(cross, cross_equations)
     unmixing = _matched(excerpt, cross.unmixing, likely.unmixing)
     # The fit of the whole is a standard error from that of a half: one step, if that is small.
